@@ -111,6 +111,14 @@ def test_the_limit_of_nesting_is_exact(depth, code):
     assert check("-", stdin="[" * depth + "]" * depth).code == code
 
 
+@pytest.mark.parametrize(("depth", "code"), [(MAX_DEPTH, 0), (MAX_DEPTH + 1, 2)])
+def test_the_levels_behind_an_alias_count(depth, code):
+    inner, outer = "{a: " * 100 + "1" + "}" * 100, depth - 101
+    report = check("-", stdin=f"a: &a {inner}\nb: {'[' * outer}*a{']' * outer}")
+    said = [one["line"] for one in report.findings if "levels deep" in one["message"]]
+    assert (report.code, said) == (code, [2] * bool(code))
+
+
 def test_a_file_past_the_size_limit_is_refused(tmp_path):
     path = write(tmp_path / "big.yaml", "")
     os.truncate(path, MAX_BYTES + 1)

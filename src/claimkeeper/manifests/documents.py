@@ -187,6 +187,8 @@ class _Builder:
             elif kind is AliasEvent:
                 value, start, end, size = self._follow(event, anchors, first_line + mark.line)
                 count, most = count + size, most + size - 1
+                if len(stack) + size > MAX_DEPTH and len(stack) + _levels(value) > MAX_DEPTH:
+                    raise Unparsable(first_line + mark.line, _TOO_DEEP)
             else:
                 if kind is DocumentEndEvent:
                     yield Document(parent.pop(), repeated)
@@ -229,6 +231,14 @@ class _Builder:
             message = f"aliases expand to more than {MAX_ALIASED:,} values; use fewer of them"
             raise _TooManyAliases(line, message)
         return target
+
+
+def _levels(value: Any) -> int:
+    levels, level = 0, [value]
+    while nested := [one for one in level if isinstance(one, Map | list)]:
+        levels += 1
+        level = [inner for one in nested for inner in (one.values() if type(one) is Map else one)]
+    return levels
 
 
 def _merge(into: Map, value: Any, line: int) -> set[str]:
