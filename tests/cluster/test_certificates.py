@@ -13,7 +13,7 @@ from tests.support.api import eventually
 from tests.support.objects import domain, unique
 from tests.support.races import under_load
 from tests.support.replicas import metric
-from tests.support.reviews import SERVER_NAME, ca_bundle, post, review_of, served_certificate
+from tests.support.reviews import SERVER_NAME, ca_bundle, post, review_of, served
 
 DAY = timedelta(days=1)
 # A wrong certificate is served for a second at least, so the load can be light.
@@ -23,11 +23,6 @@ CA_SECRET = {
     "kind": "Secret",
     "metadata": {"namespace": "claimkeeper", "name": "claimkeeper-ca"},
 }
-
-
-def served(box):
-    pems = (served_certificate(pod).encode() for pod in box.node.replicas)
-    return [x509.load_pem_x509_certificate(pem) for pem in pems]
 
 
 def key_of(pair):

@@ -7,6 +7,7 @@ import time
 
 import yaml
 
+from claimkeeper.manifests.fields import dig
 from tests.gitops.commits import ROOT, example
 from tests.support.api import eventually
 
@@ -49,12 +50,13 @@ class Application:
         self.edit(_REFRESH)
         self.until(lambda: _ASK not in self._api.get(self.manifest)["metadata"]["annotations"])
 
-    def sync(self):
+    def sync(self, *more_options):
         """Starts a sync as `argocd app sync` does, and waits until Argo CD has taken it up."""
-        options = self.manifest["spec"]["syncPolicy"]["syncOptions"]
+        options = [*self.manifest["spec"]["syncPolicy"]["syncOptions"], *more_options]
         user = {"username": "test"}
         self.edit({"operation": {"initiatedBy": user, "sync": {"syncOptions": options}}})
-        self.until(lambda: self.operation()["operation"]["initiatedBy"].get("username"), "test")
+        # Argo CD clears the last operation before it records the next.
+        self.until(lambda: dig(self.operation(), "operation", "initiatedBy", "username"), "test")
         return self
 
     def status(self):

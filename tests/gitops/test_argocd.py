@@ -5,9 +5,11 @@ import pytest
 from tests.gitops import argocd
 from tests.gitops.applications import Application
 from tests.gitops.commits import example, hostnames, named, shop, versions
-from tests.support.api import at_once, eventually
+from tests.support.api import at_once, eventually, retried
+from tests.support.hostname_claims import cause_in, claim
 from tests.support.objects import CONSUMER, DOMAIN, QUEUE, domain, queue, unique, worker
-from tests.support.routes import INGRESS, ingress, new_hostname, refuse, stored_routes, taken
+from tests.support.reviews import served
+from tests.support.routes import INGRESS, admit, ingress, new_hostname, refuse, stored_routes, taken
 
 PRUNE_LAST = {"argocd.argoproj.io/sync-options": "PruneLast=true"}
 REFUSED = "denied the request: invalid_argument"
@@ -63,16 +65,6 @@ def routes(api, *namespaces):
     return [(one["metadata"]["namespace"], one["metadata"]["name"]) for one in stored]
 
 
-def claim(ns, hostname, **spec):
-    """An administrator's, if it has no namespace."""
-    return {
-        "apiVersion": "claimkeeper.takoform.com/v1beta1",
-        "kind": "HostnameClaim" if ns else "ClusterHostnameClaim",
-        "metadata": {"name": "name"} | ({"namespace": ns} if ns else {}),
-        "spec": {"hostnames": [hostname], **spec},
-    }
-
-
 def serve(api, app, route):
     """Gives an Ingress an address, as its controller would. Argo CD then calls it healthy."""
     app.until(lambda: api.get(route))
@@ -115,6 +107,19 @@ def test_a_refused_edit_fails_alone_and_its_fix_is_picked_up(api, ns, applicatio
     assert (len(api.list(QUEUE, ns)), hostnames(api, ns)["d0"]) == (1, "a.example.com")
     app.commit(*named(ns, "b"), queue(ns, "new")).synced()
     assert hostnames(api, ns)["d0"] == "b.example.com"
+
+
+def test_without_refresh_retries_stay_on_the_commit_that_failed(api, ns, application):
+    api.store(domain(ns, "holder", "held.example.com"), worker(ns))
+    app = application()
+    app.retry["refresh"] = False
+    app.commit(*named(ns, "held")).reports(f"{ns}/holder")
+    failed = app.revision
+    app.commit(*named(ns, "b")).until(app.state)
+    retries = app.operation().get("retryCount", 0)
+    app.until(lambda: app.operation().get("retryCount", 0) > retries + 1)
+    assert app.operation()["operation"]["sync"]["revision"] == failed
+    assert hostnames(api, ns) == {"holder": "held.example.com"}
 
 
 def test_a_server_side_diff_takes_any_spelling_but_stops_at_a_refused_edit(api, ns, application):
@@ -179,6 +184,18 @@ def test_prune_last_renames_an_ingress_without_freeing_its_name(api, ns, applica
     assert routes(api, ns, other) == [(ns, "new")]
 
 
+def test_a_rename_that_prunes_first_frees_the_name_unless_it_is_claimed(api, ns, application):
+    """The new Ingress is refused for a third hostname, which holds the gap open."""
+    free, claimed, third, other = new_hostname(), new_hostname(), new_hostname(), api.namespace()
+    admit(api, ingress(other, "third", third), claim(ns, "name", claimed))
+    app = application().commit(ingress(ns, "old", free, claimed))
+    app.synced("Progressing")
+    app.commit(ingress(ns, "new", free, claimed, third)).reports(taken(third))
+    assert routes(api, ns) == []
+    eventually(lambda: api.create(ingress(other, "rival", free)).ok)
+    assert cause_in(refuse(api, ingress(other, "late", claimed))) == "claimed"
+
+
 def test_one_commit_moves_an_ingress_unless_it_is_pruned_last(api, ns, application):
     hostname, other = new_hostname(), api.namespace()
     app = application().commit(ingress(ns, "web", hostname))
@@ -235,31 +252,40 @@ def test_the_example_claim_keeps_its_name_while_no_route_has_it(api, ns, applica
 def test_a_shared_claim_moves_a_route_between_applications_with_no_gap(api, ns, application):
     hostname, other = new_hostname(), api.namespace()
     old, new = ingress(ns, "web", hostname), ingress(other, "web", hostname)
-    giver = application().commit(claim(ns, hostname), old)
+    giver = application().commit(claim(ns, "name", hostname), old)
     giver.synced("Progressing")
     taker = application().commit(new)
     taker.reports(REFUSED)
 
-    giver.commit(claim(ns, hostname, sharedWith={"namespaces": [other]}), old)
+    giver.commit(claim(ns, "name", hostname, sharedWith=[other]), old)
     taker.synced("Progressing")
     assert routes(api, ns, other) == [(ns, "web"), (other, "web")]
     giver.commit(worker(ns)).synced()
-    taker.commit(claim(other, hostname), new).synced("Progressing")
+    taker.commit(claim(other, "name", hostname), new).synced("Progressing")
     taker.until(lambda: taker.health("HostnameClaim", "name"), ("Healthy", "InForce"))
     assert routes(api, ns, other) == [(other, "web")]
 
 
 def test_a_claim_is_degraded_while_an_administrators_claim_overrides_it(api, ns, application):
     hostname = new_hostname()
-    team = application().commit(claim(ns, hostname))
+    team = application().commit(claim(ns, "name", hostname))
     team.synced()
-    platform = application().commit(claim(None, hostname))
+    platform = application().commit(claim(None, "name", hostname))
     platform.synced()
     assert platform.health("ClusterHostnameClaim", "name") == ("Healthy", "InForce")
     team.synced("Degraded")
     assert team.health("HostnameClaim", "name") == ("Degraded", "NotInForce")
-    platform.commit(claim(None, hostname, sharedWith={"namespaces": [ns]}))
+    platform.commit(claim(None, "name", hostname, sharedWith=[ns]))
     team.synced()
+
+
+def test_replacing_the_chart_loses_the_ca_and_the_replicas_make_another(cluster, api, ns):
+    box, _, chart, _ = cluster
+    old = {leaf.issuer for leaf in served(box)}
+    chart.sync("Replace=true").synced()
+    eventually(lambda: old.isdisjoint(leaf.issuer for leaf in served(box)))
+    retried(lambda: api.create(domain(ns, "first", "replaced.example.com")), (429, 500)).stored()
+    assert f"{ns}/first" in refuse(api, domain(ns, "second", "replaced.example.com"))
 
 
 def test_the_chart_is_upgraded_and_deleted_as_an_application(cluster, api, ns):

@@ -6,6 +6,7 @@ import uuid
 from base64 import b64decode
 
 import urllib3
+from cryptography import x509
 
 SERVER_NAME = "claimkeeper.claimkeeper.svc"
 VALIDATING = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/claimkeeper"
@@ -56,3 +57,8 @@ def post(pod, trust, path, body, method="POST", client_files=None, **options):
 
 def served_certificate(pod):
     return ssl.get_server_certificate((pod.address, pod.port("webhook")), timeout=10)
+
+
+def served(box):
+    pems = (served_certificate(pod).encode() for pod in box.node.replicas)
+    return [x509.load_pem_x509_certificate(pem) for pem in pems]
