@@ -10,12 +10,13 @@ import yaml
 
 from tests.cli import asking
 from tests.cli.asking import abandon, who
-from tests.manifests.checking import check, claim, dump, labelled, run
+from tests.manifests.checking import check, dump, labelled, run
 from tests.support import strict
 from tests.support.api import retried
+from tests.support.hostname_claims import claim
 from tests.support.kubeconfigs import member
 from tests.support.objects import unique
-from tests.support.routes import GATEWAY_GROUP, HTTP_ROUTE, admit, ingress, route
+from tests.support.routes import GATEWAY_GROUP, HTTP_ROUTE, admit, ingress, release, route
 
 WWW, APPS, OLD_APP = "www.example.com", "*.apps.example.com", "old.apps.example.com"
 CONTACT = '#on-call "a\\b"; contact: "\x1b[2J" (cause: free)'
@@ -164,6 +165,16 @@ class TestUnderStrict:
                     errors = [one for one in report.of("error") if one["file"]]
                     assert (bool(errors), report.of("unchecked")) == (refusals[-1], []), write
         assert refusals.count(False) == 2
+
+    def test_a_release_may_have_the_names_of_its_own_stored_routes(self, api, admin, tmp_path):
+        owner, other, name = api.namespace(), api.namespace(), zone()
+        admit(api, ingress(owner, "www", name))
+        for ns, expected in ((owner, []), (other, ["route-conflict"])):
+            for user in admin, member(api, tmp_path, ns):
+                report = checked(user, release(ns, "www", {"ingress": {"host": name}}))
+                assert [one["rule"] for one in report.findings if one["file"]] == expected
+        report = checked(admin, release(unique("new"), "www", {"ingress": {"host": zone()}}))
+        assert [one for one in report.findings if one["file"]] == []
 
     def test_a_claim_has_to_be_applied_before_the_route_that_it_lets_in(self, api, admin):
         owner, guest, name = api.namespace(), api.namespace(), zone()

@@ -51,6 +51,12 @@ def judged(*manifests, options=()):
     return check("-", *options, stdin=dump(*manifests))
 
 
+def reasons(report):
+    """Why each route was not judged, and its kind."""
+    assert report.summary["routesNotJudged"] == len(report.summary["notJudged"])
+    return [(one["reason"], one["kind"]) for one in report.summary["notJudged"]]
+
+
 def write(path: Path, content):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
@@ -65,16 +71,6 @@ def domain_text(hostname, name="shop"):
         f"  worker: {json.dumps(objects.reference(objects.WORKER, 'app'))}\n"
         f"  hostname: {hostname}\n"
     )
-
-
-def claim(namespace, name, *hostnames, **spec):
-    """Without a namespace, a ClusterHostnameClaim."""
-    return {
-        "apiVersion": "claimkeeper.takoform.com/v1beta1",
-        "kind": "HostnameClaim" if namespace else "ClusterHostnameClaim",
-        "metadata": {"name": name} | ({"namespace": namespace} if namespace else {}),
-        "spec": {"hostnames": list(hostnames), **spec},
-    }
 
 
 def labelled(name, **labels):

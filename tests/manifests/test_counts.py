@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from tests.manifests.checking import check, dump, judged, run, write
+from tests.manifests.checking import check, dump, judged, reasons, run, write
 from tests.support.objects import domain, namespace, worker
-from tests.support.routes import ingress
+from tests.support.routes import ingress, release
 
 HOST = "www.example.com"
 SHOP = ingress("shop", "web", HOST)
@@ -19,19 +19,13 @@ TRAEFIK = {
 TEMPLATE = "{{- if .a }}\napiVersion: {{ .v }}\nkind: Ingress\nmetadata: {{ .m }}\n{{- end }}\n"
 
 
-def release(**values):
-    head = {"apiVersion": "helm.toolkit.fluxcd.io/v2", "kind": "HelmRelease"}
-    return head | {"metadata": {"name": "blog"}, "spec": {"values": values}}
+def blog(**values):
+    return release("blog", "blog", values)
 
 
 def application(**values):
     head = {"apiVersion": "argoproj.io/v1alpha1", "kind": "Application"}
     return head | {"spec": {"source": {"helm": {"values": dump(values)}}}}
-
-
-def reasons(report):
-    assert report.summary["routesNotJudged"] == len(report.summary["notJudged"])
-    return [(one["reason"], one["kind"]) for one in report.summary["notJudged"]]
 
 
 @pytest.mark.parametrize(
@@ -40,13 +34,13 @@ def reasons(report):
         (dump(TRAEFIK), [("other-kind", "IngressRoute")]),
         (json.dumps({"kind": "List", "items": [TRAEFIK]}), [("other-kind", "IngressRoute")]),
         (dump(TRAEFIK | {"apiVersion": "serving.knative.dev/v1", "kind": "Route"}), []),
-        (dump(release(ingress={"hosts": [HOST]})), [("helm-values", "HelmRelease")]),
+        (dump(blog(ingress={"hosts": [HOST]})), [("helm-values", "HelmRelease")]),
         (
-            dump(release(a={"route": {"b": {"hostnames": [HOST]}}})),
+            dump(blog(a={"route": {"b": {"hostnames": [HOST]}}})),
             [("helm-values", "HelmRelease")],
         ),
-        (dump(release(ingress={"enabled": False, "hosts": [HOST]})), []),
-        (dump(release(database={"host": HOST}, ingress={"className": "a"})), []),
+        (dump(blog(ingress={"enabled": False, "hosts": [HOST]})), []),
+        (dump(blog(database={"host": HOST}, ingress={"className": "a"})), []),
         (dump(application(ingress={"hostname": HOST})), [("helm-values", "Application")]),
         (TEMPLATE.replace("Ingress", "IngressRoute"), [("other-kind", "IngressRoute")]),
         (dump(SHOP), [("replaced", "Ingress")]),

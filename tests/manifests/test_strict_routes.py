@@ -6,8 +6,9 @@ from claimkeeper.manifests.inventory import Inventory
 from claimkeeper.manifests.judge import judge
 from claimkeeper.rules.routing import RouteRule
 from claimkeeper.rules.tenancy import Tenancy
-from tests.manifests.checking import claim, dump, judged, labelled
+from tests.manifests.checking import dump, judged, labelled
 from tests.support import strict
+from tests.support.hostname_claims import claim
 from tests.support.routes import HTTP_ROUTE, ingress, route
 
 WWW, ZONE = "www.example.com", "*.example.com"
@@ -128,7 +129,7 @@ def test_a_claim_is_judged_after_the_claims_above_it():
         (claim("a", "c", *(f"{n}.example" for n in range(65))), "65 items; write at most 64"),
         (claim("a", "c", WWW, contact="x" * 257), "at most 256 characters"),
         (claim("a", "c", WWW, sharedwith={}), "did you mean sharedWith?"),
-        (claim("a", "c", WWW, sharedWith=["b"]), "a map of namespaces, namespaceSelector"),
+        (claim("a", "c", WWW, sharedWith="b"), "a map of namespaces, namespaceSelector"),
         (claim("a", "c", WWW, sharedWith={"namespaces": "b"}), "write a list"),
         (claim("a", "c", WWW, openTo={}), "beneath a wildcard"),
         (claim("a", "c", WWW) | {"spec": None}, "spec is required"),

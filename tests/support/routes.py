@@ -174,3 +174,12 @@ def pending_routes(api, namespace):
     """The names of that namespace's objects that have an entry in the route ledger."""
     pending = (route_ledger(api) or {}).get("pending", ())
     return [entry["name"] for entry in pending if entry["namespace"] == namespace]
+
+
+def release(namespace, name, values, **spec):
+    return {
+        "apiVersion": "helm.toolkit.fluxcd.io/v2",
+        "kind": "HelmRelease",
+        "metadata": {"namespace": namespace, "name": name},
+        "spec": {"values": values, **spec},
+    }

@@ -15,6 +15,7 @@ from claimkeeper.manifests.findings import Finding, Place, Rule, Severity
 from claimkeeper.manifests.ownership import contents
 from claimkeeper.manifests.ownership.reader import NAMESPACE as NAMESPACE
 from claimkeeper.manifests.ownership.reader import RouteReader, name_in
+from claimkeeper.manifests.repository.chart_values import RELEASE, RELEASE_GROUP
 from claimkeeper.manifests.repository.near_misses import route_meant
 from claimkeeper.manifests.spelling import intended
 from claimkeeper.rules import wording
@@ -96,6 +97,9 @@ class Reader(RouteReader):
             about = self.add_claim(source, body).identity
             for path, message in contents.kind_faults(source, version, named):
                 self._fault(body, path, message, about)
+            return
+        if self._rule.strict and named == RELEASE and name_in(version).startswith(RELEASE_GROUP):
+            self.passed_over += self.add_release(body) is None
             return
         spelled = (
             normalize("NFKC", named[:100]).strip(" .").lower() if isinstance(named, str) else ""

@@ -15,6 +15,7 @@ from claimkeeper.manifests.findings import (
     namespace_of,
 )
 from claimkeeper.manifests.inventory import Inventory
+from claimkeeper.manifests.repository.chart_values import RELEASE
 from claimkeeper.rules import wording
 from claimkeeper.rules.claims import cycle_message, rivals
 from claimkeeper.rules.kinds import REFERENCES, Kind
@@ -99,7 +100,8 @@ def _missing_namespaces(inventory: Inventory, namespaces: dict[str, Entry]) -> I
     if inventory.with_cluster:
         for entry in inventory.entries.values():
             absent = entry.file and entry.namespace and entry.namespace not in namespaces
-            if absent and inventory.sees(NAMESPACE, entry.namespace):
+            # A release may create its namespace.
+            if absent and entry.kind != RELEASE and inventory.sees(NAMESPACE, entry.namespace):
                 yield entry.error(Rule.NO_NAMESPACE, "", wording.no_namespace(entry.namespace))
 
 

@@ -49,7 +49,8 @@ class Reading:
         self.ignored: list[str] = []
         self.unjudged: list[Unjudged] = []
         self._fixer = Fixer(self.findings) if fix else None
-        self._account = Account(routes=relevance.routes)
+        is_strict = bool(relevance.rule and relevance.rule.strict)
+        self._account = Account(routes=relevance.routes, strict=is_strict)
         # Templates that can only hide a tenant, which matters only beside Takoform's kinds.
         self._hiding_tenants: dict[str, list[Finding]] = {}
         self._mentions_takoform = False

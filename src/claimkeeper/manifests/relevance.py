@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from claimkeeper.manifests.entries import NAMESPACE, nearest_kind
+from claimkeeper.manifests.repository.chart_values import RELEASE
 from claimkeeper.manifests.repository.near_misses import nearest_route
 from claimkeeper.manifests.scalars import unquoted
 from claimkeeper.rules.kinds import GROUP
@@ -32,15 +33,18 @@ class Relevance:
     def may_claim(self, text: str) -> bool:
         """Whether it may hold an object that is judged, or a Namespace that names a tenant."""
         kinds = self._kinds(text)
-        if kinds - {NAMESPACE} or _OUR_VERSION.search(text):
+        if kinds - {NAMESPACE, RELEASE} or _OUR_VERSION.search(text):
             return True
-        if not kinds or self.tenancy.single:
+        if NAMESPACE not in kinds or self.tenancy.single:
             return False
         # A template may fill in all of the labels.
         return self.tenancy.label in text or bool(_TEMPLATED_LABELS.search(text))
 
     def may_matter(self, text: str) -> bool:
-        """Also true of any Namespace, since one without a tenant cannot hold a hostname."""
+        """Also true of any Namespace, since one without a tenant cannot hold a hostname.
+
+        Under strict, so it is of a HelmRelease, whose values may have a route.
+        """
         return bool(self._kinds(text) or _OUR_VERSION.search(text))
 
     def is_foreign(self, document: str) -> bool:
@@ -65,8 +69,10 @@ class Relevance:
 
     @cached_property
     def _strict_kinds(self) -> frozenset[str]:
-        sources = self.rule.sources.values() if self.rule and self.rule.strict else ()
-        return frozenset(source.kind.lower() for source in sources)
+        if not (self.rule and self.rule.strict):
+            return frozenset()
+        kinds = (RELEASE, *(source.kind for source in self.rule.sources.values()))
+        return frozenset(kind.lower() for kind in kinds)
 
     def _known(self, kind: str) -> str | None:
         if kind.lower() in self._strict_kinds:

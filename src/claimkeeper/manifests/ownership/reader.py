@@ -8,6 +8,8 @@ from claimkeeper.manifests.entry import Entry
 from claimkeeper.manifests.fields import dig, line_of, value_at
 from claimkeeper.manifests.findings import Finding, Identity, Place, Rule, Severity
 from claimkeeper.manifests.ownership import contents
+from claimkeeper.manifests.repository import chart_values
+from claimkeeper.manifests.repository.unjudged import Unjudged, Why
 from claimkeeper.rules.ownership.claim import CLUSTER_CLAIMS, terms_of
 from claimkeeper.rules.ownership.names import CATCH_ALL
 from claimkeeper.rules.routing import RouteRule
@@ -22,6 +24,7 @@ class RouteReader:
         self._file, self._default, self._rule = file, default_namespace, rule
         self.entries: list[Entry] = []
         self.findings: list[Finding] = []
+        self.unjudged: list[Unjudged] = []
 
     def add_route(self, source: Source, body: dict[str, Any]) -> Entry:
         """A route's schema is someone else's, so only its hostnames are read."""
@@ -45,6 +48,30 @@ class RouteReader:
                 self._fault(body, where, "", entry.identity)
             else:
                 entry.hostnames[hostname] = self._place(body, where)
+        return entry
+
+    def add_release(self, body: dict[str, Any]) -> Entry | None:
+        """A HelmRelease stands for the routes in its values, in the namespace that gets them."""
+        kind, values = chart_values.RELEASE, ("spec", "values")
+        target = name_in(dig(body, "spec", "targetNamespace"))
+        namespace = target or name_in(dig(body, "metadata", "namespace")) or self._default
+        is_here = schema.is_namespace_name(namespace) and not dig(body, "spec", "kubeConfig")
+        hostnames: dict[str, Place] = {}
+        any_whole = False
+        for path, route in chart_values.routes_in(dig(body, *values), values):
+            hosts = chart_values.hosts_of(route) if is_here else ()
+            names = {(*path, *at): chart_values.hostname_in(one, body) for at, one in hosts}
+            for at, name in names.items():
+                if name and name not in hostnames:
+                    hostnames[name] = self._place(body, at)
+            if names and all(names.values()):
+                any_whole = True
+            else:
+                self.unjudged.append(Unjudged(Why.HELM_VALUES, kind, self._place(body, path)))
+        if not hostnames:
+            return None
+        entry = self._entry(kind, body)
+        entry.namespace, entry.hostnames, entry.is_route = namespace, hostnames, any_whole
         return entry
 
     def add_claim(self, source: Source, body: dict[str, Any]) -> Entry:

@@ -12,14 +12,15 @@ from claimkeeper.manifests.findings import Finding, Identity, Place, Severity, S
 from claimkeeper.manifests.kustomizations import Kustomization
 from claimkeeper.manifests.kustomize import Rendering
 from claimkeeper.manifests.repository import survey
+from claimkeeper.manifests.repository.chart_values import RELEASE
 from claimkeeper.manifests.repository.following import Deployment
 from claimkeeper.manifests.repository.unjudged import Unjudged, Why
 from claimkeeper.manifests.shelf import Shelf
 
 
 class Account:
-    def __init__(self, *, routes: bool) -> None:
-        self._routes = routes
+    def __init__(self, *, routes: bool, strict: bool = False) -> None:
+        self._routes, self._strict = routes, strict
         # By file, so that one which is read again, or for several clusters, counts once.
         self._seen: dict[str, list[Unjudged]] = {}
         self._unreadable: dict[str, dict[int, Unjudged]] = defaultdict(dict)
@@ -34,7 +35,12 @@ class Account:
             if self._routes and is_lost and one.why is not Why.HELM_VALUES
             else one
             for one in found
+            if is_lost or not self._is_read(one)
         ]
+
+    def _is_read(self, route: Unjudged) -> bool:
+        """Then its reader says whether it is judged, which a patch may change."""
+        return self._strict and route.kind == RELEASE
 
     def unparsable(self, document: str, name: str, line: int) -> None:
         if self._routes and (kind := survey.route_kind(document)):
@@ -56,7 +62,7 @@ class Account:
             return isinstance(rendering.origin_of(body), str)
 
         found = survey.in_remote_bases(rendering.text, name, is_remote)
-        self._seen[f"{name} {rendering.folder}"] = list(found)
+        self._seen[f"{name} {rendering.folder}"] = [one for one in found if not self._is_read(one)]
 
     def close(
         self,
@@ -86,6 +92,9 @@ class Account:
         kinds.update(one.kind for one in found)
         seen = (one for own in self._seen.values() for one in own)
         found += (one for one in seen if one.why is not Why.OTHER_KIND or one.kind not in kinds)
+        counted = set(found)
+        left = (one for reader in readers for one in reader.unjudged if one not in counted)
+        found += dict.fromkeys(left)
         return sorted(found, key=lambda one: (one.place.file, one.place.line or 0))
 
     def notes(self) -> Iterator[str]:

@@ -14,7 +14,8 @@ _WORDS = {
     ),
     Why.HELM_VALUES: (
         "in a chart's values",
-        "pipe `helm template` to `claimkeeper check --routes -`",
+        "--strict-routes reads a HelmRelease's plain hostnames; for the rest, pipe "
+        "`helm template` to `claimkeeper check --routes -`",
     ),
     Why.NOT_RENDERED: ("in a kustomization that cannot be rendered", "its finding says why"),
     Why.UNREADABLE: ("that cannot be read, or not in full", "render or correct each file"),

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from claimkeeper.manifests.documents import Document, Map, parse
-from claimkeeper.manifests.fields import dig, objects_in
+from claimkeeper.manifests.fields import dig, line_of, objects_in
 from claimkeeper.manifests.findings import Place
+from claimkeeper.manifests.repository.chart_values import RELEASE, routes_in
 from claimkeeper.manifests.repository.unjudged import Unjudged, Why
 from claimkeeper.rules.sources import ROUTES
 
@@ -27,12 +28,10 @@ _OTHER_KINDS = {
 _GROUPS = _READ_KINDS | _OTHER_KINDS
 # Where each kind that installs a chart has its values.
 _VALUES: dict[str, list[tuple[str, ...]]] = {
-    "HelmRelease": [("values",)],
+    RELEASE: [("values",)],
     "HelmChart": [("valuesContent",)],
     "Application": [("source", "helm", "values"), ("source", "helm", "valuesObject")],
 }
-_ROUTE_KEY = re.compile(r"(ingress|(http|grpc|tls|ingress)?route)(e?s)?", re.IGNORECASE)
-_HOST_KEY = re.compile(r"(host|hostname|domain|fqdn)s?", re.IGNORECASE)
 _OPEN_VERSION = re.compile(r"""apiVersion: +["']?\{\{""")
 _TOP_KIND = re.compile(r"""^["']?kind["']?: +["']?(\w+)""", re.MULTILINE)
 
@@ -91,21 +90,11 @@ def route_kind(document: str) -> str | None:
 
 
 def in_values(values: Any, kind: str, file: str, line: int | None = None) -> Iterator[Unjudged]:
-    """Charts name their values freely. This finds the usual: an `ingress` or `route` with hosts."""
     if isinstance(values, str):
         first = next(parse(values), None)
         values = first.value if isinstance(first, Document) else None
-    waiting = [values]
-    while waiting:
-        value = waiting.pop()
-        if isinstance(value, list):
-            waiting += value
-        elif isinstance(value, Map) and value.get("enabled") is not False:
-            for key, inner in value.items():
-                if _ROUTE_KEY.fullmatch(key) and _has_host(inner):
-                    yield Unjudged(Why.HELM_VALUES, kind, Place(file, line or value.places[key][0]))
-                else:
-                    waiting.append(inner)
+    for path, _ in routes_in(values):
+        yield Unjudged(Why.HELM_VALUES, kind, Place(file, line or line_of(values, path)))
 
 
 def _in_object(
@@ -121,11 +110,3 @@ def _in_object(
 
 def _why(kind: str) -> Why:
     return Why.OTHER_KIND if kind in _OTHER_KINDS else Why.RULE_OFF
-
-
-def _has_host(value: Any) -> bool:
-    if isinstance(value, list):
-        return any(map(_has_host, value))
-    if not isinstance(value, dict) or value.get("enabled") is False:
-        return False
-    return any((_HOST_KEY.fullmatch(key) and one) or _has_host(one) for key, one in value.items())

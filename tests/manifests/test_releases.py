@@ -1,0 +1,135 @@
+"""Under strict, a HelmRelease stands for the routes in its values."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from claimkeeper.manifests.documents import MAX_DEPTH
+from tests.manifests.checking import check, dump, folder_with_kubectl, judged, reasons, write
+from tests.support.hostname_claims import claim
+from tests.support.routes import ingress, release
+
+HOST = "www.example.com"
+SHOP = ingress("shop", "web", HOST)
+STRICT = ["--strict-routes"]
+LEFT = [("helm-values", "HelmRelease")]
+CONFLICT = [("route-conflict", "blog")]
+
+
+def blog(hostname=HOST, **spec):
+    return release("blog", "blog", {"ingress": {"hosts": [hostname]}}, **spec)
+
+
+def shapes(host):
+    return [
+        {"ingress": {"enabled": True, "hosts": [{"host": host, "paths": [{"path": "/"}]}]}},
+        {"grafana": {"ingress": {"hosts": [host], "tls": [{"hosts": [HOST]}]}}},
+        {"ingress": {"hostname": host, "tls": {"hosts": [HOST]}}},
+        {"ingress": {"hostname": "a.example.com", "extraHosts": [{"name": host}]}},
+        {"ingress": {"rules": [{"host": host}]}},
+        {"expose": {"ingress": {"hosts": {"core": host}}}},
+        {"ingress": {"a": {"hosts": [{"host": host}]}, "b": {"enabled": False, "host": HOST}}},
+        {"route": {"app": {"hostnames": [host], "rules": [{"name": "main"}]}}},
+    ]
+
+
+@pytest.mark.parametrize("shape", range(len(shapes(HOST))))
+@pytest.mark.parametrize(("host", "errors"), [(HOST, CONFLICT), ("blog.example.com", [])])
+def test_the_usual_shapes_are_judged(shape, host, errors):
+    report = judged(SHOP, release("blog", "blog", shapes(host)[shape]), options=STRICT)
+    assert (report.errors, report.summary["routesJudged"], reasons(report)) == (errors, 2, [])
+
+
+def test_the_finding_is_at_the_hostname_and_names_the_other_side():
+    text = dump(release("blog", "blog", {"a": 1, "ingress": {"host": HOST}}), SHOP)
+    ((side,),) = (one["related"] for one in check("-", *STRICT, stdin=text).findings)
+    assert side["object"] == {"kind": "HelmRelease", "namespace": "blog", "name": "blog"}
+    assert text.splitlines()[side["line"] - 1].strip() == f"host: {HOST}"
+
+
+@pytest.mark.parametrize(
+    "manifest",
+    [
+        blog("{{ .Values.host }}"),
+        blog("www"),
+        blog(HOST.upper()),
+        blog(7),
+        blog(targetNamespace="${team}"),
+        blog(kubeConfig={"secretRef": {"name": "elsewhere"}}),
+        release("blog", "blog", {"ingress": {"domain": HOST}}),
+        release("blog", "blog", {"tunnel": {"ingress": [{"hostname": "*.example.com"}]}}),
+        release("blog", "blog", {"config": {"route": {"routes": [{"match": {"host": HOST}}]}}}),
+    ],
+)
+def test_what_would_be_a_guess_is_counted_and_fails_nothing(manifest):
+    report = judged(SHOP, manifest, options=STRICT)
+    assert (report.code, report.summary["routesJudged"], reasons(report)) == (0, 1, LEFT)
+
+
+def test_a_template_does_not_hide_the_hostname_beside_it():
+    values = {"ingress": {"hosts": ["{{ .Values.host }}", HOST]}}
+    report = judged(SHOP, release("blog", "blog", values), options=STRICT)
+    assert (report.errors, report.summary["routesJudged"], reasons(report)) == (CONFLICT, 1, LEFT)
+
+
+@pytest.mark.parametrize(
+    ("spec", "label"),
+    [({}, "blog"), ({"targetNamespace": "a"}, "a-blog"), ({"releaseName": "b"}, "b")],
+)
+def test_the_name_of_the_release_is_filled_in_and_a_variable_equals_itself(spec, label):
+    manifest = blog("{{ .Release.Name }}.${DOMAIN}", **spec)
+    for rival, errors in ((label, CONFLICT), ("other", [])):
+        shop = ingress("shop", "web", rival + ".${DOMAIN}")
+        assert judged(shop, manifest, options=STRICT).errors == errors
+
+
+def test_the_target_namespace_and_claims_decide_as_for_any_route():
+    assert judged(SHOP, blog(targetNamespace="shop"), options=STRICT).code == 0
+    assert judged(SHOP, blog("*.example.com"), options=STRICT).errors == CONFLICT
+    assert judged(claim("shop", "www", HOST), blog(), options=STRICT).errors == CONFLICT
+    shared = claim("shop", "www", HOST, sharedWith=["blog"])
+    assert judged(shared, SHOP, blog(), options=STRICT).code == 0
+
+
+def test_a_template_of_a_release_and_the_deepest_values_fail_nothing(tmp_path):
+    write(tmp_path / "a.yaml", dump(blog()) + "{{- if .a }}\n")
+    levels = MAX_DEPTH - 4
+    deep = "{a: " * levels + f"{{host: {HOST}}}" + "}" * levels
+    text = dump(release("blog", "blog", {"ingress": "DEEP"})).replace("DEEP", deep)
+    write(tmp_path / "b.yaml", text)
+    report = check(tmp_path, *STRICT)
+    assert (report.code, reasons(report)) == (0, LEFT)
+
+
+@pytest.fixture
+def overlays(tmp_path, monkeypatch, pytestconfig):
+    """A base with a release, and one overlay of it for each hostname."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", folder_with_kubectl(pytestconfig), prepend=os.pathsep)
+
+    def make(**hostnames):
+        write(Path("a-shop.yaml"), dump(SHOP))
+        write(Path("base/release.yaml"), dump(blog("blog.example.com")))
+        write(Path("base/kustomization.yaml"), dump({"resources": ["release.yaml"]}))
+        for name, hostname in hostnames.items():
+            write(Path(name, "values.yaml"), dump(blog(hostname)))
+            fields = {"resources": ["../base"], "patches": [{"path": "values.yaml"}]}
+            write(Path(name, "kustomization.yaml"), dump(fields))
+
+    return make
+
+
+def test_values_are_judged_as_each_overlay_patches_them(overlays):
+    overlays(prod=HOST, stg="stg.example.com", dev="{{ .Values.host }}")
+    report = check(".", *STRICT)
+    assert [one["file"] for one in report.findings] == ["prod/values.yaml"]
+    assert (report.errors, reasons(report)) == (CONFLICT, LEFT)
+
+
+def test_a_release_that_cannot_be_rendered_is_counted(overlays):
+    overlays()
+    nameless = blog() | {"metadata": {}}
+    write(Path("base/release.yaml"), dump(nameless))
+    report = check(".", *STRICT)
+    assert (report.code, report.summary["routesJudged"], reasons(report)) == (0, 1, LEFT)
