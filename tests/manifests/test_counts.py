@@ -16,6 +16,8 @@ TRAEFIK = {
     "metadata": {"namespace": "blog", "name": "web"},
     "spec": {"routes": [{"match": f"Host(`{HOST}`)"}]},
 }
+VALUES = {"ingress": {"hostname": HOST}}
+SOURCES = [{"ref": "values"}, {"helm": {"valuesObject": VALUES}}]
 TEMPLATE = "{{- if .a }}\napiVersion: {{ .v }}\nkind: Ingress\nmetadata: {{ .m }}\n{{- end }}\n"
 
 
@@ -23,9 +25,8 @@ def blog(**values):
     return release("blog", "blog", values)
 
 
-def application(**values):
-    head = {"apiVersion": "argoproj.io/v1alpha1", "kind": "Application"}
-    return head | {"spec": {"source": {"helm": {"values": dump(values)}}}}
+def argo(kind="Application", **spec):
+    return {"apiVersion": "argoproj.io/v1alpha1", "kind": kind, "spec": spec}
 
 
 @pytest.mark.parametrize(
@@ -41,7 +42,13 @@ def application(**values):
         ),
         (dump(blog(ingress={"enabled": False, "hosts": [HOST]})), []),
         (dump(blog(database={"host": HOST}, ingress={"className": "a"})), []),
-        (dump(application(ingress={"hostname": HOST})), [("helm-values", "Application")]),
+        (dump(argo(source={"helm": {"values": dump(VALUES)}})), [("helm-values", "Application")]),
+        (dump(argo(sources=SOURCES)), [("helm-values", "Application")]),
+        (
+            dump(argo("ApplicationSet", template={"spec": {"sources": SOURCES}})),
+            [("helm-values", "ApplicationSet")],
+        ),
+        (dump(VALUES), []),
         (TEMPLATE.replace("Ingress", "IngressRoute"), [("other-kind", "IngressRoute")]),
         (dump(SHOP), [("replaced", "Ingress")]),
         (TEMPLATE, [("unreadable", "Ingress")]),
@@ -58,6 +65,25 @@ def test_a_route_that_is_not_judged_is_counted_with_its_reason(text, expected, t
         assert summary.endswith(f" Routes: 1 judged, {len(expected)} not judged.")
         named = [line for line in lines if "not judged: 1 route " in line and "blog.yaml:" in line]
         assert len(named) == len(expected)
+
+
+@pytest.mark.parametrize("file", ["values.yaml", "blog-Values.yml", "values/prod.yaml"])
+@pytest.mark.parametrize(
+    "user",
+    [
+        None,
+        lambda file: {"helmCharts": [{"name": "blog", "valuesFile": file}]},
+        lambda file: {"configMapGenerator": [{"name": "blog", "files": [f"values.yaml={file}"]}]},
+    ],
+)
+def test_a_file_of_a_chart_s_settings_is_counted_once(file, user, tmp_path):
+    write(tmp_path / file, dump({"a": VALUES, "b": {"enabled": False, **VALUES}}))
+    if user:
+        write(tmp_path / "kustomization.yaml", dump(user(file)))
+    report = check(tmp_path, "--strict-routes")
+    assert reasons(report) == [("helm-values", "Chart")]
+    assert report.summary["notJudged"][0]["line"] == 2
+    assert reasons(check(tmp_path, "--strict-routes", "--exclude", file)) == []
 
 
 def test_strict_judges_the_other_kind_and_counts_its_template_once(tmp_path):

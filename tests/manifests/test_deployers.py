@@ -100,6 +100,45 @@ def test_one_folder_collides_with_itself_only_within_a_cluster(tool):
     assert losers() == ["three"]
 
 
+def of_artifact(name, path, target, copies):
+    """A Kustomization of an artifact, and its generator."""
+    deployer = flux(name, path, target)
+    deployer["spec"]["sourceRef"] = {"kind": "ExternalArtifact", "name": name}
+    copy = [{"from": f"@fleet/{a}", "to": f"@artifact/{b}"} for a, b in copies.items()]
+    head = {"apiVersion": "source.extensions.fluxcd.io/v1beta1", "kind": "ArtifactGenerator"}
+    return deployer, head | {"spec": {"artifacts": [{"name": name, "copy": copy}]}}
+
+
+@pytest.mark.parametrize(
+    ("path", "copies"),
+    [
+        ("./blog", {"apps/blog/**": "blog/", "apps/shop/**": "shop/"}),
+        ("./", {"apps/blog/**": ""}),
+        ("all/apps/blog", {"**": "all/"}),
+    ],
+)
+def test_an_artifact_is_followed_to_the_folder_that_is_copied(path, copies):
+    for name in ("shop", "blog"):
+        application(f"apps/{name}")
+    save("cluster/shop.yaml", flux("shop", "apps/shop", "shop"))
+    deployer, generator = of_artifact("blog", path, "blog", copies)
+    save("cluster/blog.yaml", deployer)
+    assert "routes may be missing: blog" in check(".", "--routes").notes[0]
+    save("cluster/artifacts.yaml", generator)
+    report = check(".", "--routes")
+    assert (losers(report), report.notes) == (["shop"], [])
+    assert report.findings[0]["related"][0]["object"]["namespace"] == "blog"
+
+
+def test_a_path_in_an_artifact_is_not_taken_for_the_cluster_s_own_folder():
+    for name in ("prod", "stg"):
+        application(f"apps/{name}", at=name)
+        copies = {f"apps/{name}/**": f"{name}/"}
+        save(f"clusters/{name}/apps.yaml", *of_artifact("apps", f"./{name}", None, copies))
+    report = check(".", "--routes")
+    assert (losers(report), "judged apart: prod, stg;" in report.notes[0]) == ([], True)
+
+
 def test_files_that_each_define_one_deployer_are_for_a_cluster_each():
     for name in ("prod", "stg"):
         application(f"apps/{name}")

@@ -27,6 +27,7 @@ def shapes(host):
         {"grafana": {"ingress": {"hosts": [host], "tls": [{"hosts": [HOST]}]}}},
         {"ingress": {"hostname": host, "tls": {"hosts": [HOST]}}},
         {"ingress": {"hostname": "a.example.com", "extraHosts": [{"name": host}]}},
+        {"ingress": {"dashboard": {"host": {"name": host, "path": "/"}}}},
         {"ingress": {"rules": [{"host": host}]}},
         {"expose": {"ingress": {"hosts": {"core": host}}}},
         {"ingress": {"a": {"hosts": [{"host": host}]}, "b": {"enabled": False, "host": HOST}}},
@@ -125,6 +126,14 @@ def test_values_are_judged_as_each_overlay_patches_them(overlays):
     report = check(".", *STRICT)
     assert [one["file"] for one in report.findings] == ["prod/values.yaml"]
     assert (report.errors, reasons(report)) == (CONFLICT, LEFT)
+
+
+def test_without_strict_a_hostname_that_only_a_patch_brings_is_counted(overlays):
+    overlays(prod=HOST)
+    write(Path("base/release.yaml"), dump(release("blog", "blog", {"ingress": {"enabled": True}})))
+    report = check(".", "--routes")
+    assert (report.code, reasons(report)) == (0, LEFT)
+    assert check(".", *STRICT).errors == CONFLICT
 
 
 def test_a_release_that_cannot_be_rendered_is_counted(overlays):

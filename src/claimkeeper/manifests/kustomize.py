@@ -17,6 +17,9 @@ from claimkeeper.manifests.sources import KUSTOMIZATIONS, MAX_BYTES, real
 # Enough to clone a remote base.
 MAX_SECONDS = 120
 
+# In one run, since the other side of a conflict may be in the rest of the input.
+PIPE_IT = "pipe its output to this command with the path `-` added, and leave it out with --exclude"
+
 _PROGRAMS = {"kustomize": "build", "kubectl": "kustomize"}
 _ORIGIN = "config.kubernetes.io/origin"
 # The attempt to read a remote base as a file, and temporary folders, which differ in each run.
@@ -125,5 +128,5 @@ def _failure(program: str, said: str) -> str:
     cause = _NOISE.sub("", cause)
     remedy = f"correct it, {_ELSE}"
     if "must specify --enable-helm" in said or "external plugins disabled" in said:
-        remedy = "pipe its output to `claimkeeper check -`, and leave it out with --exclude"
+        remedy = PIPE_IT
     return f"{program} cannot render it: {cause[-600:] or 'it gave no reason'}; {remedy}"

@@ -98,7 +98,7 @@ class Reading:
                     reader = self._read(fixed, fixed.text())
                 read[file] = [Batch(reader)]
             if holders and (self._relevance.routes or self._mentions_takoform):
-                self._follow(holders, Folders(real.values(), kustomizations), read)
+                self._follow(holders, Folders(real.values(), kustomizations, shelf.text), read)
 
         batches = [batch for own in read.values() for batch in own]
         self.findings += folded(self._renderer.findings())

@@ -80,6 +80,11 @@ class Account:
             if not shelf.is_excluded(file):
                 name = shelf.name(file)
                 self.file(name, shelf.text(file), is_lost=file in at_risk and name not in given)
+        for file in dict.fromkeys(file for one in every for file in one.patches):
+            if not shelf.is_excluded(file) and (name := shelf.name(file)) not in self._seen:
+                self.file(name, shelf.text(file))
+                # A patch may bring values, but any other route in it is some resource's.
+                self._seen[name] = [one for one in self._seen[name] if one.why is Why.HELM_VALUES]
         for one in every:
             charts, name = one.fields.get("helmCharts"), shelf.name(one.file)
             if isinstance(charts, list) and not shelf.is_excluded(one.file):
@@ -126,5 +131,6 @@ def folded(findings: Iterable[Finding]) -> list[Finding]:
 
 def _side(first: Finding, other: Finding) -> Side:
     about = Identity("Kustomization", "", str(Path(other.place.file or "").parent))
-    role = "is the same" if other.message == first.message else "fails too; check it alone for why"
+    is_same = other.message == first.message
+    role = "has this warning too" if is_same else "fails too; check it alone for why"
     return Side(other.place, about, role)

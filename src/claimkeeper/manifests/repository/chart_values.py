@@ -63,7 +63,9 @@ def _release_name(release: dict[str, Any]) -> str:
 
 def _own_hosts(route: dict[str, Any], path: Field) -> Iterator[tuple[Field, Any]]:
     for key, value in route.items():
-        if key in _ONE_HOST and value:
+        if key in _ONE_HOST and dig(value, "name"):
+            yield (*path, key, "name"), value["name"]
+        elif key in _ONE_HOST and value:
             yield (*path, key), value
         elif key in _MANY_HOSTS and isinstance(value, dict):
             yield from (((*path, key, name), one) for name, one in value.items() if one)

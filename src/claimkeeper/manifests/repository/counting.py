@@ -14,8 +14,7 @@ _WORDS = {
     ),
     Why.HELM_VALUES: (
         "in a chart's values",
-        "--strict-routes reads a HelmRelease's plain hostnames; for the rest, pipe "
-        "`helm template` to `claimkeeper check --routes -`",
+        "pipe `helm template` to this command with the path `-` added",
     ),
     Why.NOT_RENDERED: ("in a kustomization that cannot be rendered", "its finding says why"),
     Why.UNREADABLE: ("that cannot be read, or not in full", "render or correct each file"),

@@ -46,6 +46,8 @@ class Deployer:
     recurses: bool = True
     include: str = ""
     exclude: str = ""
+    # Then `repository` names an artifact, and `path` is a folder of that.
+    is_of_artifact: bool = False
 
     def filled_in(self, text: str) -> str:
         """With Flux's `postBuild.substitute` applied. No line moves."""
@@ -113,6 +115,7 @@ def _flux(file: Path, identity: Identity, spec: Any) -> Deployer:
         if isinstance(variables, dict)
         else {},
         has_other_variables=bool(dig(spec, "postBuild", "substituteFrom")),
+        is_of_artifact=_text(spec, "sourceRef", "kind") == "ExternalArtifact",
     )
 
 

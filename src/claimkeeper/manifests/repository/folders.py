@@ -2,11 +2,12 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
 from claimkeeper.manifests.kustomizations import Kustomization, located
+from claimkeeper.manifests.repository.artifacts import Copy, copies_in
 from claimkeeper.manifests.repository.deployers import Deployer
 from claimkeeper.manifests.sources import real
 
@@ -18,8 +19,15 @@ def file_of(part: Part) -> Path:
 
 
 class Folders:
-    def __init__(self, files: Iterable[Path], kustomizations: Iterable[Kustomization]) -> None:
+    def __init__(
+        self,
+        files: Iterable[Path],
+        kustomizations: Iterable[Kustomization],
+        text_of: Callable[[Path], str],
+    ) -> None:
         """Of the input alone, by real path."""
+        self._text_of = text_of
+        self._copies: dict[Path, list[Copy]] = {}
         self._kustomizations = {one.file.parent: one for one in kustomizations}
         self._inside: dict[Path, dict[Path, None]] = defaultdict(dict)
         for file in files:
@@ -32,10 +40,20 @@ class Folders:
         The root itself is no evidence of that, since every repository has one.
         """
         path = os.path.normpath(deployer.path.replace("\0", "").lstrip("/"))
+        if deployer.is_of_artifact:
+            path = os.path.normpath(self._origin(deployer, path).replace("\0", "").lstrip("/"))
         if path == "." or path.startswith(".."):
             return None
         folders = (real(root / path) for root in _roots(deployer.file))
         return next((folder for folder in folders if folder in self._inside), None)
+
+    def _origin(self, deployer: Deployer, path: str) -> str:
+        """Empty unless a generator in the deployer's own folder says. A later copy wins."""
+        if (folder := deployer.file.parent) not in self._copies:
+            files = (one for one in self._inside.get(folder, ()) if one not in self._inside)
+            self._copies[folder] = [one for file in files for one in copies_in(self._text_of(file))]
+        copies = (one for one in self._copies[folder][::-1] if one.artifact == deployer.repository)
+        return next(filter(None, (one.origin(path) for one in copies)), "")
 
     def matching(self, file: Path, pattern: str) -> list[str]:
         """The folders that a glob in that file means, from the repository's root."""

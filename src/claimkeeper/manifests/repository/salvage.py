@@ -14,7 +14,13 @@ from typing import Any
 from claimkeeper.manifests.fields import dig
 from claimkeeper.manifests.findings import Finding, Place, Rule, Severity
 from claimkeeper.manifests.kustomizations import GENERATING_FIELDS, Kustomization, located
-from claimkeeper.manifests.kustomize import Hopeless, NotRendered, Rendering, scratch_folder
+from claimkeeper.manifests.kustomize import (
+    PIPE_IT,
+    Hopeless,
+    NotRendered,
+    Rendering,
+    scratch_folder,
+)
 from claimkeeper.manifests.relevance import Relevance
 from claimkeeper.manifests.repository.deployers import mentions_deployer
 from claimkeeper.manifests.shelf import Shelf
@@ -31,7 +37,7 @@ _PATHS = (
 )
 _GENERATED = (
     "what its helmCharts or generators would add is not judged, since Helm and plugins are not "
-    "run; pipe its output to `claimkeeper check -`, and leave it out with --exclude"
+    f"run; {PIPE_IT}"
 )
 
 _Fields = dict[str, Any]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from pathlib import PurePath
 from typing import Any
 
 from claimkeeper.manifests.documents import Document, Map, parse
@@ -26,12 +27,8 @@ _OTHER_KINDS = {
     "ApisixRoute": "apisix.apache.org",
 }
 _GROUPS = _READ_KINDS | _OTHER_KINDS
-# Where each kind that installs a chart has its values.
-_VALUES: dict[str, list[tuple[str, ...]]] = {
-    RELEASE: [("values",)],
-    "HelmChart": [("valuesContent",)],
-    "Application": [("source", "helm", "values"), ("source", "helm", "valuesObject")],
-}
+_INSTALLERS = (RELEASE, "HelmChart", "Application", "ApplicationSet")
+_TOP_VERSION = re.compile(r"""^["']?apiVersion\b""", re.MULTILINE)
 _OPEN_VERSION = re.compile(r"""apiVersion: +["']?\{\{""")
 _TOP_KIND = re.compile(r"""^["']?kind["']?: +["']?(\w+)""", re.MULTILINE)
 
@@ -40,12 +37,13 @@ def _mentioning(*kinds: str) -> re.Pattern[str]:
     return re.compile(rf"""kind["']?\s*:\s*["']?(?:{"|".join(kinds)})(?:List)?\b""")
 
 
-_UNREAD = _mentioning(*_OTHER_KINDS, *_VALUES)
-_ANY = _mentioning(*_GROUPS, *_VALUES)
+_UNREAD = _mentioning(*_OTHER_KINDS, *_INSTALLERS)
+_ANY = _mentioning(*_GROUPS, *_INSTALLERS)
 
 
 def survey(text: str, file: str, *, with_read_kinds: bool) -> Iterator[Unjudged]:
     """Every route of another kind or in a chart's values, and if asked, every other route too."""
+    yield from _in_values_file(text, file)
     wanted = _ANY if with_read_kinds else _UNREAD
     if not wanted.search(text):
         return
@@ -89,6 +87,12 @@ def route_kind(document: str) -> str | None:
     return kind if is_route else None
 
 
+def _in_values_file(text: str, file: str) -> Iterator[Unjudged]:
+    """Such a file has no kind, so only its own name or its folder's tells what it is."""
+    if "values" in "/".join(PurePath(file).parts[-2:]).lower() and not _TOP_VERSION.search(text):
+        yield from in_values(text, "Chart", file)
+
+
 def in_values(values: Any, kind: str, file: str, line: int | None = None) -> Iterator[Unjudged]:
     if isinstance(values, str):
         first = next(parse(values), None)
@@ -103,9 +107,20 @@ def _in_object(
     groups = _GROUPS if with_read_kinds else _OTHER_KINDS
     if kind in groups and version.startswith(groups[kind]):
         yield Unjudged(_why(kind), kind, Place(file, body.line))
-    for path in _VALUES.get(kind, ()):
-        values = dig(body, "spec", *path)
+    for values in _values_of(body.get("spec"), kind):
         yield from in_values(values, kind, file, body.line if isinstance(values, str) else None)
+
+
+def _values_of(spec: Any, kind: str) -> list[Any]:
+    if kind in (RELEASE, "HelmChart"):
+        return [dig(spec, "values" if kind == RELEASE else "valuesContent")]
+    if kind == "ApplicationSet":
+        return _values_of(dig(spec, "template", "spec"), "Application")
+    if kind != "Application":
+        return []
+    several = dig(spec, "sources")
+    sources = several if isinstance(several, list) and several else [dig(spec, "source")]
+    return [dig(one, "helm", "valuesObject") or dig(one, "helm", "values") for one in sources]
 
 
 def _why(kind: str) -> Why:
