@@ -1,15 +1,18 @@
 """Changes of a namespace's tenant, one scripted situation each."""
 
 import asyncio
+from contextlib import nullcontext
 
 import pytest
 
 from claimkeeper.claims.admission.answers import Refused, Undecided
-from claimkeeper.claims.ledger import EXPIRY_SECONDS
+from claimkeeper.claims.ledger import EXPIRY_SECONDS, Role
+from claimkeeper.claims.store import Conflict
 from claimkeeper.rules.kinds import Kind
 from tests.claims.harness.clock import in_virtual_time
 from tests.claims.harness.replica import Replica
 from tests.claims.harness.scenes import domain, settle, stalled_after_a_write, two_tenants
+from tests.claims.harness.store import MemoryStore
 
 
 @in_virtual_time
@@ -77,6 +80,31 @@ async def test_a_move_is_judged_with_the_domains_that_a_stalled_view_lacks():
     await Replica(cluster).write(domain(cluster, "shop", "www"))
     with pytest.raises(Refused, match="shop/www"):
         await stalled.decide(cluster.move("shop", "blue"))
+
+
+class LosesItsFirstFence(MemoryStore):
+    """As if another replica wrote the ledger just before the first fence with no claim ahead."""
+
+    lost = False
+
+    async def swap_ledger(self, ledger):
+        if not self.lost and {entry.role for entry in ledger.pending} == {Role.FENCE}:
+            self.lost = True
+            raise Conflict("the ledger has changed")
+        return await super().swap_ledger(ledger)
+
+
+@pytest.mark.parametrize(("label", "refused"), [("www", True), ("other", False)])
+@in_virtual_time
+async def test_a_fence_that_entered_early_does_not_vouch_for_a_stalled_view(label, refused):
+    cluster = two_tenants()
+    cluster.commit(domain(cluster, "wiki", "www"))
+    stalled = Replica(cluster, store=LosesItsFirstFence)
+    stalled.watching.clear()
+    await stalled.write(domain(cluster, "shop", label))
+    with pytest.raises(Refused, match="shop/www") if refused else nullcontext():
+        await stalled.decide(cluster.move("shop", "blue"))
+    assert stalled.store.lost
 
 
 @pytest.mark.parametrize(("tenant", "refused"), [("red", True), ("blue", False)])

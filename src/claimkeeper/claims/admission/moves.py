@@ -37,7 +37,8 @@ class Moves:
         desk = self._desk_of(old)
         fence, holding = await self._fence(request, desk, write, new)
         try:
-            await self._arrive(request, write, new, from_view=self._view_is_complete(desk, fence))
+            from_view = self._view_is_complete(desk, write.name, fence)
+            await self._arrive(request, write, new, from_view=from_view)
         except BaseException:
             for nonce in filter(None, (fence, holding)):
                 desk.withdraw(nonce)
@@ -71,14 +72,17 @@ class Moves:
         holding = _nonce(await request.obtain(desk, fence._replace(added=HOLD_ONLY)))
         return _nonce(await request.obtain(desk, fence)), holding
 
-    def _view_is_complete(self, desk: Desk, fence: str) -> bool:
+    def _view_is_complete(self, desk: Desk, namespace: str, fence: str) -> bool:
         """Whether the view has every domain of the namespace that this fence is for.
 
         It then spares a list, which a tenant could make too slow for any request's deadline. The
-        fence went in with none of the namespace's claims pending, so the watermark covers them all.
+        watermark covers the namespace's claims only in a ledger that has none of them pending. A
+        fence that entered early is granted before such a ledger is written.
         """
         ledger, view = desk.ledger, self._views.claims[Kind.DOMAIN]
         if ledger is None or all(entry.nonce != fence for entry in ledger.pending):
+            return False
+        if any(one.role is Role.CLAIM and one.namespace == namespace for one in ledger.pending):
             return False
         return view.version >= max(ledger.watermarks[Kind.DOMAIN], view.floor)
 
