@@ -7,6 +7,7 @@ replica which reports the guarantee gives right answers.
 import asyncio
 from random import Random
 
+from claimkeeper.claims.store import StoreError
 from claimkeeper.claims.view import now
 from claimkeeper.rules.kinds import Kind
 from tests.claims.harness import clock
@@ -155,6 +156,9 @@ class _Edges(Simulation):
 
     async def _decide(self, replica, request, seconds):
         cluster, oracle = self._cluster, self._oracle
+        # Other writes go on, since the ledger has to keep them right even then.
+        if request.dry_run and replica.is_loading:
+            raise StoreError("this replica has not loaded its view yet")
         bypass, vouched = cluster.bypass_began, replica.vouches
         if vouched:
             over = cluster.mode == "enforce" and now() >= cluster.bypass_ended + COMMIT_LIMIT

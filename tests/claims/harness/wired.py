@@ -31,8 +31,12 @@ class WiredReplica(Replica):
         self.wire = wire = Wire(cluster, self.network, lambda kind: self.lag.get(kind, 0.002))
         routes = ClusterRouteStore(wire, "claimkeeper")
         self.store.read_route, self.store.scan_routes = routes.read_route, routes.scan_routes
-        for kind, view in self.views.routes.items():
-            self.spawn(RouteWatcher(wire, SOURCES[kind], view).run())
+        self._watchers = {
+            view: RouteWatcher(wire, SOURCES[kind], view)
+            for kind, view in self.views.routes.items()
+        }
+        for watcher in self._watchers.values():
+            self.spawn(watcher.run())
 
         self._polls = polls = _Polls(
             *(wire, "claimkeeper", "claimkeeper", self.tenancy),
@@ -48,6 +52,11 @@ class WiredReplica(Replica):
         self.vouching = vouching(*subject, polls.enforcing, polls.gaps)
         self.spawn(polls.run())
         self.spawn(self.vouching.run(had_gap=True))
+
+    @property
+    def is_loading(self):
+        """A real replica then judges nothing."""
+        return not all(view.loaded or one.interrupted for view, one in self._watchers.items())
 
     @property
     def vouches(self):
