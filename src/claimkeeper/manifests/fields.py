@@ -29,6 +29,12 @@ def dig(value: Any, *path: str) -> Any:
     return value
 
 
+def items_at(value: Any, *path: str) -> list[Any]:
+    """Empty unless there is a list."""
+    found = dig(value, *path)
+    return found if isinstance(found, list) else []
+
+
 def value_at(value: Any, path: Field) -> Any:
     """Like `dig`, through lists too."""
     for key in path:

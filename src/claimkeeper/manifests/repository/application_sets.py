@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from pathlib import PurePosixPath
 from typing import Any
 
-from claimkeeper.manifests.fields import dig
+from claimkeeper.manifests.fields import dig, items_at
 
 # `{{path[1]}}`, and in a Go template `{{ .path.basename }}` or `{{ index .path.segments 1 }}`.
 _PARAMETER = re.compile(r"\{\{-? *(?:\.?([\w.\[\]-]+?)|index +\.path\.segments +(\d+)) *-?\}\}")
@@ -22,18 +22,18 @@ Matching = Callable[[str], list[str]]
 
 
 def applications(spec: Any, matching: Matching) -> Iterator[Any]:
-    for generator in _items(spec, "generators"):
+    for generator in items_at(spec, "generators"):
         for parameters in _generated(generator, matching):
             yield _filled(dig(spec, "template"), parameters)
 
 
 def _generated(generator: Any, matching: Matching) -> Iterator[_Parameters]:
-    if len(pair := _items(generator, "matrix", "generators")) == 2:
+    if len(pair := items_at(generator, "matrix", "generators")) == 2:
         for first in _generated(pair[0], matching):
             yield from (one | first for one in _generated(_filled(pair[1], first), matching))
-    elif elements := _items(generator, "list", "elements"):
+    elif elements := items_at(generator, "list", "elements"):
         yield from (dict(_flat(element, "")) for element in elements)
-    elif directories := _items(generator, "git", "directories"):
+    elif directories := items_at(generator, "git", "directories"):
         found: dict[bool, list[str]] = {True: [], False: []}
         for one in directories:
             found[dig(one, "exclude") is True] += matching(str(dig(one, "path")))
@@ -68,8 +68,3 @@ def _filled(value: Any, parameters: _Parameters) -> Any:
     if not isinstance(value, str):
         return value
     return _PARAMETER.sub(lambda one: parameters.get(one[1] or f"path[{one[2]}]", one[0]), value)
-
-
-def _items(value: Any, *path: str) -> list[Any]:
-    found = dig(value, *path)
-    return found if isinstance(found, list) else []

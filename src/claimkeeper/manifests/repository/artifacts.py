@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 from pathlib import PurePosixPath
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from claimkeeper.manifests.documents import Document, parse
-from claimkeeper.manifests.fields import dig, objects_in
+from claimkeeper.manifests.fields import dig, items_at, objects_in
 
 _GENERATOR = "ArtifactGenerator"
 # All that a folder holds, as in `@repository/apps/**`.
@@ -30,13 +30,9 @@ class Copy(NamedTuple):
 def copies_in(text: str) -> Iterator[Copy]:
     for document in parse(text, lambda part: _GENERATOR not in part):
         for body, _, kind in objects_in(document.value) if type(document) is Document else ():
-            for artifact in _items(body.get("spec"), "artifacts") if kind == _GENERATOR else ():
-                for copy in _items(artifact, "copy"):
+            for artifact in items_at(body.get("spec"), "artifacts") if kind == _GENERATOR else ():
+                for copy in items_at(artifact, "copy"):
                     if source := _CONTENTS.fullmatch(str(dig(copy, "from"))):
                         target = str(dig(copy, "to")).partition("/")[2]
                         name = str(dig(artifact, "name"))
                         yield Copy(name, PurePosixPath(source[1]), PurePosixPath(target))
-
-
-def _items(value: Any, key: str) -> list[Any]:
-    return items if isinstance(items := dig(value, key), list) else []

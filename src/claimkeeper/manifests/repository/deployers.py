@@ -10,7 +10,7 @@ from typing import Any
 
 from claimkeeper.manifests.documents import Document, Map, parse
 from claimkeeper.manifests.entries import NAMESPACE
-from claimkeeper.manifests.fields import dig, objects_in
+from claimkeeper.manifests.fields import dig, items_at, objects_in
 from claimkeeper.manifests.findings import Identity
 from claimkeeper.manifests.repository.application_sets import applications
 from claimkeeper.manifests.schema import is_namespace_name
@@ -101,6 +101,11 @@ def deployers_in(
                     yield from _argo(file, made, dig(one, "spec"))
 
 
+def sources_of(spec: Any) -> list[Any]:
+    """Of an Application, which ignores `source` if it has `sources`."""
+    return items_at(spec, "sources") or [dig(spec, "source")]
+
+
 def _flux(file: Path, identity: Identity, spec: Any) -> Deployer:
     variables, remote = dig(spec, "postBuild", "substitute"), dig(spec, "kubeConfig")
     return Deployer(
@@ -120,9 +125,9 @@ def _flux(file: Path, identity: Identity, spec: Any) -> Deployer:
 
 
 def _argo(file: Path, identity: Identity, spec: Any) -> Iterator[Deployer]:
-    destination, several = dig(spec, "destination"), dig(spec, "sources")
+    destination = dig(spec, "destination")
     cluster = _text(destination, "name") or _text(destination, "server").rstrip("/")
-    for source in several if isinstance(several, list) and several else [dig(spec, "source")]:
+    for source in sources_of(spec):
         yield Deployer(
             file,
             identity,

@@ -9,6 +9,7 @@ from claimkeeper.manifests.documents import Document, Map, parse
 from claimkeeper.manifests.fields import dig, line_of, objects_in
 from claimkeeper.manifests.findings import Place
 from claimkeeper.manifests.repository.chart_values import RELEASE, routes_in
+from claimkeeper.manifests.repository.deployers import sources_of
 from claimkeeper.manifests.repository.unjudged import Unjudged, Why
 from claimkeeper.rules.sources import ROUTES
 
@@ -118,9 +119,8 @@ def _values_of(spec: Any, kind: str) -> list[Any]:
         return _values_of(dig(spec, "template", "spec"), "Application")
     if kind != "Application":
         return []
-    several = dig(spec, "sources")
-    sources = several if isinstance(several, list) and several else [dig(spec, "source")]
-    return [dig(one, "helm", "valuesObject") or dig(one, "helm", "values") for one in sources]
+    charts = (dig(source, "helm") for source in sources_of(spec))
+    return [dig(one, "valuesObject") or dig(one, "values") for one in charts]
 
 
 def _why(kind: str) -> Why:
