@@ -62,7 +62,7 @@ def states():
 
 class _Store(MemoryStore):
     async def read_labels(self, namespace):
-        return LABELS[namespace]
+        return NamespaceLabels(namespace, namespace, 1, LABELS[namespace])
 
 
 class Server:

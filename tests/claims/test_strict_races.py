@@ -78,8 +78,15 @@ def own_zone(cluster):
     return cluster.claim("shop", "zone", ZONE, openTo=EVERYONE)
 
 
-@pytest.mark.parametrize("policy", [RoutePolicy, mutants.AlwaysEntersEarly])
-@pytest.mark.parametrize("claim_is", ["known", "pending", "settled"])
+@pytest.mark.parametrize(
+    ("claim_is", "policy"),
+    [
+        *((claim_is, RoutePolicy) for claim_is in ("known", "pending", "settled")),
+        ("known", mutants.AlwaysEntersEarly),
+        ("pending", mutants.OverlooksNewClaims),
+        ("settled", mutants.AlwaysEntersEarly),
+    ],
+)
 @pytest.mark.parametrize("zone", [open_zone, own_zone])
 @in_virtual_time
 async def test_a_late_replica_finds_no_gap_where_a_member_replaced_its_route(

@@ -93,3 +93,7 @@ class NamespaceLabels(NamedTuple):
     @property
     def namespace(self) -> str:
         return ""
+
+
+def labels_in(namespace: NamespaceLabels | None) -> Mapping[str, str]:
+    return namespace.labels if namespace else {}

@@ -1,9 +1,9 @@
 """What the decision needs from the cluster. Every read is live: consistent as of the call."""
 
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator
 from typing import Protocol
 
-from claimkeeper.claims.facts import Fact, Namespace, RouteFact
+from claimkeeper.claims.facts import Fact, Namespace, NamespaceLabels, RouteFact
 from claimkeeper.claims.ledger import Ledger, RouteLedger, Scope
 from claimkeeper.rules.kinds import Kind
 from claimkeeper.rules.ownership.claim import ClaimFact
@@ -59,8 +59,10 @@ class RouteStore(Protocol):
     ) -> RouteFact | ClaimFact | None:
         """`kind` is a source's key."""
 
-    async def read_labels(self, namespace: str) -> Mapping[str, str]:
-        """Empty if there is no such Namespace."""
+    async def read_labels(self, namespace: str) -> NamespaceLabels | None: ...
+
+    async def revision(self, kind: str) -> int:
+        """The version that a consistent list of that kind would have now. 0 without its CRD."""
 
     def scan_routes(self, kind: str) -> AsyncIterator[RouteFact | ClaimFact]:
         """One consistent list of the cluster."""

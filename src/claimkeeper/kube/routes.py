@@ -1,13 +1,13 @@
 """Routes and HostnameClaims on a real API server, whose CRDs can come, change and go."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator
 from contextlib import aclosing, suppress
 from functools import partial
 from typing import Any
 
 from claimkeeper.claims.admission.turns import Turns
-from claimkeeper.claims.facts import RouteFact
+from claimkeeper.claims.facts import NamespaceLabels, RouteFact
 from claimkeeper.claims.index import Index
 from claimkeeper.claims.ledger import RouteLedger
 from claimkeeper.claims.store import StoreError
@@ -59,10 +59,18 @@ class ClusterRouteStore:
                     return None
                 raise StoreError(f"{source.plural} are not served in {version}") from error
 
-    async def read_labels(self, namespace: str) -> Mapping[str, str]:
+    async def read_labels(self, namespace: str) -> NamespaceLabels | None:
         with store_errors():
             body = await self._client.find(f"/api/v1/namespaces/{namespace}", timeout=CALL_SECONDS)
-        return to_labels(body).labels if body else {}
+        return to_labels(body) if body else None
+
+    async def revision(self, kind: str) -> int:
+        source = self._sources[kind]
+        with store_errors():
+            if (version := await self._discover(source)) is None:
+                return 0
+            listed = await self._client.call("GET", source.path(version), params={"limit": "1"})
+        return int(listed["metadata"]["resourceVersion"])
 
     async def scan_routes(self, kind: str) -> AsyncIterator[RouteFact | ClaimFact]:
         source = self._sources[kind]

@@ -56,6 +56,9 @@ class MemoryStore:
     async def read_route(self, kind, namespace, name):
         return await self.read(kind, namespace, name)
 
+    async def revision(self, kind):
+        return await self._read("revision", lambda: self.cluster.revision_of(kind))
+
     def scan_routes(self, kind):
         return self.scan(kind, None)
 

@@ -96,8 +96,7 @@ class Stored:
         return self._objects.get((kind, namespace, name))
 
     async def read_labels(self, namespace):
-        found = self._objects.get((LABELS, "", namespace))
-        return found.labels if found else {}
+        return self._objects.get((LABELS, "", namespace))
 
     async def scan_routes(self, kind):
         for fact in [fact for key, fact in self._objects.items() if key[0] == kind]:

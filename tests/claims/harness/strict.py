@@ -54,7 +54,8 @@ class StrictCluster(Cluster):
         self._specs[terms := terms_of(spec)] = spec
         kind = CLAIMS if namespace else CLUSTERS
         if old := self.get(kind, namespace, name):
-            return Change(kind, old, old._replace(hostnames=hostnames, terms=terms))
+            edited = old._replace(hostnames=hostnames, terms=terms, generation=old.generation + 1)
+            return Change(kind, old, edited)
         uid = self._uid()
         new = ClaimFact(namespace, name, uid, 0, kind, hostnames, created=uid, terms=terms)
         return Change(kind, None, new)
@@ -81,8 +82,7 @@ class StrictCluster(Cluster):
 
 class StrictStore(MemoryStore):
     async def read_labels(self, namespace):
-        found = await self._read("read_labels", lambda: self.cluster.get(LABELS, "", namespace))
-        return found.labels if found else {}
+        return await self._read("read_labels", lambda: self.cluster.get(LABELS, "", namespace))
 
 
 class StrictReplica(Replica):

@@ -57,3 +57,25 @@ class TrustsLabels(RoutePolicy):
 class AlwaysEntersEarly(RoutePolicy):
     def may_enter_early(self, *_):
         return True
+
+
+class OverlooksNewClaims(RoutePolicy):
+    """Lets the verdict on an early entry stand, whatever claim was made meanwhile."""
+
+    def __init__(self, *parts):
+        super().__init__(*parts)
+        self.entitling = ()
+
+
+class LowersWatermarks(StrictStore):
+    """Has each query replace the watermark with the highest version that it lists."""
+
+    async def revision(self, kind):
+        return 0
+
+
+class ComparesLabelsAlone(RoutePolicy):
+    """Does not notice a label that has gone and come back."""
+
+    async def _rewritten(self, case):
+        return [(a, b) for a, b in await super()._rewritten(case) if a.labels != b.labels]

@@ -31,6 +31,7 @@ class WiredReplica(Replica):
         self.wire = wire = Wire(cluster, self.network, lambda kind: self.lag.get(kind, 0.002))
         routes = ClusterRouteStore(wire, "claimkeeper")
         self.store.read_route, self.store.scan_routes = routes.read_route, routes.scan_routes
+        self.store.revision = routes.revision
         self._watchers = {
             view: RouteWatcher(wire, SOURCES[kind], view)
             for kind, view in self.views.routes.items()

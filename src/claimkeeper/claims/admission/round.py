@@ -75,6 +75,10 @@ class Rounds:
 
         settled = await snapshots.complete(ledger, pending)
         judged = await self._judge(batch, ledger, settled, early)
+        if early and await self._may_have_been_passed(ledger):
+            for ticket in early:
+                ticket.passed = True
+            raise Conflict("another write may have passed an early entry")
         late = [ticket for ticket in judged.entered if ticket not in early]
         for ticket, ruling in judged.rulings.items():
             if ticket not in late:
@@ -90,6 +94,20 @@ class Rounds:
             await self._write(judged._replace(entered=entered), withdrawn | unused)
             for ticket in late:
                 self._answer(ticket, judged.rulings[ticket])
+
+    async def _may_have_been_passed(self, entered: _Ledger) -> bool:
+        """Whether a write has gained the right to pass the early entries in that ledger.
+
+        The round that admits such a write has settled the object that entitles it, and so has
+        raised that source's watermark.
+        """
+        if not self._policy.entitling:
+            return False
+        self.ledger = latest = await self._policy.read()
+        return latest is None or any(
+            latest.watermarks.get(source) != entered.watermarks[source]
+            for source in self._policy.entitling
+        )
 
     async def _take(self, reread: bool, create: bool) -> _Ledger:
         policy = self._policy
@@ -121,7 +139,9 @@ class Rounds:
         for ticket in batch:
             if ticket.ruling.done():
                 continue
-            if guessing and not policy.may_enter_early(ticket.ask, ledger, pending):
+            if guessing and (
+                ticket.passed or not policy.may_enter_early(ticket.ask, ledger, pending)
+            ):
                 continue
             entry = ticket.ask.entry
             ruling: Ruling

@@ -51,10 +51,9 @@ class Snapshots:
                 index = view.index if caught_up else None
             if index is None:
                 self._counts.queries += 1
-                index = await self._policy.query(source, ledger)
                 # A query lists the whole scope, so its watermark replaces the old one. That also
                 # mends a ledger restored from another cluster, whose watermark no view would reach.
-                learned[source] = index.highest_version()
+                index, learned[source] = await self._policy.query(source, ledger)
             indexes[source] = index
         settled = self._settle(indexes, {**ledger.watermarks, **learned}, pending)
         return settled._replace(queried=bool(learned))

@@ -37,3 +37,5 @@ class Ticket:
     only_spare_room: bool = False
     # A round has granted it, and then lost its compare-and-swap.
     outraced: bool = False
+    # Its early entry may have been passed, so it waits for the view from now on.
+    passed: bool = False

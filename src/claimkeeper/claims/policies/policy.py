@@ -1,7 +1,7 @@
 """What the round needs from a rule. One policy object serves one scope, and so one ledger."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
 
 from claimkeeper.claims.index import Index
@@ -44,6 +44,8 @@ class Policy(ABC, Generic[A, E]):
     # Whether an object that the snapshot lacks could turn a refusal into an admission. Live reads
     # confirm only what a snapshot has, so such a refusal also needs a freshly read ledger.
     refuses_by_absence = True
+    # The sources whose objects can entitle a write to pass another's entry.
+    entitling: Collection[str] = ()
 
     # The ledger.
 
@@ -86,8 +88,8 @@ class Policy(ABC, Generic[A, E]):
         """Those facts whose objects no longer claim what they say."""
 
     @abstractmethod
-    async def query(self, source: str, ledger: AnyLedger[E]) -> Index[Any]:
-        """A consistent list of the scope."""
+    async def query(self, source: str, ledger: AnyLedger[E]) -> tuple[Index[Any], int]:
+        """A consistent list of the scope, and the watermark that goes with it."""
 
     def last_query(self, source: str) -> tuple[Index[Any], int] | None:
         """An earlier query and its highest version, if it can stand in for a view that far on."""

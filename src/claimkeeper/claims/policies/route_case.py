@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
-from claimkeeper.claims.facts import RouteFact
+from claimkeeper.claims.facts import NamespaceLabels, RouteFact
 from claimkeeper.claims.ledger import RouteEntry, digest
 from claimkeeper.rules.ownership.claim import CLAIM_KEYS, ClaimFact
 from claimkeeper.rules.ownership.names import CATCH_ALL, above, is_wildcard
@@ -26,9 +26,9 @@ class RouteCase:
     # What verdicts on this write have rested on since it was last read live. Deletes and labels
     # never pass through the ledger, so only a live read shows that these still hold.
     rests_on: dict[RouteFact | ClaimFact, None] = field(default_factory=dict)
-    labels_used: list[tuple[str, Mapping[str, str]]] = field(default_factory=list)
+    labels_used: list[tuple[str, NamespaceLabels | None]] = field(default_factory=list)
     # By namespace, as last read live. They take the place of the view's.
-    labels: dict[str, Mapping[str, str]] = field(default_factory=dict)
+    labels: dict[str, NamespaceLabels | None] = field(default_factory=dict)
     # From the latest verdict.
     warnings: Sequence[str] = ()
     # Whether a name that no claim gives to the writer has a claim at, above or beneath it.

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from claimkeeper.claims.facts import NamespaceLabels, RouteFact
+from claimkeeper.claims.facts import NamespaceLabels, RouteFact, labels_in
 from claimkeeper.claims.holdings import IndexedHoldings, conflicts_on
 from claimkeeper.claims.index import Index
 from claimkeeper.claims.ledger import MAX_ROUTE_BYTES, RouteEntry, RouteLedger
@@ -24,6 +24,7 @@ from claimkeeper.rules.ownership.verdict import Ownership
 from claimkeeper.rules.routing import RouteRule
 
 _Stored = RouteFact | ClaimFact
+_Labels = NamespaceLabels | None
 
 
 class RouteAsk(NamedTuple):
@@ -50,6 +51,7 @@ class RoutePolicy(Policy[_Ask, RouteEntry]):
         """`views` are of the rule's sources. Only a strict rule needs `labels`."""
         self.route_rule, self.views = route_rule, views
         self.labels = labels or View[NamespaceLabels](None)
+        self.entitling = CLAIM_KEYS & views.keys()
         self._store = store
         # By source: a query, its highest version, and the view's floor when it began.
         self._queries: dict[str, tuple[Index[RouteFact], int, int]] = {}
@@ -66,7 +68,7 @@ class RoutePolicy(Policy[_Ask, RouteEntry]):
         unlimited = {"", *self.route_rule.exempt}
         return max((size for name, size in sizes.items() if name not in unlimited), default=0)
 
-    async def live_labels(self, namespaces: Collection[str]) -> dict[str, Mapping[str, str]]:
+    async def live_labels(self, namespaces: Collection[str]) -> dict[str, NamespaceLabels | None]:
         names = list(namespaces)
         stored = await each(self._store.read_labels, names) if names else []
         return dict(zip(names, stored, strict=True))
@@ -106,15 +108,21 @@ class RoutePolicy(Policy[_Ask, RouteEntry]):
             if live is None or _content(live) != _content(fact)
         ]
 
-    async def query(self, source: str, ledger: AnyLedger[RouteEntry]) -> Index[RouteFact]:
-        view = self.views[source]
+    async def query(
+        self, source: str, ledger: AnyLedger[RouteEntry]
+    ) -> tuple[Index[RouteFact], int]:
+        view, watermark = self.views[source], ledger.watermarks.get(source, 0)
         floor, index = view.floor, Index[Any](None)
         self._queries.pop(source, None)
+        # An early entry relies on watermarks never falling back to a value that they have had.
+        # One gives way only if the store itself is behind it: restored, or without that CRD.
+        if watermark and await self._store.revision(source) < watermark:
+            watermark = 0
         async for route in self._store.scan_routes(source):
             index.put(view.shared(route))
-        if (version := index.highest_version()) > view.version:
-            self._queries[source] = index, version, floor
-        return index
+        if (watermark := max(watermark, index.highest_version())) > view.version:
+            self._queries[source] = index, watermark, floor
+        return index, watermark
 
     def last_query(self, source: str) -> tuple[Index[RouteFact], int] | None:
         """A query lists the whole cluster, so it serves a stalled view for as long as it can."""
@@ -146,34 +154,41 @@ class RoutePolicy(Policy[_Ask, RouteEntry]):
         )
 
     async def unconfirmed(self, ask: _Ask) -> Sequence[_Stored] | None:
-        """A view can still show what is deleted, while another already shows its successor."""
+        """A view can still show what is deleted, while another already shows its successor.
+
+        Each read is of its own moment. Claims and labels are therefore read last, and must not
+        have been changed at all, so that they also held when the routes were read.
+        """
         if not isinstance(ask, RouteCase) or not (ask.rests_on or ask.labels_used):
             return None
         facts, ask.rests_on = list(ask.rests_on), {}
-        gone, relabelled = await asyncio.gather(self.outdated(facts), self.relabelled(ask))
-        return gone if gone or relabelled else None
+        if gone := await self.outdated([one for one in facts if not isinstance(one, ClaimFact)]):
+            return gone
+        claims = [one for one in facts if isinstance(one, ClaimFact)]
+        gone, rewritten = await asyncio.gather(self.outdated(claims), self._rewritten(ask))
+        return gone if gone or rewritten else None
 
     async def relabelled(self, case: RouteCase) -> bool:
         """Whether a verdict went by labels that are not the stored ones. The next goes by those."""
+        return any(labels_in(used) != labels_in(live) for used, live in await self._rewritten(case))
+
+    async def _rewritten(self, case: RouteCase) -> list[tuple[_Labels, _Labels]]:
+        """Each Namespace that has had another version since a verdict used it: then, and now."""
         used, case.labels_used = case.labels_used, []
         case.labels |= await self.live_labels(dict(used))
-        return any(labels != case.labels[namespace] for namespace, labels in used)
+        return [(then, case.labels[name]) for name, then in used if then != case.labels[name]]
 
     def may_enter_early(
         self, ask: _Ask, ledger: AnyLedger[RouteEntry], pending: Sequence[RouteEntry]
     ) -> bool:
         """A claim's members pass other entries, and may then delete the route that was in the way.
 
-        The late verdict would find a gap that never was. So an entry goes in only if every claim
-        near its names is known, and those leave no member who could pass it and wrong it.
+        The late verdict would find a gap that never was. So an entry goes in only if every settled
+        claim is known, and those leave no member who could pass it and wrong it.
         """
-        case = _case(ask)
-        watched = set(case.watched.values())
-        views = {key: view for key, view in self.views.items() if key in CLAIM_KEYS}
-        return (
-            not case.first_come_near_claims
-            and all(v.version >= max(ledger.watermarks[key], v.floor) for key, v in views.items())
-            and all(watched.isdisjoint(one.digests) for one in pending if one.kind in views)
+        views = {key: self.views[key] for key in self.entitling}
+        return not _case(ask).first_come_near_claims and all(
+            view.version >= max(ledger.watermarks[key], view.floor) for key, view in views.items()
         )
 
     def claims_more(self, ask: _Ask, stored: RouteFact) -> bool:
@@ -189,19 +204,18 @@ class RoutePolicy(Policy[_Ask, RouteEntry]):
         return Holdup("route", waiting.for_route(hostname))
 
     def _ruling(self, case: RouteCase, snapshot: Snapshot) -> RouteRuling:
-        used: dict[str, Mapping[str, str]] = {}
+        used: dict[str, _Labels] = {}
 
         def labels_of(namespace: str) -> Mapping[str, str]:
             if namespace not in used:
-                used[namespace] = case.labels.get(namespace, self._seen_labels(namespace))
+                used[namespace] = case.labels.get(namespace, self.labels.index.get("", namespace))
                 case.labels_used.append((namespace, used[namespace]))
-            return used[namespace]
+            return labels_in(used[namespace])
 
         return RouteRuling(self.route_rule, IndexedHoldings(snapshot, labels_of), case)
 
     def _seen_labels(self, namespace: str) -> Mapping[str, str]:
-        seen = self.labels.index.get("", namespace)
-        return seen.labels if seen else {}
+        return labels_in(self.labels.index.get("", namespace))
 
 
 def _case(ask: _Ask) -> RouteCase:
@@ -211,7 +225,9 @@ def _case(ask: _Ask) -> RouteCase:
 
 
 def _content(fact: _Stored) -> tuple[object, ...]:
-    return fact.uid, fact.hostnames, fact.terms if isinstance(fact, ClaimFact) else None
+    if isinstance(fact, ClaimFact):
+        return fact.uid, fact.generation
+    return fact.uid, fact.hostnames
 
 
 def holders(hostname: str, indexes: Iterable[Index[RouteFact]]) -> list[RouteFact]:

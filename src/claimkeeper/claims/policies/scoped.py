@@ -64,9 +64,10 @@ class ScopedPolicy(Policy[Ask, Entry]):
     async def outdated(self, facts: Sequence[Fact]) -> list[Fact]:
         return await self._live.outdated(self.scope.kind, facts)
 
-    async def query(self, source: str, ledger: AnyLedger[Entry]) -> Index[Fact]:
+    async def query(self, source: str, ledger: AnyLedger[Entry]) -> tuple[Index[Fact], int]:
         arrivals = (entry.namespace for entry in ledger.pending if entry.role is Role.ARRIVAL)
-        return await self._live.query(self.scope, arrivals)
+        index = await self._live.query(self.scope, arrivals)
+        return index, index.highest_version()
 
     def claims_more(self, ask: Ask, stored: Fact) -> bool:
         held, wanted = (Claim(one.subject, one.dead_letter) for one in (stored, ask.entry))

@@ -157,7 +157,7 @@ class ClaimStatuses:
         """Whether their view has all that was stored then. Only a list shows a new one."""
         if self._listed_at < since and (began := now()) >= self._may_list_at:
             try:
-                live = await self._policy.query(CLUSTER_CLAIMS.key, self._policy.blank())
+                live, _ = await self._policy.query(CLUSTER_CLAIMS.key, self._policy.blank())
             finally:
                 self._may_list_at = now() + max((now() - began) * _LIST_REST, _LIST_PAUSE_SECONDS)
             if live.highest_version() <= self._policy.views[CLUSTER_CLAIMS.key].version:

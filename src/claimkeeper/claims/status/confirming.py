@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from claimkeeper.claims.facts import labels_in
 from claimkeeper.claims.policies.routes import RoutePolicy
 
 
@@ -21,4 +22,4 @@ class Grounds:
         if await self._policy.outdated(list(facts)):
             return False
         live = await self._policy.live_labels(list(self._asked)) if self._asked else {}
-        return all(live.get(namespace, {}) == seen for namespace, seen in self._asked.items())
+        return all(labels_in(live[name]) == seen for name, seen in self._asked.items())
