@@ -12,10 +12,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.compatibility import record
 from tests.support.api import eventually
 
-CURRENT = record.ROOT
+CURRENT = Path(__file__).parents[2]
+_COMMITS = {"0.3.0": "75defd7"}
 _PORTS = ("service.port=28443", "ports.webhook=29443", "ports.metrics=28080")
 
 
@@ -23,7 +23,7 @@ class Release:
     """The files of a release that tests/compatibility has a record of, unpacked in `folder`."""
 
     def __init__(self, version, folder):
-        commit, _ = record.read(record.RELEASED / f"{version}.jsonl")
+        commit = _COMMITS[version]
         archive = subprocess.run(["git", "-C", CURRENT, "archive", commit], capture_output=True)
         if archive.returncode:
             pytest.fail(

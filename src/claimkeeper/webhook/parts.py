@@ -16,7 +16,6 @@ from claimkeeper.claims.status.claim_statuses import ClaimStatuses
 from claimkeeper.claims.status.reverify import Reverifier
 from claimkeeper.claims.status.route_conflicts import RouteConflicts
 from claimkeeper.claims.view import View, Views
-from claimkeeper.kube import warn_marker
 from claimkeeper.kube.claim_status.scribe import ClaimScribe
 from claimkeeper.kube.client import Client
 from claimkeeper.kube.configurations import Configurations
@@ -150,7 +149,5 @@ class Parts:
                 )
 
     async def _vouch(self, vouching: Vouching) -> None:
-        if vouching.rule == "takoform" and self._settings.warns:
-            await warn_marker.was_used(self._client, self._settings.namespace, in_use=True)
         # Nothing records a bypass, so one may have ended just before this replica started.
         await vouching.run(had_gap=True)
