@@ -13,8 +13,8 @@ import kopf
 import uvloop
 
 from claimkeeper.kube.client import Client
-from claimkeeper.rules.kinds import VERSION, Kind
-from claimkeeper.rules.tenancy import DEFAULT_TENANT_LABEL
+from claimkeeper.rules.takoform.kinds import VERSION, Kind
+from claimkeeper.rules.takoform.tenancy import DEFAULT_TENANT_LABEL
 
 NO_WEBHOOK, DO_NOTHING, LISTING = "no webhook", "do-nothing pair", "list on each request"
 ONE_WEBHOOK = "do-nothing webhook"

@@ -14,8 +14,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from claimkeeper.rules.kinds import API_VERSION, Kind
-from claimkeeper.rules.tenancy import DEFAULT_TENANT_LABEL
+from claimkeeper.rules.takoform.kinds import API_VERSION, Kind
+from claimkeeper.rules.takoform.tenancy import DEFAULT_TENANT_LABEL
 
 _PER_FILE = 1_000
 # What `_manifests` plants at the very end, so that a run which stops early cannot pass.

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 
 from benchmarks.traffic import Request
 from claimkeeper.kube.client import Json
-from claimkeeper.rules.kinds import API_VERSION, GROUP, VERSION, Kind
-from claimkeeper.rules.tenancy import DEFAULT_TENANT_LABEL
+from claimkeeper.rules.takoform.kinds import API_VERSION, GROUP, VERSION, Kind
+from claimkeeper.rules.takoform.tenancy import DEFAULT_TENANT_LABEL
 from tests.support.api import path_of
 
 ZONE = "shops.example.com"

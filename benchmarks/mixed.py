@@ -5,7 +5,7 @@ import time
 from benchmarks import manifests
 from benchmarks.stage import Stage
 from claimkeeper.kube.client import Json
-from claimkeeper.rules.tenancy import DEFAULT_TENANT_LABEL
+from claimkeeper.rules.takoform.tenancy import DEFAULT_TENANT_LABEL
 from tests.support import hostname_claims, routes, strict
 
 _KINDS = (

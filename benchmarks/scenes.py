@@ -11,7 +11,7 @@ from benchmarks.flood import Flood
 from benchmarks.stage import Stage
 from benchmarks.traffic import Request
 from claimkeeper.kube.client import Json
-from claimkeeper.rules.routing import DEFAULT_MAX_HOSTNAMES, MAX_ADDED
+from claimkeeper.rules.routes.rule import DEFAULT_MAX_HOSTNAMES, MAX_ADDED
 from tests.support import awkward, routes
 from tests.support.api import Api, path_of
 from tests.support.replicas import bypassed

@@ -16,7 +16,7 @@ from benchmarks.plan import Plan
 from benchmarks.traffic import Request, Timings, send
 from benchmarks.waiting import wait_for
 from claimkeeper.kube.client import Json
-from claimkeeper.rules.kinds import GROUP, Kind
+from claimkeeper.rules.takoform.kinds import GROUP, Kind
 from claimkeeper.sandbox.cluster import Sandbox
 from claimkeeper.sandbox.pods import Pod
 from claimkeeper.sandbox.processes import Process

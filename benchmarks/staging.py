@@ -14,13 +14,13 @@ import yaml
 from benchmarks import baselines, manifests, mixed
 from benchmarks.stage import BIG, INGRESS, MIXED, Stage
 from benchmarks.waiting import wait_for
-from claimkeeper.claims.status.verdicts import ACCEPTED_MESSAGE
+from claimkeeper.cluster.objects import spec_digest
 from claimkeeper.kube.client import Json
-from claimkeeper.rules.kinds import GROUP, Kind
-from claimkeeper.rules.status import spec_digest
-from claimkeeper.rules.tenancy import WHOLE_CLUSTER
+from claimkeeper.rules.takoform.kinds import GROUP, Kind
+from claimkeeper.rules.takoform.tenancy import WHOLE_CLUSTER
 from claimkeeper.sandbox.processes import Process
 from claimkeeper.sandbox.proxy import ServiceProxy
+from claimkeeper.status.judgement import ACCEPTED_MESSAGE
 
 ROOT = Path(__file__).resolve().parent.parent
 _BASELINE_PORT, _BASELINE_SERVICE_PORT = 29444, 28444

@@ -10,7 +10,8 @@ from typing import NamedTuple
 import orjson
 import uvloop
 
-from claimkeeper.kube.client import MERGE_PATCH, ApiError, Client, ClusterError, Json
+from claimkeeper.kube.client import MERGE_PATCH, Client, Json
+from claimkeeper.kube.connection import ApiError, ClusterError
 
 
 class Request(NamedTuple):

@@ -7,11 +7,11 @@ from typing import Any
 import yaml
 from pydantic import BaseModel
 
-from claimkeeper.rules.kinds import GROUP, REFERENCES, VERSION, Kind
-from claimkeeper.rules.ownership.claim import CLAIM_SOURCES, CLAIM_VERSION, CLUSTER_CLAIMS
-from claimkeeper.rules.route_kinds.catalogue import REVISION, catalogue
+from claimkeeper.rules.routes.claims import CLAIM_SOURCES, CLAIM_VERSION, CLUSTER_CLAIMS
+from claimkeeper.rules.routes.kinds.catalogue import REVISION, catalogue
 from claimkeeper.rules.sources import ROUTES, Source
 from claimkeeper.rules.specs import CLAIM_SPECS, SPECS
+from claimkeeper.rules.takoform.kinds import GROUP, REFERENCES, VERSION, Kind
 
 Schema = dict[str, Any]
 

@@ -6,9 +6,10 @@ from benchmarks.figures import Findings
 from benchmarks.flood import Flood
 from benchmarks.traffic import Request
 from benchmarks.turns import creates, take_turns
-from claimkeeper.claims.ledger import Scope
-from claimkeeper.kube.leases import lease_name, leases_path
-from claimkeeper.rules.kinds import Kind
+from claimkeeper.cluster.leases import lease_name
+from claimkeeper.kube.client import leases_path
+from claimkeeper.ledger.entries import Scope
+from claimkeeper.rules.takoform.kinds import Kind
 from claimkeeper.sandbox.cluster import NAMESPACE
 
 _TENANT, _SIBLING = "flood", "sibling"

@@ -17,7 +17,7 @@ from benchmarks.stage import BIG
 from benchmarks.traffic import status_code
 from benchmarks.waiting import wait_for_quiet
 from claimkeeper.kube.client import Client, Json
-from claimkeeper.rules.kinds import Kind
+from claimkeeper.rules.takoform.kinds import Kind
 
 _CLAIMS_A_SECOND = 20
 _NAMESPACE = "arrivals"

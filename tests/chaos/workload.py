@@ -7,7 +7,8 @@ from collections import Counter
 
 import uvloop
 
-from claimkeeper.kube.client import MERGE_PATCH, ApiError, Client, ClusterError
+from claimkeeper.kube.client import MERGE_PATCH, Client
+from claimkeeper.kube.connection import ApiError, ClusterError
 from tests.chaos.history import changes_since, current_version
 from tests.chaos.oracle import Oracle
 from tests.support import objects

@@ -4,8 +4,8 @@ import pytest
 import yaml
 from pydantic import ValidationError
 
-from claimkeeper.rules.ownership.claim import CLAIM_GROUP
-from claimkeeper.rules.routing import RouteRule
+from claimkeeper.rules.routes.claims import CLAIM_GROUP
+from claimkeeper.rules.routes.rule import RouteRule
 from claimkeeper.rules.specs import CLAIM_SPECS
 from tests.chart.test_access import READ, REPLICA, WRITE, verbs
 from tests.support.api import eventually

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from claimkeeper.kube import configurations
+from claimkeeper.cluster import configurations
+from claimkeeper.cluster.configurations import Configurations
+from claimkeeper.cluster.leases import LeaseBoard
+from claimkeeper.cluster.settings import to_installed
 from claimkeeper.kube.client import Client
-from claimkeeper.kube.configurations import Configurations
-from claimkeeper.kube.installed import to_installed
-from claimkeeper.kube.turns.board import LeaseBoard
-from claimkeeper.rules.tenancy import Tenancy
+from claimkeeper.rules.takoform.tenancy import Tenancy
 from tests.support.api import path_of
 from tests.support.replicas import LEASES
 

@@ -6,7 +6,7 @@ import shutil
 import pytest
 import yaml
 
-from claimkeeper.rules.routing import RouteRule
+from claimkeeper.rules.routes.rule import RouteRule
 from tests.chart.helm import CHART, EVERYTHING
 
 pytestmark = pytest.mark.core

@@ -6,7 +6,7 @@ from itertools import product
 
 import pytest
 
-from claimkeeper.rules.routing import RouteRule
+from claimkeeper.rules.routes.rule import RouteRule
 from tests.chart.test_conditions import DOWN, LONGEST, MOST, bare, called, numbered, shapes
 from tests.support import strict
 from tests.support.api import eventually, path_of

@@ -6,8 +6,8 @@ import shutil
 import pytest
 import yaml
 
-from claimkeeper.kube.installed import to_installed
-from claimkeeper.rules.routing import RouteRule
+from claimkeeper.cluster.settings import to_installed
+from claimkeeper.rules.routes.rule import RouteRule
 from tests.chart.helm import CHART, ROOT
 from tests.chart.test_rules import NAMESPACES, TAKOFORM, flags, webhooks
 from tests.support.strict import EXTRA_KINDS

@@ -6,7 +6,7 @@ import re
 import pytest
 import yaml
 
-from claimkeeper.rules.tenancy import Tenancy
+from claimkeeper.rules.takoform.tenancy import Tenancy
 from tests.chart.helm import CHART, PEM, ROOT
 
 pytestmark = pytest.mark.core

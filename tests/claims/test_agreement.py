@@ -9,24 +9,24 @@ from random import Random
 
 import pytest
 
-from claimkeeper.claims.admission.answers import Refused, Write
-from claimkeeper.claims.admission.keeper import Keeper
-from claimkeeper.claims.facts import NamespaceLabels
-from claimkeeper.claims.holdings import IndexedHoldings
-from claimkeeper.claims.index import Index
-from claimkeeper.claims.policies.routes import RoutePolicy
-from claimkeeper.claims.status.route_conflicts import RouteConflicts
-from claimkeeper.claims.view import View, Views, now
-from claimkeeper.holders.answer import Answer, Standing, State
-from claimkeeper.holders.standings import decide, standings
+from claimkeeper.admission.admitter import Admitter
+from claimkeeper.admission.route_policy import RoutePolicy
+from claimkeeper.ledger.request import Refused, Write
+from claimkeeper.ledger.views import View, Views, now
 from claimkeeper.manifests.entry import Entry
 from claimkeeper.manifests.findings import Place, Rule, Severity
 from claimkeeper.manifests.inventory import Inventory
 from claimkeeper.manifests.judge import judge
 from claimkeeper.manifests.ownership.suggestions import suggest
-from claimkeeper.rules.ownership.claim import CLAIM_KEYS, ClaimFact
-from claimkeeper.rules.routing import RouteRule
-from claimkeeper.rules.tenancy import Tenancy
+from claimkeeper.rules.facts import NamespaceLabels
+from claimkeeper.rules.index import Index
+from claimkeeper.rules.routes.claims import CLAIM_KEYS, ClaimFact
+from claimkeeper.rules.routes.holdings import IndexedHoldings
+from claimkeeper.rules.routes.rule import RouteRule
+from claimkeeper.rules.takoform.tenancy import Tenancy
+from claimkeeper.status.routes import RouteConflicts
+from claimkeeper.who.answer import Answer, Standing, State
+from claimkeeper.who.standings import decide, standings
 from tests.claims.harness.clock import in_virtual_time
 from tests.claims.harness.cluster import Cluster
 from tests.claims.harness.network import Network
@@ -66,7 +66,7 @@ class _Store(MemoryStore):
 
 
 class Server:
-    """A replica's keeper and its count of conflicts, on views that show exactly these facts."""
+    """A replica's admitter and its count of conflicts, on views that show exactly these facts."""
 
     def __init__(self, rule, facts):
         keys = ["Ingress", "HTTPRoute", *(CLAIM_KEYS if rule.strict else ())]
@@ -74,7 +74,7 @@ class Server:
         cluster.stored |= {key: {} for key in keys}
         store, labels = _Store(cluster, Network()), View(None)
         policy = RoutePolicy(rule, store, views.routes, labels)
-        self.keeper = Keeper(store, views, Tenancy(), Random(0), policy)
+        self.admitter = Admitter(store, views, Tenancy(), Random(0), policy)
         self.conflicts = RouteConflicts(policy, None)
         for fact in facts:
             cluster.put(fact.kind, fact)
@@ -88,9 +88,9 @@ class Server:
         terms = {"dry_run": True, "deadline": now() + 9}
         try:
             if isinstance(new, ClaimFact):
-                await self.keeper.hostname_claim(write, None, new, **terms)
+                await self.admitter.hostname_claim(write, None, new, **terms)
             else:
-                await self.keeper.route(new.kind, write, (), new.hostnames, **terms)
+                await self.admitter.route(new.kind, write, (), new.hostnames, **terms)
         except Refused:
             return False
         return True

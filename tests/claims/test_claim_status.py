@@ -5,10 +5,10 @@ import json
 
 import pytest
 
-from claimkeeper.claims.status.claim_statuses import ClaimReport
-from claimkeeper.claims.view import now
-from claimkeeper.kube.claim_status.scribe import status_of
-from claimkeeper.rules.ownership.claim import CLUSTER_CLAIMS, ClaimFact
+from claimkeeper.cluster.writers import status_of
+from claimkeeper.ledger.views import now
+from claimkeeper.rules.routes.claims import CLUSTER_CLAIMS, ClaimFact
+from claimkeeper.status.claims import ClaimReport
 from tests.claims.harness.clock import in_virtual_time
 from tests.claims.harness.stored import LABELS, Stored, count_steps
 

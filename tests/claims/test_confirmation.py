@@ -5,8 +5,8 @@ from contextlib import suppress
 
 import pytest
 
-from claimkeeper.claims.admission.answers import Refused, Undecided
-from claimkeeper.claims.policies.routes import RoutePolicy
+from claimkeeper.admission.route_policy import RoutePolicy
+from claimkeeper.ledger.request import Refused, Undecided
 from tests.claims.harness.clock import in_virtual_time
 from tests.claims.harness.cluster import Cluster
 from tests.claims.harness.replica import Replica
@@ -32,14 +32,14 @@ async def test_a_doubted_admission_is_judged_again_and_keeps_one_entry(dry_run, 
         return answers.pop(0)
 
     replica = confirming(cluster, unconfirmed)
-    await replica.janitor.sweep()
+    await replica.sweeper.sweep()
     replica.watching.clear()
     cluster.delete("Ingress", gone)
-    queries = replica.keeper.counts.queries
+    queries = replica.admitter.counts.queries
     await replica.decide(ingress(cluster, "ns0", "www"), dry_run=dry_run)
     await settle()
     assert (answers, len(cluster.pending())) == ([], not dry_run)
-    assert replica.keeper.counts.queries - queries == names_a_fact
+    assert replica.admitter.counts.queries - queries == names_a_fact
 
 
 @pytest.mark.parametrize("error", [KeyError, Undecided])

@@ -4,9 +4,9 @@ import asyncio
 
 import pytest
 
-from claimkeeper.claims.admission.answers import Refused, Undecided
-from claimkeeper.claims.ledger import EXPIRY_SECONDS, MAX_PENDING
-from claimkeeper.rules.kinds import Kind
+from claimkeeper.ledger.entries import EXPIRY_SECONDS, MAX_PENDING
+from claimkeeper.ledger.request import Refused, Undecided
+from claimkeeper.rules.takoform.kinds import Kind
 from tests.claims.harness.clock import in_virtual_time
 from tests.claims.harness.cluster import LEDGERS
 from tests.claims.harness.replica import Replica
@@ -115,15 +115,15 @@ async def test_a_used_up_share_defers_its_own_namespace_until_expiry_and_no_othe
 
 
 @in_virtual_time
-async def test_the_janitor_deletes_only_empty_ledgers_of_empty_scopes():
+async def test_the_sweeper_deletes_only_empty_ledgers_of_empty_scopes():
     cluster = two_tenants()
     replica = Replica(cluster)
     await replica.write(consumer(cluster, "shop", "stored"))
     await replica.decide(consumer(cluster, "blog", "pending"))
     cluster.delete(Kind.CONSUMER, await replica.write(consumer(cluster, "wiki", "gone")))
     await asyncio.sleep(10)
-    await replica.janitor.sweep()
-    await replica.janitor.collect()
+    await replica.sweeper.sweep()
+    await replica.sweeper.collect()
     assert {scope.key for scope in cluster.ledgers} == {"shop", "blog"}
 
 
@@ -160,5 +160,5 @@ async def test_replicas_that_take_turns_at_a_ledger_come_to_make_one_call_for_ea
 async def test_a_sweep_leaves_a_ledger_in_use_to_its_writers():
     cluster = two_tenants()
     replica = await warm(cluster, domain)
-    await replica.janitor.sweep()
+    await replica.sweeper.sweep()
     assert replica.store.calls == {"ledgers": 1}

@@ -2,7 +2,7 @@
 
 import pytest
 
-from claimkeeper.claims.admission.answers import Undecided
+from claimkeeper.ledger.request import Undecided
 from tests.claims.harness.clock import in_virtual_time
 from tests.claims.harness.replica import Replica
 from tests.claims.harness.scenes import domain, stalled_after_a_write, two_tenants

@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from claimkeeper.kube import configurations
+from claimkeeper.cluster import configurations
 from tests.claims.harness import mutants
 from tests.claims.harness.edges import simulate_edges
 

@@ -6,9 +6,9 @@ from contextlib import suppress
 
 import pytest
 
-from claimkeeper.claims.admission.answers import Refused, Undecided
-from claimkeeper.claims.ledger import Role
-from claimkeeper.claims.view import now
+from claimkeeper.ledger.entries import Role
+from claimkeeper.ledger.request import Refused, Undecided
+from claimkeeper.ledger.views import now
 from tests.claims.harness.clock import in_virtual_time
 from tests.claims.harness.cluster import Cluster
 from tests.claims.harness.network import Steady
@@ -62,7 +62,7 @@ async def test_a_replica_whose_view_is_late_or_stalled_admits_beside_a_busy_one(
         assert await late.write(create(cluster, "shop", f"n{next(names)}"))
         # At worst it waits for the busy replica's next break, and then for its own view.
         assert now() - began < 1.2 + (lag or 0.5)
-    assert late.keeper.counts.queries <= (0 if lag else 10)
+    assert late.admitter.counts.queries <= (0 if lag else 10)
     busy.crash()
 
 
@@ -87,7 +87,7 @@ async def test_the_last_replica_in_service_seldom_lists_the_clusters_routes():
     replica.watching.clear()
     for n in range(700):
         assert await replica.write(ingress(cluster, "shop", f"n{n}"))
-    assert replica.keeper.counts.queries < 15
+    assert replica.admitter.counts.queries < 15
 
 
 @pytest.mark.parametrize(
@@ -132,7 +132,7 @@ async def test_a_namespace_that_keeps_aborting_writes_is_moved_by_kubectls_own_r
     cluster, names = two_tenants(), itertools.count()
     replicas = [Replica(cluster), Replica(cluster)]
     for replica in replicas:
-        replica.spawn(replica.janitor.run())
+        replica.spawn(replica.sweeper.run())
 
     async def abort():
         with suppress(Undecided, Refused):

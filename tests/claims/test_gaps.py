@@ -4,14 +4,14 @@ import asyncio
 
 import pytest
 
-from claimkeeper.claims.admission.answers import Refused, Undecided
-from claimkeeper.claims.admission.vouching import SETTLING_SECONDS, Vouching
-from claimkeeper.claims.index import Index
-from claimkeeper.claims.store import StoreError
-from claimkeeper.kube.configurations import POLL_SECONDS
-from claimkeeper.rules.tenancy import Tenancy
+from claimkeeper.cluster.configurations import POLL_SECONDS
+from claimkeeper.cluster.settings import Mode, Settings
+from claimkeeper.ledger.floors import SETTLING_SECONDS, Floors
+from claimkeeper.ledger.request import Refused, Undecided
+from claimkeeper.ledger.store import StoreError
+from claimkeeper.rules.index import Index
+from claimkeeper.rules.takoform.tenancy import Tenancy
 from claimkeeper.webhook.parts import Parts
-from claimkeeper.webhook.settings import Mode, Settings
 from tests.claims.harness.clock import in_virtual_time
 from tests.claims.harness.cluster import Cluster
 from tests.claims.harness.network import Network
@@ -40,7 +40,7 @@ def two_routes(cluster):
 async def test_routes_count_while_and_after_their_crd_serves_no_version():
     cluster = ConfiguredCluster()
     routes, replica = two_routes(cluster), WiredReplica(cluster, routes=RULE)
-    await replica.janitor.sweep()
+    await replica.sweeper.sweep()
     cluster.serve("HTTPRoute", "")
     await settle()
     with pytest.raises(StoreError, match="serves no version"):
@@ -130,7 +130,7 @@ async def test_a_bypass_during_the_lists_starts_the_wait_again():
         for route in ():
             yield route
 
-    vouching = Vouching("routes", views, scan, {"routes": True}, gaps)
+    vouching = Floors("routes", views, scan, {"routes": True}, gaps)
     running = asyncio.create_task(vouching.run(had_gap=True))
     for _ in range(4 * int(SETTLING_SECONDS) - 1):
         await asyncio.sleep(0.5)

@@ -5,8 +5,7 @@ from random import Random
 
 import pytest
 
-from claimkeeper.claims import route_names
-from claimkeeper.claims.index import Index
+from claimkeeper.rules.index import Index
 from tests.support.ownership import claim, route, selecting
 
 LABELS = ["a", "ab", "b", "b-a"]
@@ -18,7 +17,7 @@ def some_name(random):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_it_finds_what_a_search_through_every_route_does(seed, monkeypatch):
-    monkeypatch.setattr(route_names, "_MAX_BLOCK", 4)
+    monkeypatch.setattr("claimkeeper.rules.index._MAX_BLOCK", 4)
     random, index, stored = Random(seed), Index(None), {}
     for _ in range(400):
         place = random.choice("xyz"), str(random.randrange(6))

@@ -5,10 +5,10 @@ from contextlib import nullcontext
 
 import pytest
 
-from claimkeeper.claims.admission.answers import Refused, Undecided
-from claimkeeper.claims.ledger import EXPIRY_SECONDS, Role
-from claimkeeper.claims.store import Conflict
-from claimkeeper.rules.kinds import Kind
+from claimkeeper.ledger.entries import EXPIRY_SECONDS, Role
+from claimkeeper.ledger.request import Refused, Undecided
+from claimkeeper.ledger.store import Conflict
+from claimkeeper.rules.takoform.kinds import Kind
 from tests.claims.harness.clock import in_virtual_time
 from tests.claims.harness.replica import Replica
 from tests.claims.harness.scenes import domain, settle, stalled_after_a_write, two_tenants

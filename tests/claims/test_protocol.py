@@ -5,12 +5,12 @@ from itertools import pairwise
 
 import pytest
 
-from claimkeeper.claims.admission.answers import Refused, Undecided
-from claimkeeper.claims.admission.tickets import Ticket
-from claimkeeper.claims.ledger import EXPIRY_SECONDS, Entry, Role, Scope
-from claimkeeper.claims.policies.rulings import Blocked, Broken, Granted, WrongTenant
-from claimkeeper.claims.policies.scoped import Ask
-from claimkeeper.rules.kinds import Kind
+from claimkeeper.admission.takoform import Ask
+from claimkeeper.ledger.entries import EXPIRY_SECONDS, Entry, Role, Scope
+from claimkeeper.ledger.policy import Blocked, Broken, Granted, WrongTenant
+from claimkeeper.ledger.request import Refused, Undecided
+from claimkeeper.ledger.round import Waiter
+from claimkeeper.rules.takoform.kinds import Kind
 from tests.claims.harness.clock import in_virtual_time
 from tests.claims.harness.cluster import NAMESPACE
 from tests.claims.harness.replica import Replica
@@ -20,17 +20,19 @@ RED = Scope(Kind.DOMAIN, "red")
 
 
 def claim(namespace, label):
-    return Ticket(Ask(Entry(Role.CLAIM, f"uid-{label}", namespace, label, 0, f"{label}.example")))
+    return Waiter(Ask(Entry(Role.CLAIM, f"uid-{label}", namespace, label, 0, f"{label}.example")))
 
 
 @in_virtual_time
 async def test_a_claim_behind_an_arrival_is_judged_on_a_snapshot_with_the_arriving_domains():
     cluster = two_tenants()
-    desk = (await stalled_after_a_write(cluster)).keeper.desk(RED)
+    batcher = (await stalled_after_a_write(cluster)).admitter.batcher(RED)
     arriving = cluster.commit(domain(cluster, "wiki", "www"))
     wiki = cluster.get(NAMESPACE, "", "wiki")
     arrival = Ask(Entry(Role.ARRIVAL, wiki.uid, "wiki", "", wiki.version), domains=[arriving])
-    rulings = await asyncio.gather(desk.submit(Ticket(arrival)), desk.submit(claim("shop", "www")))
+    rulings = await asyncio.gather(
+        batcher.submit(Waiter(arrival)), batcher.submit(claim("shop", "www"))
+    )
     assert list(map(type, rulings)) == [Granted, Blocked]
 
 
@@ -43,12 +45,12 @@ async def test_a_namespace_is_not_remembered_as_a_member_past_this_replicas_own_
     replica = Replica(cluster)
     await replica.write(domain(cluster, "shop", "first"))
     await settle()
-    desk = replica.keeper.desk(RED)
+    batcher = replica.admitter.batcher(RED)
     await replica.decide(move := cluster.move("shop", "blue"))
     for _ in range(claims_meanwhile):
-        assert isinstance(await desk.submit(claim("shop", "www")), Blocked)
+        assert isinstance(await batcher.submit(claim("shop", "www")), Blocked)
     cluster.commit(move)
-    assert await desk.submit(claim("shop", "www")) == WrongTenant()
+    assert await batcher.submit(claim("shop", "www")) == WrongTenant()
 
 
 @in_virtual_time
@@ -58,7 +60,7 @@ async def test_a_namespace_is_not_remembered_as_a_member_past_another_replicas_w
     await theirs.write(cluster.move("shop", "blue"))
     await theirs.write(domain(cluster, "blog", "other"))
     assert all(entry.role is Role.CLAIM for entry in cluster.ledgers[RED].pending)
-    assert await ours.keeper.desk(RED).submit(claim("shop", "www")) == WrongTenant()
+    assert await ours.admitter.batcher(RED).submit(claim("shop", "www")) == WrongTenant()
 
 
 @pytest.mark.parametrize("hears_the_fence", [True, False])
@@ -72,8 +74,8 @@ async def test_a_namespace_is_not_remembered_as_a_member_past_a_fence_in_a_watch
     await theirs.write(domain(cluster, "blog", "another"))
     steps = list(pairwise(one.item for one in history[seen:] if one.item.scope == RED))
     for previous, ledger in steps if hears_the_fence else steps[-1:]:
-        ours.keeper.heard(ledger, previous.version)
-    assert await ours.keeper.desk(RED).submit(claim("shop", "www")) == WrongTenant()
+        ours.admitter.heard(ledger, previous.version)
+    assert await ours.admitter.batcher(RED).submit(claim("shop", "www")) == WrongTenant()
 
 
 @in_virtual_time
@@ -82,7 +84,7 @@ async def test_a_deleted_namespace_is_not_remembered_as_a_member_for_long():
     replica = await stalled_after_a_write(cluster)
     cluster.delete_namespace("shop", force=False)
     await asyncio.sleep(10)
-    assert await replica.keeper.desk(RED).submit(claim("shop", "www")) == WrongTenant()
+    assert await replica.admitter.batcher(RED).submit(claim("shop", "www")) == WrongTenant()
 
 
 @in_virtual_time
@@ -104,7 +106,7 @@ async def test_an_expired_entry_whose_write_committed_unseen_still_counts():
     await asyncio.sleep(EXPIRY_SECONDS + 1)
     with pytest.raises(Refused, match="shop/www"):
         await replica.decide(domain(cluster, "blog", "www"))
-    assert replica.keeper.counts.expired == 0
+    assert replica.admitter.counts.expired == 0
 
 
 @in_virtual_time
@@ -113,7 +115,7 @@ async def test_a_sweep_settles_an_expired_entry_although_the_view_is_stalled():
     replica = await stalled_after_a_write(cluster)
     stored = await replica.write(domain(cluster, "shop", "www"))
     await asyncio.sleep(EXPIRY_SECONDS + 1)
-    await replica.janitor.sweep()
+    await replica.sweeper.sweep()
     await asyncio.sleep(5)
     assert (cluster.ledgers[RED].pending, cluster.ledgers[RED].watermark) == ((), stored.version)
 
@@ -160,8 +162,8 @@ async def test_of_two_stored_holders_a_refusal_names_the_one_that_keeps_the_clai
 
 @in_virtual_time
 async def test_a_request_that_gives_up_in_a_round_does_not_strand_those_behind_it():
-    desk = Replica(two_tenants()).keeper.desk(RED)
-    first, second = (asyncio.create_task(desk.submit(claim("shop", n))) for n in ("a", "b"))
+    batcher = Replica(two_tenants()).admitter.batcher(RED)
+    first, second = (asyncio.create_task(batcher.submit(claim("shop", n))) for n in ("a", "b"))
     await asyncio.sleep(0.0001)
     first.cancel()
     assert isinstance(await asyncio.wait_for(second, 1), Granted)
@@ -171,7 +173,9 @@ async def test_a_request_that_gives_up_in_a_round_does_not_strand_those_behind_i
 async def test_a_round_that_admits_nothing_still_stores_the_watermark_that_it_queried():
     cluster = two_tenants()
     stored = cluster.commit(domain(cluster, "shop", "www"))
-    assert isinstance(await Replica(cluster).keeper.desk(RED).submit(claim("blog", "www")), Broken)
+    assert isinstance(
+        await Replica(cluster).admitter.batcher(RED).submit(claim("blog", "www")), Broken
+    )
     await settle()
     assert cluster.ledgers[RED].watermark == stored.version
 
@@ -183,4 +187,4 @@ async def test_each_entry_that_expires_is_counted_once():
     for label in ("a", "b", "c"):
         await replica.decide(domain(cluster, "shop", label))
         await asyncio.sleep(EXPIRY_SECONDS + 1)
-    assert replica.keeper.counts.expired == 2
+    assert replica.admitter.counts.expired == 2

@@ -6,12 +6,12 @@ from random import Random
 
 import pytest
 
-from claimkeeper.claims.holdings import IndexedHoldings, conflicts_on
-from claimkeeper.claims.status import fairness, findings, recount
-from claimkeeper.claims.view import now
-from claimkeeper.rules.ownership.chains import Ownership
-from claimkeeper.rules.ownership.messages import BY_AGE
-from claimkeeper.rules.routing import RouteRule
+from claimkeeper.ledger.views import now
+from claimkeeper.rules.routes.chains import Ownership
+from claimkeeper.rules.routes.holdings import IndexedHoldings, conflicts_on
+from claimkeeper.rules.routes.messages import BY_AGE
+from claimkeeper.rules.routes.rule import RouteRule
+from claimkeeper.status import fairness, recount
 from tests.claims.harness.clock import in_virtual_time
 from tests.claims.harness.stored import LABELS, STEP_SECONDS, STRICT, Stored, count_steps
 
@@ -217,7 +217,7 @@ NAMES = ["*", WILD, WWW, "*.b.a.com", "b.a.com", "x.b.a.com", "y.b.a.com", "z.x.
 async def test_after_any_changes_all_is_as_if_it_were_worked_out_afresh(monkeypatch, seed):
     random, namespaces = Random(seed), ["one", "two", "three", "kube-system"]
     if seed % 2:  # So that a few names take the ways meant for many.
-        monkeypatch.setattr(findings, "GLANCE", 1)
+        monkeypatch.setattr("claimkeeper.status.conflicts.GLANCE", 1)
         monkeypatch.setattr(recount, "GLANCE", 1)
         monkeypatch.setattr(recount, "_MOST_JOBS", random.choice([3, 100]))
     stored, facts = Stored().lead(), {}

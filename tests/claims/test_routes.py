@@ -4,11 +4,10 @@ import asyncio
 
 import pytest
 
-from claimkeeper.claims.admission.answers import Refused, Undecided
-from claimkeeper.claims.admission.vouching import SETTLING_SECONDS, Vouching
-from claimkeeper.claims.ledger import EXPIRY_SECONDS, RouteEntry, digest
-from claimkeeper.claims.policies import route_case
-from claimkeeper.claims.status.route_conflicts import RouteConflicts
+from claimkeeper.ledger.entries import EXPIRY_SECONDS, RouteEntry, digest
+from claimkeeper.ledger.floors import SETTLING_SECONDS, Floors
+from claimkeeper.ledger.request import Refused, Undecided
+from claimkeeper.status.routes import RouteConflicts
 from tests.claims.harness.clock import in_virtual_time
 from tests.claims.harness.cluster import ROUTES, Cluster
 from tests.claims.harness.replica import Replica
@@ -69,7 +68,7 @@ async def test_one_write_adds_at_most_1024_hostnames(count, admitted):
 async def test_the_usual_admission_makes_one_write_and_no_read():
     cluster = Cluster()
     replica = Replica(cluster, routes=RULE)
-    await replica.janitor.sweep()
+    await replica.sweeper.sweep()
     replica.store.calls.clear()
     for name in ("first", "second"):
         await replica.write(cluster.route("Ingress", "ns0", name, WWW))
@@ -102,7 +101,7 @@ async def test_a_hostname_that_was_lost_is_refused_beside_one_that_is_still_held
     old_conflict(cluster, "old.example")
     lost = cluster.commit(ingress(cluster, "ns0", "www"))
     replica = Replica(cluster, routes=RULE, lag={"Ingress": 100})
-    await replica.janitor.sweep()
+    await replica.sweeper.sweep()
     cluster.delete("Ingress", lost)
     await replica.write(cluster.route("HTTPRoute", "ns1", "site", WWW))
     await settle()
@@ -138,7 +137,7 @@ async def test_a_write_is_not_refused_because_a_late_view_lacks_its_namespaces_n
     cluster = Cluster()
     own, _ = old_conflict(cluster, WWW)
     ahead, late = Replica(cluster, routes=RULE), Replica(cluster, routes=RULE, lag={"Ingress": 0.2})
-    await late.janitor.sweep()
+    await late.sweeper.sweep()
     await ahead.write(ingress(cluster, "ns0", "www"))
     cluster.delete("GRPCRoute", own)
     await asyncio.sleep(0.01)
@@ -147,7 +146,7 @@ async def test_a_write_is_not_refused_because_a_late_view_lacks_its_namespaces_n
 
 @in_virtual_time
 async def test_equal_digests_cause_a_wait_and_never_a_refusal(monkeypatch):
-    monkeypatch.setattr(route_case, "digest", lambda _: "AAAAAAAA")
+    monkeypatch.setattr("claimkeeper.admission.route_ruling.digest", lambda _: "AAAAAAAA")
     cluster = Cluster()
     replica = Replica(cluster, routes=RULE)
     await replica.decide(first := ingress(cluster, "ns0", "one"))
@@ -165,14 +164,14 @@ async def test_nobody_passes_an_entry_that_still_awaits_its_verdict(stale_holder
     # A view that still shows this would take the entry for that of a namespace with the hostname.
     gone = cluster.commit(cluster.route("GRPCRoute", "ns1", "old", WWW if stale_holder else "x"))
     ahead = Replica(cluster, routes=RULE, lag={"GRPCRoute": 100})
-    await ahead.janitor.sweep()
+    await ahead.sweeper.sweep()
     cluster.delete("GRPCRoute", gone)
     late = Replica(cluster, routes=RULE)
     late.watching.clear()
     holder = cluster.commit(ingress(cluster, "ns0", "www"))
     await ahead.write(ingress(cluster, "ns0", "later"))
     await asyncio.sleep(10)
-    await ahead.janitor.sweep()
+    await ahead.sweeper.sweep()
 
     async def pass_it_on():
         await asyncio.sleep(0.1)
@@ -190,7 +189,7 @@ async def test_nobody_passes_an_entry_that_still_awaits_its_verdict(stale_holder
 async def test_a_kind_without_a_watermark_is_queried_and_not_taken_from_the_view():
     cluster = Cluster()
     replica = Replica(cluster, routes=RULE)
-    await replica.janitor.sweep()
+    await replica.sweeper.sweep()
     replica.watching.clear()
     cluster.commit(cluster.route("TLSRoute", "ns0", "site", WWW))
     # As a release that did not know this kind would leave it.
@@ -206,12 +205,12 @@ async def test_a_kind_without_a_watermark_is_queried_and_not_taken_from_the_view
 async def test_a_write_from_before_the_switch_to_enforce_counts_once_the_guarantee_begins(vouches):
     cluster, enforcing = Cluster(), {"routes": False}
     replica = Replica(cluster, routes=RULE)
-    vouching = Vouching("routes", replica.views.routes, replica.store.scan_routes, enforcing)
+    vouching = Floors("routes", replica.views.routes, replica.store.scan_routes, enforcing)
     if vouches:
         replica.spawn(vouching.run(had_gap=False))
     await asyncio.sleep(100)
     enforcing["routes"] = True
-    await replica.janitor.sweep()
+    await replica.sweeper.sweep()
     replica.watching.clear()
     # Admitted under warn just before the switch, and committed as late as can be.
     await asyncio.sleep(59)
@@ -231,7 +230,7 @@ async def test_a_query_from_before_the_guarantee_began_does_not_stand_in_for_a_s
     replica = Replica(cluster, routes=RULE)
     replica.watching.clear()
     cluster.commit(ingress(cluster, "ns0", "old"))
-    await replica.janitor.sweep()
+    await replica.sweeper.sweep()
     replica.views.routes["Ingress"].floor = cluster.commit(ingress(cluster, "ns0", "www")).version
     with pytest.raises(Refused, match=WWW):
         await replica.decide(ingress(cluster, "ns1", "www"))
@@ -241,7 +240,7 @@ async def test_a_query_from_before_the_guarantee_began_does_not_stand_in_for_a_s
 async def test_an_entry_of_a_kind_that_only_a_later_release_knows_counts_until_it_expires():
     cluster = Cluster()
     replica = Replica(cluster, routes=RULE)
-    await replica.janitor.sweep()
+    await replica.sweeper.sweep()
     entry = RouteEntry("UDPRoute", "uid", "ns0", "site", 0, (digest(WWW),), "nonce")
     cluster.swap_ledger(cluster.ledgers[ROUTES]._replace(pending=(entry,)))
     with pytest.raises(Undecided):

@@ -112,11 +112,11 @@ def test_two_namespaces_get_a_route_hostname_once_a_safeguard_is_taken_away(part
 
 
 def test_a_violation_is_stored_if_a_re_created_namespace_is_not_judged():
-    assert is_caught("the rules hold", keeper=mutants.IgnoresNewNamespaces)
+    assert is_caught("the rules hold", admitter=mutants.IgnoresNewNamespaces)
 
 
 def test_a_violation_is_stored_if_entries_expire_while_their_writes_can_commit(monkeypatch):
-    monkeypatch.setattr("claimkeeper.claims.admission.ageing.EXPIRY_SECONDS", 30)
+    monkeypatch.setattr("claimkeeper.ledger.round.EXPIRY_SECONDS", 30)
     assert is_caught("the rules hold")
 
 
@@ -127,9 +127,9 @@ def test_a_violation_is_stored_if_entries_expire_while_their_writes_can_commit(m
         ("a refusal is justified", {"store": mutants.RemembersTheDeleted}),
         ("no other tenant is named", {"store": mutants.OneTenant}),
         ("answers are exact again", {"store": mutants.OneTenant}),
-        ("ledgers drain", {"keeper": mutants.NeverTidies}),
-        ("a dry run writes nothing", {"keeper": mutants.IgnoresDryRun}),
-        ("a decision ends by its deadline", {"keeper": mutants.Overruns}),
+        ("ledgers drain", {"admitter": mutants.NeverTidies}),
+        ("a dry run writes nothing", {"admitter": mutants.IgnoresDryRun}),
+        ("a decision ends by its deadline", {"admitter": mutants.Overruns}),
     ],
 )
 def test_every_other_check_can_fail_too(check, parts):

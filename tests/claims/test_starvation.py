@@ -5,10 +5,10 @@ import itertools
 
 import pytest
 
-from claimkeeper.claims.admission.answers import Undecided
-from claimkeeper.claims.ledger import EXPIRY_SECONDS
-from claimkeeper.claims.store import StoreError
-from claimkeeper.claims.view import now
+from claimkeeper.ledger.entries import EXPIRY_SECONDS
+from claimkeeper.ledger.request import Undecided
+from claimkeeper.ledger.store import StoreError
+from claimkeeper.ledger.views import now
 from tests.claims.harness.clock import in_virtual_time
 from tests.claims.harness.network import Steady
 from tests.claims.harness.replica import Replica
@@ -85,9 +85,9 @@ async def test_a_stalled_view_that_shows_a_deleted_holder_admits_beside_a_busy_r
     for n, holder in enumerate(holders):
         cluster.delete(holder.kind, holder.new)
         await settle()
-        queries = stalled.keeper.counts.queries
+        queries = stalled.admitter.counts.queries
         assert await stalled.write(create(cluster, "blog", f"www{n}"))
-        assert stalled.keeper.counts.queries - queries <= 4
+        assert stalled.admitter.counts.queries - queries <= 4
     busy.crash()
 
 

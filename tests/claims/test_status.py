@@ -7,9 +7,9 @@ from random import Random
 
 import pytest
 
-from claimkeeper.claims.status import reverify
-from claimkeeper.rules.kinds import Kind
-from claimkeeper.rules.status import Reason
+from claimkeeper.rules.facts import Reason
+from claimkeeper.rules.takoform.kinds import Kind
+from claimkeeper.status.judgement import judge
 from tests.claims.harness.clock import in_virtual_time
 from tests.claims.harness.cluster import NAMESPACE
 from tests.claims.harness.network import FAULTS, Network
@@ -174,8 +174,10 @@ async def test_work_follows_what_changed_and_not_what_is_stored(change, reports,
     await quiet()
     assert calls["report"] == len(claimants(cluster))
 
-    judged, verdict = [], reverify.verdict
-    monkeypatch.setattr(reverify, "verdict", lambda *of: judged.append(of) or verdict(*of))
+    judged, verdict = [], judge
+    monkeypatch.setattr(
+        "claimkeeper.status.takoform.judge", lambda *of: judged.append(of) or verdict(*of)
+    )
     calls.clear()
     change(cluster)
     await quiet()

@@ -6,9 +6,9 @@ from contextlib import suppress
 
 import pytest
 
-from claimkeeper.claims.admission.answers import Refused, Undecided
-from claimkeeper.claims.policies.routes import RoutePolicy
-from claimkeeper.claims.view import now
+from claimkeeper.admission.route_policy import RoutePolicy
+from claimkeeper.ledger.request import Refused, Undecided
+from claimkeeper.ledger.views import now
 from tests.claims.harness import strict_mutants as mutants
 from tests.claims.harness.clock import in_virtual_time
 from tests.claims.harness.scenes import settle
@@ -33,7 +33,7 @@ def site(cluster, namespace, hostname, kind="Ingress"):
 async def started(cluster, *lags, **parts):
     replicas = [StrictReplica(cluster, lag=lag, **parts) for lag in lags]
     for replica in replicas:
-        await replica.janitor.sweep()
+        await replica.sweeper.sweep()
     await settle()
     return replicas
 
@@ -102,7 +102,7 @@ async def test_a_late_replica_finds_no_gap_where_a_member_replaced_its_route(
     await ahead.write(zone(cluster))
     await settle()
     if claim_is != "pending":
-        await ahead.janitor.sweep()
+        await ahead.sweeper.sweep()
         await settle()
 
     async def replace():

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from claimkeeper.rules.routing import RouteRule
+from claimkeeper.rules.routes.rule import RouteRule
 from tests.claims.harness import strict_mutants as mutants
 from tests.claims.harness.network import FAULTS
 from tests.claims.harness.strict import CLAIMS, CLUSTERS, EXTRA

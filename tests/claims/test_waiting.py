@@ -4,10 +4,10 @@ import asyncio
 
 import pytest
 
-from claimkeeper.claims.admission.answers import AlreadyExists, Refused, Undecided
-from claimkeeper.claims.ledger import EXPIRY_SECONDS
-from claimkeeper.claims.view import now
-from claimkeeper.rules.kinds import Kind
+from claimkeeper.ledger.entries import EXPIRY_SECONDS
+from claimkeeper.ledger.request import AlreadyExists, Refused, Undecided
+from claimkeeper.ledger.views import now
+from claimkeeper.rules.takoform.kinds import Kind
 from tests.claims.harness.clock import in_virtual_time
 from tests.claims.harness.replica import Replica
 from tests.claims.harness.routes import RULE
@@ -67,7 +67,7 @@ async def test_a_watermark_from_another_cluster_costs_one_query():
     replica = Replica(cluster)
     for label in ("second", "third"):
         assert await replica.write(domain(cluster, "shop", label))
-    assert replica.keeper.counts.queries == 1
+    assert replica.admitter.counts.queries == 1
 
 
 @pytest.mark.parametrize("length", [3, 100])

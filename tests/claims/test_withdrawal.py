@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from claimkeeper.claims.store import StoreError
+from claimkeeper.ledger.store import StoreError
 from tests.claims.harness.clock import in_virtual_time
 from tests.claims.harness.replica import Replica
 from tests.claims.harness.scenes import domain, settle, two_tenants
@@ -43,7 +43,7 @@ async def test_withdrawals_outlast_further_lost_replies_and_a_lost_race():
     await theirs.write(domain(cluster, "shop", "theirs"))
     for label in ("www", "api"):
         assert await ours.write(domain(cluster, "blog", label))
-    assert ours.keeper.counts.conflicts > 0
+    assert ours.admitter.counts.conflicts > 0
 
 
 @in_virtual_time

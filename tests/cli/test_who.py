@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from claimkeeper.holders import question
+from claimkeeper.who import question
 from tests.cli.asking import abandon, hostname, run, who
 from tests.support import kubeconfigs
 from tests.support.api import eventually

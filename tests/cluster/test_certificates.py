@@ -8,7 +8,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from claimkeeper.webhook.pki import Pair, new_authority, new_leaf, pem_of
+from claimkeeper.webhook.authority import Pair, new_authority, new_leaf, pem_of
 from tests.support.api import eventually
 from tests.support.objects import domain, unique
 from tests.support.races import under_load

@@ -9,7 +9,7 @@ import yaml
 from claimkeeper.manifests.inventory import Inventory
 from claimkeeper.manifests.judge import judge
 from claimkeeper.manifests.live import context_namespace, lay_under
-from claimkeeper.rules.tenancy import Tenancy
+from claimkeeper.rules.takoform.tenancy import Tenancy
 from tests.manifests.checking import check, dump, run, write
 from tests.support import objects
 from tests.support.api import eventually

@@ -20,7 +20,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from claimkeeper.webhook.pki import Pair, pem_of
+from claimkeeper.webhook.authority import Pair, pem_of
 from tests.support import objects
 from tests.support.api import eventually
 from tests.support.objects import CONSUMER, DOMAIN, TENANT_LABEL

@@ -7,8 +7,9 @@ from urllib.parse import urlsplit
 import certifi
 import pytest
 
-from claimkeeper.kube import connection, credentials
-from claimkeeper.kube.client import ApiError, Client, ClusterError
+from claimkeeper.kube import connection
+from claimkeeper.kube.client import Client
+from claimkeeper.kube.connection import ApiError, ClusterError
 from tests.support import kubeconfigs
 
 PATH = "/api/v1/namespaces/default"
@@ -27,7 +28,7 @@ def mounted(api, tmp_path, monkeypatch):
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", server.hostname)
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(server.port))
     monkeypatch.setattr(connection, "OUT_OF_CONTACT_SECONDS", PATIENCE)
-    monkeypatch.setattr(credentials, "_FRESH_SECONDS", 0)
+    monkeypatch.setattr("claimkeeper.kube.connection._FRESH_SECONDS", 0)
     return tmp_path
 
 

@@ -8,12 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from claimkeeper.kube.decoding.cutter import MAX_DEPTH, Cutter, has_more_containers
-from claimkeeper.kube.decoding.values import decode, loads
-from claimkeeper.kube.objects import to_fact
-from claimkeeper.rules.kinds import Kind
-from claimkeeper.rules.status import spec_digest
-from claimkeeper.rules.tenancy import Tenancy
+from claimkeeper.cluster.objects import spec_digest, to_fact
+from claimkeeper.kube.decoding import MAX_DEPTH, Cutter, decode, has_more_containers, loads
+from claimkeeper.rules.takoform.kinds import Kind
+from claimkeeper.rules.takoform.tenancy import Tenancy
 from tests.support.objects import consumer
 
 texts = st.text('\\"[]{},:u\n&é😀', max_size=6)

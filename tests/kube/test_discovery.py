@@ -2,9 +2,9 @@
 
 import pytest
 
-from claimkeeper.kube.client import ClusterError
-from claimkeeper.kube.discovery import installed_version, served_version
-from claimkeeper.rules.route_kinds.extra import ExtraKind
+from claimkeeper.cluster.discovery import installed_version, served_version
+from claimkeeper.kube.connection import ClusterError
+from claimkeeper.rules.routes.kinds.extra import ExtraKind
 from tests.support import strict
 from tests.support.api import eventually
 from tests.support.clients import client_of

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 from multidict import CIMultiDict
 
-from claimkeeper.kube.dry_run import (
+from claimkeeper.cluster.dry_run import (
     Admitted,
     Denied,
     Unanswered,
@@ -15,8 +15,8 @@ from claimkeeper.kube.dry_run import (
     contact_in,
     try_hostname,
 )
-from claimkeeper.rules.ownership.messages import with_cause
-from claimkeeper.rules.ownership.verdict import Cause
+from claimkeeper.rules.routes.messages import with_cause
+from claimkeeper.rules.routes.verdict import Cause
 from claimkeeper.rules.wording import quoted
 from claimkeeper.webhook.review import Answer
 

@@ -4,10 +4,11 @@ from pathlib import Path
 import pytest
 import yaml
 
-from claimkeeper.kube.client import Client, ClusterError
-from claimkeeper.kube.installed import Installed, installed, to_installed
-from claimkeeper.rules.routing import RouteRule
-from claimkeeper.rules.tenancy import Tenancy
+from claimkeeper.cluster.settings import Installed, installed, to_installed
+from claimkeeper.kube.client import Client
+from claimkeeper.kube.connection import ClusterError
+from claimkeeper.rules.routes.rule import RouteRule
+from claimkeeper.rules.takoform.tenancy import Tenancy
 from claimkeeper.sandbox.cluster import CHART
 
 DEFAULT = Installed(

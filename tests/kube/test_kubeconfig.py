@@ -16,10 +16,10 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from claimkeeper.kube import credentials
-from claimkeeper.kube.client import Client, ClusterError
+from claimkeeper.kube.client import Client
+from claimkeeper.kube.connection import ClusterError
 from claimkeeper.kube.kubeconfig import proxy_for, read_context
-from claimkeeper.webhook.pki import Pair, pem_of
+from claimkeeper.webhook.authority import Pair, pem_of
 from tests.support import kubeconfigs
 
 EXEC_VERSION = "client.authentication.k8s.io/v1"
@@ -158,7 +158,7 @@ async def test_a_plugin_gets_what_kubectl_gives_it(api, admin, write, tmp_path):
 async def test_a_plugin_runs_again_once_its_token_expires(
     write, tmp_path, monkeypatch, hours, again
 ):
-    monkeypatch.setattr(credentials, "_FRESH_SECONDS", 0)
+    monkeypatch.setattr("claimkeeper.kube.connection._FRESH_SECONDS", 0)
     expiry = f"{datetime.now(UTC) + timedelta(hours=hours):%Y-%m-%dT%H:%M:%SZ}"
     file = write(UNUSED, plugin(tmp_path, printing(token="old", expirationTimestamp=expiry)))
     async with await Client.from_kubeconfig(file) as client:

@@ -2,7 +2,14 @@ import json
 
 import pytest
 
-from claimkeeper.claims.ledger import (
+from claimkeeper.cluster.leases import (
+    ANNOTATION,
+    to_lease,
+    to_ledger,
+    to_route_lease,
+    to_route_ledger,
+)
+from claimkeeper.ledger.entries import (
     MAX_PENDING,
     Entry,
     Ledger,
@@ -12,9 +19,8 @@ from claimkeeper.claims.ledger import (
     Scope,
     digest,
 )
-from claimkeeper.claims.store import UnreadableLedger
-from claimkeeper.kube.leases import ANNOTATION, to_lease, to_ledger, to_route_lease, to_route_ledger
-from claimkeeper.rules.kinds import Kind
+from claimkeeper.ledger.store import UnreadableLedger
+from claimkeeper.rules.takoform.kinds import Kind
 
 # Format 1 as clusters store it. Every later release has to find and read this.
 FORMAT_1 = {

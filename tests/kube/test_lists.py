@@ -8,8 +8,9 @@ import pytest
 
 from claimkeeper.kube import client as client_module
 from claimkeeper.kube import lists
-from claimkeeper.kube.client import METADATA_LIST, ApiError, ClusterError
-from claimkeeper.rules.kinds import Kind
+from claimkeeper.kube.client import METADATA_LIST
+from claimkeeper.kube.connection import ApiError, ClusterError
+from claimkeeper.rules.takoform.kinds import Kind
 from tests.support.api import in_parallel
 from tests.support.clients import client_of
 from tests.support.objects import worker

@@ -6,10 +6,11 @@ from contextlib import aclosing, asynccontextmanager
 
 import pytest
 
-from claimkeeper.claims.view import View
-from claimkeeper.kube import watch
-from claimkeeper.kube.objects import to_target
-from claimkeeper.rules.kinds import Kind
+from claimkeeper.cluster import watchers
+from claimkeeper.cluster.objects import to_target
+from claimkeeper.kube.watch import events
+from claimkeeper.ledger.views import View
+from claimkeeper.rules.takoform.kinds import Kind
 from tests.support.clients import client_of
 from tests.support.objects import worker
 
@@ -31,7 +32,7 @@ async def running(watcher):
 async def test_an_internal_error_names_its_object_and_frees_no_name(
     api, ns, client, caplog, monkeypatch
 ):
-    monkeypatch.setattr(watch, "_FAULT_RETRY_SECONDS", 0.01)
+    monkeypatch.setattr("claimkeeper.cluster.watchers._FAULT_RETRY_SECONDS", 0.01)
     view, faults = View(Kind.WORKER), [KeyError("in the list"), KeyError("in the watch")]
 
     def parse(body):
@@ -40,7 +41,7 @@ async def test_an_internal_error_names_its_object_and_frees_no_name(
             raise faults.pop()
         return to_target(body)
 
-    async with running(watch.Watcher(client, Kind.WORKER.path(ns), parse, view)):
+    async with running(watchers.Watcher(client, Kind.WORKER.path(ns), parse, view)):
         assert await view.until(lambda: view.loaded, 60)
         api.store(worker(ns, "odd"))
         assert await view.until(lambda: view.index.get(ns, "odd") is not None, 60)
@@ -51,9 +52,9 @@ async def test_an_internal_error_names_its_object_and_frees_no_name(
 async def test_other_tasks_run_between_events_that_have_already_arrived(api, ns, client):
     first, *rest = api.store(*(worker(ns, f"w{number}") for number in range(20)))
     since, turns = int(first["metadata"]["resourceVersion"]), []
-    async with aclosing(watch.events(client, Kind.WORKER.path(ns), since, 60)) as events:
+    async with aclosing(events(client, Kind.WORKER.path(ns), since, 60)) as watch:
         for seen in range(len(rest)):
-            await anext(events)
+            await anext(watch)
             assert len(turns) == seen
             asyncio.get_running_loop().call_soon(turns.append, None)
             time.sleep(0.002)  # The work of taking the event in.

@@ -7,8 +7,8 @@ import sys
 import pytest
 
 from claimkeeper.children import child_environment
-from claimkeeper.kube.errors import ClusterError
-from claimkeeper.kube.exec_plugin import ExecPlugin
+from claimkeeper.kube.connection import ClusterError
+from claimkeeper.kube.kubeconfig import ExecPlugin
 from tests.manifests.checking import dump, folder_with_kubectl, write
 from tests.support.objects import worker
 

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from claimkeeper.manifests import routes
 from claimkeeper.manifests.entries import Entry
-from claimkeeper.rules.claims import way_back
+from claimkeeper.rules.takoform.holding import way_back
 from tests.manifests.checking import judged
 from tests.support.objects import consumer, domain, namespace, queue, ring, worker
 

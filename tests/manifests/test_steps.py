@@ -9,7 +9,7 @@ from claimkeeper.manifests.entries import Entry
 from claimkeeper.manifests.findings import Rule
 from claimkeeper.manifests.inventory import Inventory
 from claimkeeper.manifests.judge import judge
-from claimkeeper.rules.tenancy import Tenancy
+from claimkeeper.rules.takoform.tenancy import Tenancy
 from tests.support.objects import CONSUMER, DOMAIN
 
 NAMES, SUBJECTS = "pqrs", "abcde"

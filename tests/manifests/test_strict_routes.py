@@ -4,8 +4,8 @@ import pytest
 
 from claimkeeper.manifests.inventory import Inventory
 from claimkeeper.manifests.judge import judge
-from claimkeeper.rules.routing import RouteRule
-from claimkeeper.rules.tenancy import Tenancy
+from claimkeeper.rules.routes.rule import RouteRule
+from claimkeeper.rules.takoform.tenancy import Tenancy
 from tests.manifests.checking import dump, judged, labelled
 from tests.support import strict
 from tests.support.hostname_claims import claim

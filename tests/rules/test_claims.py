@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from claimkeeper.rules.claims import Claim, added, cycle_queues, rivals, way_back
+from claimkeeper.rules.takoform.holding import Asked, added, cycle_queues, rivals, way_back
 
 
 class Edge(NamedTuple):
@@ -24,12 +24,12 @@ def walk(proposed, edges):
 @pytest.mark.parametrize(
     ("old", "new", "expected"),
     [
-        (None, Claim("a"), (True, False)),
-        (None, Claim("a", "b"), (True, True)),
-        (Claim("a", "b"), Claim("a", "b"), (False, False)),
-        (Claim("a", "b"), Claim("a"), (False, False)),
-        (Claim("a", "b"), Claim("a", "c"), (False, True)),
-        (Claim("a", "b"), Claim("c", "b"), (True, True)),
+        (None, Asked("a"), (True, False)),
+        (None, Asked("a", "b"), (True, True)),
+        (Asked("a", "b"), Asked("a", "b"), (False, False)),
+        (Asked("a", "b"), Asked("a"), (False, False)),
+        (Asked("a", "b"), Asked("a", "c"), (False, True)),
+        (Asked("a", "b"), Asked("c", "b"), (True, True)),
     ],
 )
 def test_only_a_new_subject_or_a_new_edge_is_a_new_claim(old, new, expected):

@@ -3,8 +3,8 @@ import re
 import pytest
 from pydantic import ValidationError
 
-from claimkeeper.rules.kinds import Kind
 from claimkeeper.rules.specs import SPECS
+from claimkeeper.rules.takoform.kinds import Kind
 from scripts import generate_crds
 from tests.support.objects import QUEUE, WORKER, consumer, queue, reference, worker
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from claimkeeper.rules.route_kinds.extra import ExtraKind
-from claimkeeper.rules.routing import RouteRule
+from claimkeeper.rules.routes.kinds.extra import ExtraKind
+from claimkeeper.rules.routes.rule import RouteRule
 from tests.support import strict
 
 SITE = {"group": "a.example", "version": "v1", "kind": "Site", "plural": "sites"}

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from claimkeeper.rules.hostnames import InvalidHostname, canonical
+from claimkeeper.rules.takoform.hostnames import InvalidHostname, canonical
 from claimkeeper.rules.wording import quoted
 
 LABELS = st.from_regex(r"[a-z0-9]([a-z0-9-]{0,20}[a-z0-9])?", fullmatch=True)

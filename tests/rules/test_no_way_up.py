@@ -4,9 +4,10 @@ from collections import Counter
 from dataclasses import dataclass
 from random import Random
 
-from claimkeeper.claims.holdings import IndexedHoldings
-from claimkeeper.rules.ownership.verdict import Ownership, verdict
-from claimkeeper.rules.routing import RouteRule
+from claimkeeper.rules.routes.chains import Ownership
+from claimkeeper.rules.routes.holdings import IndexedHoldings
+from claimkeeper.rules.routes.rule import RouteRule
+from claimkeeper.rules.routes.verdict import verdict
 from tests.support.ownership import claim, route
 from tests.support.ownership_model import Use, model_admits, reaches
 

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from claimkeeper.rules.route_kinds.catalogue import catalogue
-from claimkeeper.rules.route_kinds.extra import ExtraKind
-from claimkeeper.rules.route_kinds.reading import MAX_ENTRIES
-from claimkeeper.rules.routing import RouteRule
+from claimkeeper.rules.routes.kinds.catalogue import catalogue
+from claimkeeper.rules.routes.kinds.extra import ExtraKind
+from claimkeeper.rules.routes.kinds.reading import MAX_ENTRIES
+from claimkeeper.rules.routes.rule import RouteRule
 from claimkeeper.rules.sources import ROUTES
 from tests.support import routes, strict
 from tests.support.strict import ALIAS, PATH_MATCHER

@@ -2,7 +2,7 @@
 
 import pytest
 
-from claimkeeper.rules.routing import RouteRule
+from claimkeeper.rules.routes.rule import RouteRule
 
 RULE = RouteRule.parse(["system"], ["*.a.com=shop,blog", "parked.com="])
 

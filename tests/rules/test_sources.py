@@ -2,9 +2,9 @@
 
 import pytest
 
-from claimkeeper.rules.claims import Claim
-from claimkeeper.rules.hostnames import InvalidHostname
 from claimkeeper.rules.sources import CONSUMERS, DOMAINS, INGRESSES, ROUTES, route_source
+from claimkeeper.rules.takoform.holding import Asked
+from claimkeeper.rules.takoform.hostnames import InvalidHostname
 
 HOSTS = {"hostnames": ["*.a.com", "intranet", "*.a.com"]}
 MESH = {"group": "", "kind": "Service", "name": "shop"}
@@ -12,7 +12,7 @@ MESH = {"group": "", "kind": "Service", "name": "shop"}
 
 def test_a_domain_claims_its_canonical_hostname():
     assert DOMAINS.claims({"hostname": "WWW.Example.com."}) == {
-        Claim("www.example.com"): ("hostname",)
+        Asked("www.example.com"): ("hostname",)
     }
     with pytest.raises(InvalidHostname):
         DOMAINS.claims({"hostname": "*.example.com"})
@@ -20,13 +20,13 @@ def test_a_domain_claims_its_canonical_hostname():
 
 def test_a_consumer_claims_its_queue_and_its_edge():
     spec = {"queue": {"name": "a"}, "deadLetterQueue": {"name": "b"}}
-    assert list(CONSUMERS.claims(spec)) == [Claim("a", "b")]
+    assert list(CONSUMERS.claims(spec)) == [Asked("a", "b")]
 
 
 def test_an_ingress_claims_each_host_of_its_rules_once_and_none_of_its_tls():
     rules = [{"http": {}}, {"host": "a.com"}, {"host": ""}, {"host": "a.com"}]
     spec = {"rules": rules, "tls": [{"hosts": ["b.com"]}]}
-    assert INGRESSES.claims(spec) == {Claim("a.com"): ("rules", 1, "host")}
+    assert INGRESSES.claims(spec) == {Asked("a.com"): ("rules", 1, "host")}
 
 
 @pytest.mark.parametrize(

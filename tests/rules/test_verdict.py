@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import pytest
 
-from claimkeeper.claims.holdings import IndexedHoldings, conflicts_on
-from claimkeeper.rules.ownership import messages
-from claimkeeper.rules.ownership.verdict import MAX_CLAIMS_BENEATH, Cause, Ownership, verdict
-from claimkeeper.rules.routing import RouteRule
+from claimkeeper.rules.routes import messages
+from claimkeeper.rules.routes.chains import Ownership
+from claimkeeper.rules.routes.holdings import IndexedHoldings, conflicts_on
+from claimkeeper.rules.routes.rule import RouteRule
+from claimkeeper.rules.routes.verdict import MAX_CLAIMS_BENEATH, Cause, verdict
 from tests.support.ownership import EVERYONE, claim, route, selecting
 
 RULE = RouteRule(frozenset({"system"}), {"www.kept.com": frozenset({"me"})}, strict=True)

@@ -2,8 +2,8 @@
 
 import itertools
 
-from claimkeeper.claims.facts import RouteFact
-from claimkeeper.rules.ownership.claim import CLUSTER_CLAIMS, HOSTNAME_CLAIMS, to_claim
+from claimkeeper.rules.facts import RouteFact
+from claimkeeper.rules.routes.claims import CLUSTER_CLAIMS, HOSTNAME_CLAIMS, to_claim
 
 _serials = itertools.count(1)
 

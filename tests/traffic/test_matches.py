@@ -10,7 +10,7 @@ from contextlib import contextmanager
 import pytest
 import yaml
 
-from claimkeeper.rules.route_kinds.catalogue import catalogue
+from claimkeeper.rules.routes.kinds.catalogue import catalogue
 from tests.support import strict
 from tests.support.api import eventually
 from tests.support.traefik import (

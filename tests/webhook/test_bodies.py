@@ -6,7 +6,7 @@ from unittest.mock import Mock
 
 from aiohttp import StreamReader
 
-from claimkeeper.claims.view import now
+from claimkeeper.ledger.views import now
 from claimkeeper.webhook.bodies import Bodies
 from claimkeeper.webhook.review import Outcome, parse
 from tests.support.objects import domain

@@ -7,7 +7,7 @@ import pytest
 
 from claimkeeper.kube.client import Client
 from claimkeeper.webhook.engine import Engine
-from claimkeeper.webhook.handlers import Route
+from claimkeeper.webhook.handlers import Webhook
 from claimkeeper.webhook.review import parse
 from tests.support.objects import domain
 from tests.support.reviews import review_of
@@ -38,7 +38,7 @@ async def hang(*_):
     ],
 )
 async def test_only_a_handler_that_runs_to_its_end_admits(box, handler, path, code):
-    route = Route("known", DOMAINS, handler, mutates=True)
+    route = Webhook("known", DOMAINS, handler, mutates=True)
     review = parse(json.dumps(review_of(domain("ns", "a", "a.example.com"))).encode())
     engine = Engine([route])
     async with await Client.from_kubeconfig(box.plane.kubeconfig) as client, engine.running(client):

@@ -7,8 +7,8 @@ import typer
 
 from claimkeeper.cli import inputs
 from claimkeeper.cli.options import Context, Kubeconfig, SingleTenant, TenantLabel
-from claimkeeper.rules.routing import RouteRule
-from claimkeeper.rules.tenancy import DEFAULT_TENANT_LABEL, Tenancy
+from claimkeeper.rules.routes.rule import RouteRule
+from claimkeeper.rules.takoform.tenancy import DEFAULT_TENANT_LABEL, Tenancy
 
 if TYPE_CHECKING:
     from claimkeeper.manifests.inventory import Inventory

@@ -9,7 +9,7 @@ import typer
 
 from claimkeeper.cli.options import Context, Kubeconfig, SingleTenant, TenantLabel
 from claimkeeper.cli.progress import Progress
-from claimkeeper.rules.tenancy import DEFAULT_TENANT_LABEL
+from claimkeeper.rules.takoform.tenancy import DEFAULT_TENANT_LABEL
 
 _FAILED, _COULD_NOT_CHECK = 1, 2
 
@@ -53,7 +53,8 @@ def conformance(
     from claimkeeper.conformance import report, runner
     from claimkeeper.conformance.report import Outcome, Result
     from claimkeeper.conformance.workspace import Workspace
-    from claimkeeper.kube.client import Client, ClusterError
+    from claimkeeper.kube.client import Client
+    from claimkeeper.kube.connection import ClusterError
 
     names = _chosen(only or (), routes=routes or strict_routes, takoform=not no_takoform)
     strict = strict_routes or any(name in runner.STRICT_CHECKS for name in only or ())

@@ -7,8 +7,8 @@ import typer
 
 from claimkeeper.cli import inputs
 from claimkeeper.cli.options import Context, Kubeconfig
-from claimkeeper.rules.kinds import Kind
-from claimkeeper.rules.tenancy import Tenancy
+from claimkeeper.rules.takoform.kinds import Kind
+from claimkeeper.rules.takoform.tenancy import Tenancy
 
 if TYPE_CHECKING:
     from claimkeeper.manifests.inventory import Inventory

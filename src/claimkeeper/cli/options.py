@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from claimkeeper.rules.tenancy import Tenancy
+from claimkeeper.rules.takoform.tenancy import Tenancy
 
 
 def _label_key(value: str) -> str:

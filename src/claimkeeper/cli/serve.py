@@ -7,9 +7,9 @@ from typing import Annotated
 import typer
 
 from claimkeeper.cli.options import SingleTenant, TenantLabel
-from claimkeeper.rules.routing import DEFAULT_MAX_HOSTNAMES, RouteRule
-from claimkeeper.rules.tenancy import DEFAULT_TENANT_LABEL, Tenancy
-from claimkeeper.webhook.settings import Mode, Settings
+from claimkeeper.cluster.settings import Mode, Settings
+from claimkeeper.rules.routes.rule import DEFAULT_MAX_HOSTNAMES, RouteRule
+from claimkeeper.rules.takoform.tenancy import DEFAULT_TENANT_LABEL, Tenancy
 
 _DAY = 86_400
 
@@ -126,7 +126,7 @@ def serve(
 
     import uvloop
 
-    from claimkeeper.kube.client import ClusterError
+    from claimkeeper.kube.connection import ClusterError
     from claimkeeper.webhook import logs, replica
 
     logs.configure(log_level)

@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from claimkeeper.cli.options import Context, Kubeconfig
-from claimkeeper.rules.hostnames import MAX_LENGTH, InvalidHostname
-from claimkeeper.rules.tenancy import NAME_PATTERN, NAMESPACE_PATTERN
+from claimkeeper.rules.takoform.hostnames import MAX_LENGTH, InvalidHostname
+from claimkeeper.rules.takoform.tenancy import NAME_PATTERN, NAMESPACE_PATTERN
 from claimkeeper.rules.wording import quoted
 
 _QUEUE = "queue/"
@@ -54,10 +54,11 @@ def who(
     import asyncio
     import traceback
 
-    from claimkeeper.holders import report
-    from claimkeeper.holders.answer import Answer
-    from claimkeeper.holders.question import ask
-    from claimkeeper.kube.client import Client, ClusterError
+    from claimkeeper.kube.client import Client
+    from claimkeeper.kube.connection import ClusterError
+    from claimkeeper.who import report
+    from claimkeeper.who.answer import Answer
+    from claimkeeper.who.question import ask
 
     async def run() -> Answer:
         async with await Client.from_environment(context, kubeconfig) as client:

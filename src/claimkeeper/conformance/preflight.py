@@ -14,7 +14,8 @@ from claimkeeper.conformance.objects import (
     plural,
 )
 from claimkeeper.conformance.workspace import Workspace
-from claimkeeper.kube.client import ApiError, ClusterError, Json
+from claimkeeper.kube.client import Json
+from claimkeeper.kube.connection import ApiError, ClusterError
 
 _TIMEOUT = 10.0
 _WRITING = ("create", "get", "patch", "delete")

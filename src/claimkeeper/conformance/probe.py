@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 from claimkeeper.conformance import objects
 from claimkeeper.conformance.workspace import Workspace
-from claimkeeper.kube.client import MERGE_PATCH, ApiError, Json
+from claimkeeper.kube.client import MERGE_PATCH, Json
+from claimkeeper.kube.connection import ApiError
 
 # Long enough for status to pass to another replica.
 _SETTLE_SECONDS = 60

@@ -4,7 +4,7 @@ import asyncio
 
 from claimkeeper.conformance.objects import consumer, domain, key, ring
 from claimkeeper.conformance.probe import Failed, Probe, Write, create, update
-from claimkeeper.kube.client import ApiError
+from claimkeeper.kube.connection import ApiError
 
 # A server that queries and then admits loses nearly every race, so a few rounds expose it.
 _ROUNDS = 3

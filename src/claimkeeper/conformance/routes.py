@@ -4,7 +4,8 @@ import asyncio
 
 from claimkeeper.conformance.objects import INGRESS, MESH_PARENT, key, route, route_hostnames
 from claimkeeper.conformance.probe import Failed, Probe, Write, create, update
-from claimkeeper.kube.client import ApiError, Json
+from claimkeeper.kube.client import Json
+from claimkeeper.kube.connection import ApiError
 
 # A server that queries and then admits loses nearly every race, so a few rounds expose it.
 _ROUNDS = 3

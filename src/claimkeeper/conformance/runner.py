@@ -10,7 +10,7 @@ from claimkeeper.conformance.preflight import preflight
 from claimkeeper.conformance.probe import Failed, NotApplicable, Probe
 from claimkeeper.conformance.report import Outcome, Result
 from claimkeeper.conformance.workspace import Workspace
-from claimkeeper.kube.client import ClusterError
+from claimkeeper.kube.connection import ClusterError
 
 _REMOVAL_SECONDS = 60
 _POLL_SECONDS = 0.5

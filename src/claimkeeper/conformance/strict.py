@@ -5,7 +5,8 @@ from claimkeeper.conformance.objects import INGRESS, route
 from claimkeeper.conformance.preflight import preflight_claims, preflight_zone
 from claimkeeper.conformance.probe import Failed, NotApplicable, Probe, Write, create, update
 from claimkeeper.conformance.workspace import Workspace
-from claimkeeper.kube.client import ApiError, Json
+from claimkeeper.kube.client import Json
+from claimkeeper.kube.connection import ApiError
 
 # A catch-all is refused as claimed where an administrator has claimed `*`.
 _OF_CATCH_ALLS = ("catch-all", "claimed")

@@ -4,7 +4,8 @@ import asyncio
 import secrets
 
 from claimkeeper.conformance import objects
-from claimkeeper.kube.client import ApiError, Client, ClusterError, Json
+from claimkeeper.kube.client import Client, Json
+from claimkeeper.kube.connection import ApiError, ClusterError
 
 # The chart's admission policy confines `helm test` to namespaces with this prefix.
 PREFIX = "claimkeeper-conformance-"

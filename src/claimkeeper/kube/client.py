@@ -18,10 +18,14 @@ from kubernetes.aio.client import Configuration
 from kubernetes.aio.config.incluster_config import InClusterConfigLoader
 
 from claimkeeper.kube import lists
-from claimkeeper.kube.connection import ANY_TYPE, TIMEOUT_SECONDS, Connection
-from claimkeeper.kube.decoding.values import LARGE_BYTES, decode
-from claimkeeper.kube.errors import ApiError as ApiError
-from claimkeeper.kube.errors import ClusterError as ClusterError
+from claimkeeper.kube.connection import (
+    ANY_TYPE,
+    TIMEOUT_SECONDS,
+    ApiError,
+    ClusterError,
+    Connection,
+)
+from claimkeeper.kube.decoding import LARGE_BYTES, decode
 
 Json = dict[str, Any]
 
@@ -200,3 +204,7 @@ def _list_params(selector: str | None) -> dict[str, str]:
 
 def _not_older_than(since: int | None) -> dict[str, str]:
     return {"resourceVersion": str(since), "resourceVersionMatch": "NotOlderThan"} if since else {}
+
+
+def leases_path(namespace: str) -> str:
+    return f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"

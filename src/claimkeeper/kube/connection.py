@@ -1,17 +1,25 @@
 """Requests to the API server: credentials, TLS, errors, and whether the server still answers."""
 
+import logging
+import ssl
 import time
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import lru_cache
+from pathlib import Path
 from typing import Any, Self
 
 import aiohttp
 import orjson
+from kubernetes.aio.client.rest import RESTClientObject
+from kubernetes.aio.config import ConfigException
 
 from claimkeeper import __version__
-from claimkeeper.kube.credentials import Credentials
-from claimkeeper.kube.errors import ApiError, ClusterError
+
+log = logging.getLogger(__name__)
+
+# Between two looks at the files, a call only reads the clock.
+_FRESH_SECONDS = 1.0
 
 ANY_TYPE = "*/*"
 TIMEOUT_SECONDS = 30.0
@@ -19,6 +27,56 @@ TIMEOUT_SECONDS = 30.0
 _READ_BUFFER = 2**18
 # Longer than a restart of one API server among several, or the rotation of a token.
 OUT_OF_CONTACT_SECONDS = 10.0
+
+
+class ClusterError(Exception):
+    """A call did not succeed. Unless it is an ApiError below 500, a write may still have landed."""
+
+
+class ApiError(ClusterError):
+    """The API server answered with a failure Status."""
+
+    def __init__(self, code: int, status: dict[str, Any]) -> None:
+        self.code = code
+        self.reason: str = status.get("reason", "")
+        self.message: str = status.get("message", "")
+        self.retry_after: float | None = (status.get("details") or {}).get("retryAfterSeconds")
+        super().__init__(f"{self.message} (HTTP {code})")
+
+
+class Credentials:
+    def __init__(self, configuration: Any, reload: Callable[[], None]) -> None:
+        # Go accepts a CA without an Authority Key Identifier, as older EKS clusters have. Python
+        # rejects it from 3.13 on. The chain and the server's name are verified all the same.
+        configuration.disable_strict_ssl_verification = True
+        self._configuration, self._reload = configuration, reload
+        self._made_from = self._tls_inputs()
+        self.tls: ssl.SSLContext = RESTClientObject(configuration).ssl_context
+        self.authorization: str | None = None
+        self.fresh_until = 0.0
+
+    async def refresh(self) -> None:
+        # A file that is missing or half written leaves the last good value in use.
+        with suppress(ConfigException, OSError):
+            self.authorization = await self._configuration.get_api_key_with_prefix(
+                "BearerToken", alias="authorization"
+            )
+        with suppress(OSError):
+            if (inputs := self._tls_inputs()) != self._made_from:
+                self.tls = RESTClientObject(self._configuration).ssl_context
+                self._made_from = inputs
+                log.info("the cluster's CA or the client's certificate was reloaded")
+        self.fresh_until = time.monotonic() + _FRESH_SECONDS
+
+    def rejected(self) -> None:
+        """After a 401: the token may have been rotated."""
+        self.fresh_until = 0.0
+        with suppress(ConfigException, OSError):
+            self._reload()
+
+    def _tls_inputs(self) -> list[bytes]:
+        files = self._configuration.ssl_ca_cert, self._configuration.cert_file
+        return [Path(file).read_bytes() for file in files if file]
 
 
 class Connection:

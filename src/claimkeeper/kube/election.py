@@ -12,11 +12,11 @@ import logging
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from datetime import UTC, datetime
+from time import monotonic
 from typing import Any
 
-from claimkeeper.claims.view import now
-from claimkeeper.kube.client import Client, ClusterError, Json
-from claimkeeper.kube.leases import leases_path
+from claimkeeper.kube.client import Client, Json, leases_path
+from claimkeeper.kube.connection import ClusterError
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +50,7 @@ class Election:
 
     @property
     def other_leads(self) -> bool:
-        return self._taken and now() < self._seen[1] + _ALIVE_SECONDS
+        return self._taken and monotonic() < self._seen[1] + _ALIVE_SECONDS
 
     async def run(self, lead: Callable[[], Coroutine[Any, Any, None]]) -> None:
         """Runs `lead` during each term, until cancelled."""
@@ -61,21 +61,21 @@ class Election:
             log.info("elected to write status")
             try:
                 async with asyncio.TaskGroup() as term:
-                    work, renewed = term.create_task(lead()), now()
-                    while now() < renewed + _RENEW_DEADLINE_SECONDS and not self._offer_due():
+                    work, renewed = term.create_task(lead()), monotonic()
+                    while monotonic() < renewed + _RENEW_DEADLINE_SECONDS and not self._offer_due():
                         await asyncio.sleep(_RETRY_SECONDS)
                         if await self._hold():
-                            renewed = now()
+                            renewed = monotonic()
                     work.cancel()
             finally:
                 self.leading = False
                 log.info("no longer writing status")
             if self._offer_due():
-                self._next_offer = now() + _OFFER_SECONDS
+                self._next_offer = monotonic() + _OFFER_SECONDS
                 await self.resign()
 
     def _offer_due(self) -> bool:
-        return now() >= self._next_offer and not self._fit()
+        return monotonic() >= self._next_offer and not self._fit()
 
     async def resign(self) -> None:
         """Lets another replica take over at once. Call it after `run` has been cancelled."""
@@ -90,13 +90,13 @@ class Election:
                 await self._write(None, self._identity)
                 return True
             if (version := lease["metadata"]["resourceVersion"]) != self._seen[0]:
-                self._seen = (version, now())
+                self._seen = (version, monotonic())
             holder = lease["spec"].get("holderIdentity")
             self._taken = holder not in (None, "", self._identity)
             wait = _LEASE_SECONDS if self._taken else 0
             if holder != self._identity and not self._fit():
                 wait += _HANDICAP_SECONDS
-            if now() < self._seen[1] + wait:
+            if monotonic() < self._seen[1] + wait:
                 return False
             await self._write(lease["metadata"], self._identity)
             self._taken = False

@@ -13,9 +13,15 @@ from typing import Any
 import aiohttp
 import orjson
 
-from claimkeeper.kube.decoding.cutter import STEP_BYTES, Cutter, has_more_containers
-from claimkeeper.kube.decoding.values import decode, lightened, loads_cut
-from claimkeeper.kube.errors import ClusterError
+from claimkeeper.kube.connection import ClusterError
+from claimkeeper.kube.decoding import (
+    STEP_BYTES,
+    Cutter,
+    decode,
+    has_more_containers,
+    lightened,
+    loads_cut,
+)
 
 # Room for a page of 500 objects of 8 KiB, which is large for an Ingress.
 WHOLE_BYTES = 4 * 2**20

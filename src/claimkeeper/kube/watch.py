@@ -1,132 +1,19 @@
-"""Keeps a view fed: one paged list, then one ordered watch, resumed for as long as it can be."""
+"""The events of one watch, in bounded memory."""
 
 import asyncio
-import logging
-import random
 import time
-from collections.abc import AsyncGenerator, Callable, Coroutine
-from contextlib import aclosing
-from functools import partial
-from typing import Any, Generic
+from collections.abc import AsyncGenerator
 
 import aiohttp
 
-from claimkeeper.claims.index import Index, T
-from claimkeeper.claims.view import View, Views
-from claimkeeper.kube.client import ApiError, Client, ClusterError, Json
-from claimkeeper.kube.decoding.values import decode, lightened
-from claimkeeper.kube.objects import to_fact, to_namespace, to_target
-from claimkeeper.rules.tenancy import Tenancy
+from claimkeeper.kube.client import Client, Json
+from claimkeeper.kube.connection import ApiError
+from claimkeeper.kube.decoding import decode, lightened
 
-log = logging.getLogger(__name__)
-
-# The server ends each watch after this long, so a connection that has gone silent is noticed.
-_WATCH_SECONDS = 30
 _GRACE_SECONDS = 5
-_FIRST_RETRY_SECONDS = 0.2
-_LAST_RETRY_SECONDS = 3.0
-# A version has been compacted away, or is from before a restore of etcd.
-_VERSION_GONE = (410, 504)
 # Events that have already arrived are read without waiting, so the loop has to give way itself.
 # A review needs some ten turns of the event loop, and waits this long for each.
 _TURN_SECONDS = 0.0005
-# After a fault of claimkeeper's own. It is likely to recur, and each try lists the whole kind.
-_FAULT_RETRY_SECONDS = 10.0
-
-
-class Watcher(Generic[T]):
-    _LIST_AGAIN_ON: tuple[int, ...] = _VERSION_GONE
-
-    def __init__(
-        self, client: Client, path: str, parse: Callable[[Json], T], view: View[T]
-    ) -> None:
-        # Whether a list or a watch has ever failed.
-        self.interrupted = False
-        self._client, self._path = client, path
-        self._parse: Callable[[Json], T] = parse
-        self._view: View[T] = view
-        # The namespace and name of the object that is being taken in, for the log.
-        self._at: tuple[object, object] = (None, None)
-
-    async def run(self) -> None:
-        resumable, pause = False, _FIRST_RETRY_SECONDS
-        while True:
-            try:
-                if not resumable:
-                    await self._list()
-                    resumable = True
-                await self._watch_until_stalled()
-                pause = _FIRST_RETRY_SECONDS
-            except ClusterError as error:
-                log.warning("watch interrupted", extra={"path": self._path, "cause": str(error)})
-                self.interrupted, asked = True, None
-                if isinstance(error, ApiError):
-                    resumable &= error.code not in self._LIST_AGAIN_ON
-                    asked = error.retry_after
-                await asyncio.sleep(asked or pause * random.uniform(0.5, 1))
-                pause = min(2 * pause, _LAST_RETRY_SECONDS)
-            except Exception:
-                # Passing over the object would free its names. The view stays behind instead, which
-                # is safe, and a new list mends whatever was left half done.
-                about = dict(zip(("namespace", "object"), self._at, strict=True))
-                kind = self._path.rpartition("/")[2]
-                log.exception("internal error in a watch", extra={"kind": kind, **about})
-                self.interrupted, resumable, self._at = True, False, (None, None)
-                await asyncio.sleep(_FAULT_RETRY_SECONDS)
-
-    async def _list(self) -> None:
-        """A view may lag, so the API server's cache will do, and that is much quicker than etcd."""
-        try:
-            # Not from 0, for which the server would send everything in one page.
-            await self._load(since=max(self._view.version, 1))
-        except ApiError as error:
-            if error.code not in _VERSION_GONE:
-                raise
-            await self._load(since=None)
-
-    async def _load(self, since: int | None) -> None:
-        index: Index[T] = Index(self._view.index.kind)
-        listed = Json()
-        async with aclosing(self._client.stream(self._path, since=since, metadata=listed)) as items:
-            async for body in items:
-                self._at = _identity(body)
-                index.put(self._view.shared(self._parse(body)))
-                self._at = (None, None)
-        self._view.replace(index, int(listed["resourceVersion"]))
-
-    async def _watch_until_stalled(self) -> None:
-        self._view.stalled.clear()
-        tasks = [asyncio.create_task(job) for job in (self._watch(), self._view.stalled.wait())]
-        try:
-            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-            for task in done:
-                task.result()
-        finally:
-            for task in tasks:
-                task.cancel()
-
-    async def _watch(self) -> None:
-        watch = events(self._client, self._path, self._view.version, _WATCH_SECONDS)
-        async with aclosing(watch):
-            async for type_, body in watch:
-                self._at = _identity(body)
-                self._apply(type_, body)
-                self._at = (None, None)
-                del body  # It may be large, and the next event may be long in coming.
-
-    def _apply(self, type_: str, body: Json) -> None:
-        match type_:
-            case "BOOKMARK":
-                self._view.advance(int(body["metadata"]["resourceVersion"]))
-            case "DELETED":
-                self._view.remove(self._parse(body))
-            case _:
-                self._view.put(self._parse(body))
-
-
-def _identity(body: Json) -> tuple[object, object]:
-    meta = body.get("metadata", {})
-    return meta.get("namespace"), meta.get("name")
 
 
 async def events(
@@ -172,19 +59,3 @@ class _Lines:
         parts.append(self._chunk[self._start : end])
         self._start = end
         return b"".join(parts)
-
-
-def watchers(client: Client, views: Views, tenancy: Tenancy) -> list[Coroutine[Any, Any, None]]:
-    """One endless job for each view."""
-    namespaces = partial(to_namespace, tenancy)
-    return [
-        Watcher(client, "/api/v1/namespaces", namespaces, views.namespaces).run(),
-        *(
-            Watcher(client, kind.path(), partial(to_fact, kind, tenancy), view).run()
-            for kind, view in views.claims.items()
-        ),
-        *(
-            Watcher(client, kind.path(), to_target, view).run()
-            for kind, view in views.targets.items()
-        ),
-    ]

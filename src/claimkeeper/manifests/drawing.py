@@ -8,7 +8,7 @@ from typing import NamedTuple
 from claimkeeper.manifests import routes
 from claimkeeper.manifests.findings import printable
 from claimkeeper.manifests.inventory import Inventory
-from claimkeeper.rules.kinds import Kind
+from claimkeeper.rules.takoform.kinds import Kind
 
 # A longer chain starts again at the margin, which keeps the tree narrow and its size linear.
 _TREE_DEPTH = 10

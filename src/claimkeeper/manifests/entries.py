@@ -19,9 +19,7 @@ from claimkeeper.manifests.repository.chart_values import RELEASE, RELEASE_GROUP
 from claimkeeper.manifests.repository.near_misses import route_meant
 from claimkeeper.manifests.spelling import intended
 from claimkeeper.rules import wording
-from claimkeeper.rules.hostnames import InvalidHostname
-from claimkeeper.rules.kinds import API_VERSION, GROUP, Kind
-from claimkeeper.rules.routing import RouteRule
+from claimkeeper.rules.routes.rule import RouteRule
 from claimkeeper.rules.sources import (
     CLAIMING,
     CONSUMERS,
@@ -30,7 +28,9 @@ from claimkeeper.rules.sources import (
     references,
     route_source,
 )
-from claimkeeper.rules.tenancy import Tenancy
+from claimkeeper.rules.takoform.hostnames import InvalidHostname
+from claimkeeper.rules.takoform.kinds import API_VERSION, GROUP, Kind
+from claimkeeper.rules.takoform.tenancy import Tenancy
 from claimkeeper.rules.wording import quoted
 
 _KINDS = {kind.lower(): kind for kind in (*Kind, NAMESPACE)}

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from claimkeeper.claims.facts import Fact, RouteFact
 from claimkeeper.manifests.findings import Finding, Identity, Place, Rule, Severity, Side
-from claimkeeper.rules.claims import Added, Claim, added
-from claimkeeper.rules.ownership.claim import ClaimFact, Terms
+from claimkeeper.rules.facts import Fact, RouteFact
+from claimkeeper.rules.routes.claims import ClaimFact, Terms
+from claimkeeper.rules.takoform.holding import Added, Asked, added
 
 
 @dataclass(slots=True, eq=False)
@@ -64,8 +64,8 @@ class Entry:
         """Which of its claims the cluster does not have yet."""
         old = self.stored
         return added(
-            Claim(old.subject, old.dead_letter) if old else None,
-            Claim(self.subject, self.dead_letter),
+            Asked(old.subject, old.dead_letter) if old else None,
+            Asked(self.subject, self.dead_letter),
         )
 
     @property

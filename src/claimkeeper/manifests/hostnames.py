@@ -11,9 +11,9 @@ from claimkeeper.manifests.findings import Finding, Rule, Severity, Side, some_o
 from claimkeeper.manifests.inventory import Inventory
 from claimkeeper.manifests.ownership.conflicts import route_findings as route_findings
 from claimkeeper.rules import wording
-from claimkeeper.rules.claims import rivals
-from claimkeeper.rules.kinds import Kind
-from claimkeeper.rules.tenancy import WHOLE_CLUSTER
+from claimkeeper.rules.takoform.holding import rivals
+from claimkeeper.rules.takoform.kinds import Kind
+from claimkeeper.rules.takoform.tenancy import WHOLE_CLUSTER
 from claimkeeper.rules.wording import quoted
 
 # The tenant of the namespaces that have no manifest. No label can have this value.

@@ -10,8 +10,8 @@ from claimkeeper.manifests.findings import Finding, Identity, Rule, Severity, Si
 from claimkeeper.manifests.reading import Reading
 from claimkeeper.manifests.relevance import Relevance
 from claimkeeper.manifests.repository.unjudged import Unjudged
-from claimkeeper.rules.routing import RouteRule
-from claimkeeper.rules.tenancy import Tenancy
+from claimkeeper.rules.routes.rule import RouteRule
+from claimkeeper.rules.takoform.tenancy import Tenancy
 
 
 @dataclass

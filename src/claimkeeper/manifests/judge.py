@@ -17,8 +17,8 @@ from claimkeeper.manifests.findings import (
 from claimkeeper.manifests.inventory import Inventory
 from claimkeeper.manifests.repository.chart_values import RELEASE
 from claimkeeper.rules import wording
-from claimkeeper.rules.claims import cycle_message, rivals
-from claimkeeper.rules.kinds import REFERENCES, Kind
+from claimkeeper.rules.takoform.holding import cycle_message, rivals
+from claimkeeper.rules.takoform.kinds import REFERENCES, Kind
 
 
 def judge(inventory: Inventory) -> None:

@@ -5,17 +5,18 @@ from contextlib import suppress
 
 import orjson
 
-from claimkeeper.claims.facts import Fact
-from claimkeeper.kube.client import ApiError, Client, Json
-from claimkeeper.kube.discovery import served_version
-from claimkeeper.kube.objects import to_fact, to_route
+from claimkeeper.cluster.discovery import served_version
+from claimkeeper.cluster.objects import to_fact, to_route
+from claimkeeper.kube.client import Client, Json
+from claimkeeper.kube.connection import ApiError
 from claimkeeper.manifests.entries import NAMESPACE, Entry, Reader, dig, optional_field
 from claimkeeper.manifests.ownership.gateways import Attachments
-from claimkeeper.rules.kinds import Kind
-from claimkeeper.rules.ownership.claim import CLAIM_KEYS, CLUSTER_CLAIMS, to_claim
-from claimkeeper.rules.routing import RouteRule
+from claimkeeper.rules.facts import Fact
+from claimkeeper.rules.routes.claims import CLAIM_KEYS, CLUSTER_CLAIMS, to_claim
+from claimkeeper.rules.routes.rule import RouteRule
 from claimkeeper.rules.sources import CLAIMING, GATEWAY_GROUP, ROUTES
-from claimkeeper.rules.tenancy import Tenancy
+from claimkeeper.rules.takoform.kinds import Kind
+from claimkeeper.rules.takoform.tenancy import Tenancy
 
 # Those without strict. A listing has its own rule's.
 ROUTE_SOURCES = {source.kind: source for source in ROUTES}

@@ -6,9 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
-from claimkeeper.kube.client import ApiError, Client, ClusterError
-from claimkeeper.kube.discovery import served_version
-from claimkeeper.kube.installed import Installed, installed
+from claimkeeper.cluster.discovery import served_version
+from claimkeeper.cluster.settings import Installed, installed
+from claimkeeper.kube.client import Client
+from claimkeeper.kube.connection import ApiError, ClusterError
 from claimkeeper.kube.kubeconfig import read_context
 from claimkeeper.manifests.entries import NAMESPACE, dig
 from claimkeeper.manifests.findings import CLUSTER, Finding, Identity, Rule, Severity, some_of
@@ -16,9 +17,9 @@ from claimkeeper.manifests.inventory import Inventory
 from claimkeeper.manifests.listing import Listing, plural
 from claimkeeper.manifests.schema import is_namespace_name
 from claimkeeper.manifests.unseen import Unseen
-from claimkeeper.rules.kinds import API_VERSION, Kind
-from claimkeeper.rules.ownership.claim import CLUSTER_CLAIMS, HOSTNAME_CLAIMS
-from claimkeeper.rules.tenancy import DEFAULT_TENANT_LABEL, WHOLE_CLUSTER, Tenancy
+from claimkeeper.rules.routes.claims import CLUSTER_CLAIMS, HOSTNAME_CLAIMS
+from claimkeeper.rules.takoform.kinds import API_VERSION, Kind
+from claimkeeper.rules.takoform.tenancy import DEFAULT_TENANT_LABEL, WHOLE_CLUSTER, Tenancy
 
 EVERYTHING = (NAMESPACE, *Kind)
 # Their rules stay inside a namespace, so an audit of one has no use for the others'.

@@ -8,9 +8,9 @@ later manifest loses.
 from collections.abc import Callable
 from typing import Any
 
-from claimkeeper.claims import precedence
-from claimkeeper.claims.facts import Fact, RouteFact
 from claimkeeper.manifests.entry import Entry
+from claimkeeper.rules import precedence
+from claimkeeper.rules.facts import Fact, RouteFact
 
 Key = tuple[int, tuple[Any, ...]]
 

@@ -26,7 +26,7 @@ from claimkeeper.manifests.repository.following import Deployment, TooMany, depl
 from claimkeeper.manifests.repository.salvage import Renderer
 from claimkeeper.manifests.repository.unjudged import Unjudged
 from claimkeeper.manifests.shelf import Shelf
-from claimkeeper.rules.tenancy import Tenancy
+from claimkeeper.rules.takoform.tenancy import Tenancy
 
 
 class Batch(NamedTuple):

@@ -8,9 +8,9 @@ from claimkeeper.manifests.entries import NAMESPACE, nearest_kind
 from claimkeeper.manifests.repository.chart_values import RELEASE
 from claimkeeper.manifests.repository.near_misses import nearest_route
 from claimkeeper.manifests.scalars import unquoted
-from claimkeeper.rules.kinds import GROUP
-from claimkeeper.rules.routing import RouteRule
-from claimkeeper.rules.tenancy import Tenancy
+from claimkeeper.rules.routes.rule import RouteRule
+from claimkeeper.rules.takoform.kinds import GROUP
+from claimkeeper.rules.takoform.tenancy import Tenancy
 
 # At any depth, in YAML or JSON, and as a template's placeholder too.
 _KIND = re.compile(r"""kind["']?\s*:\s*["']?(\w{1,100}|\$?\{)""")

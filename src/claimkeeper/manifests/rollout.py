@@ -10,9 +10,9 @@ from claimkeeper.manifests.entry import Entry
 from claimkeeper.manifests.findings import Identity
 from claimkeeper.manifests.inventory import Inventory
 from claimkeeper.manifests.ownership.order import RouteOrder
-from claimkeeper.rules.claims import rivals, way_back
-from claimkeeper.rules.kinds import REFERENCES, Kind
-from claimkeeper.rules.tenancy import WHOLE_CLUSTER
+from claimkeeper.rules.takoform.holding import rivals, way_back
+from claimkeeper.rules.takoform.kinds import REFERENCES, Kind
+from claimkeeper.rules.takoform.tenancy import WHOLE_CLUSTER
 from claimkeeper.rules.wording import quoted
 
 _Claim = tuple[str, str, str]

@@ -10,7 +10,7 @@ from functools import partial
 
 from claimkeeper.manifests import ranking
 from claimkeeper.manifests.entry import Entry
-from claimkeeper.rules.claims import way_back
+from claimkeeper.rules.takoform.holding import way_back
 
 
 class Routes:

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple, get_args
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from claimkeeper.rules.kinds import Kind
 from claimkeeper.rules.sources import Field
 from claimkeeper.rules.specs import SPECS
-from claimkeeper.rules.tenancy import LABEL_KEY, NAME_PATTERN, NAMESPACE_PATTERN
+from claimkeeper.rules.takoform.kinds import Kind
+from claimkeeper.rules.takoform.tenancy import LABEL_KEY, NAME_PATTERN, NAMESPACE_PATTERN
 from claimkeeper.rules.wording import quoted
 
 Path = tuple[str, ...]

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 
 from claimkeeper.manifests.findings import some_of
 from claimkeeper.manifests.inventory import Inventory
-from claimkeeper.rules.route_kinds.extra import ExtraKind
-from claimkeeper.rules.routing import DEFAULT_EXEMPT, RouteRule
-from claimkeeper.rules.tenancy import Tenancy
+from claimkeeper.rules.routes.kinds.extra import ExtraKind
+from claimkeeper.rules.routes.rule import DEFAULT_EXEMPT, RouteRule
+from claimkeeper.rules.takoform.tenancy import Tenancy
 
 if TYPE_CHECKING:  # Checking files loads no client.
-    from claimkeeper.kube.installed import Installed
+    from claimkeeper.cluster.settings import Installed
 
 _FLAG, _INSTALLED, _DEFAULT = "from a flag", "as installed", "by default"
 

@@ -1,6 +1,6 @@
 """The hostname that an author means. Unlike the server, this converts a U-label."""
 
-from claimkeeper.rules.hostnames import MAX_LENGTH, InvalidHostname, canonical
+from claimkeeper.rules.takoform.hostnames import MAX_LENGTH, InvalidHostname, canonical
 from claimkeeper.rules.wording import quoted
 
 

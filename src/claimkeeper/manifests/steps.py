@@ -14,7 +14,7 @@ from claimkeeper.manifests.entry import Entry
 from claimkeeper.manifests.findings import Finding, Identity, Rule, Severity, Side
 from claimkeeper.manifests.inventory import Inventory
 from claimkeeper.manifests.rollout import Obstacle, Rollout
-from claimkeeper.rules.kinds import Kind
+from claimkeeper.rules.takoform.kinds import Kind
 
 
 def warnings(inventory: Inventory, refused: Container[Identity | None]) -> Iterator[Finding]:

@@ -2,19 +2,18 @@
 
 import re
 
-from claimkeeper.claims.facts import Fact
-from claimkeeper.claims.live import each
-from claimkeeper.kube.client import Client
-from claimkeeper.kube.dry_run import (
+from claimkeeper.cluster.dry_run import (
     Admitted,
     Denied,
-    Refused,
+    Rejected,
     Unanswered,
     Waiting,
     try_create,
     try_hostname,
 )
-from claimkeeper.kube.installed import Installed
+from claimkeeper.cluster.settings import Installed
+from claimkeeper.kube.client import Client
+from claimkeeper.ledger.store import each
 from claimkeeper.manifests import templates
 from claimkeeper.manifests.entries import NAMESPACE
 from claimkeeper.manifests.entry import Entry
@@ -23,16 +22,16 @@ from claimkeeper.manifests.inventory import Inventory
 from claimkeeper.manifests.listing import Listing
 from claimkeeper.manifests.schema import is_namespace_name
 from claimkeeper.rules import wording
-from claimkeeper.rules.kinds import API_VERSION, REFERENCE_PATTERN, Kind
-from claimkeeper.rules.ownership.claim import HOSTNAME_CLAIMS
-from claimkeeper.rules.ownership.names import CATCH_ALL, within
-from claimkeeper.rules.ownership.verdict import Cause
-from claimkeeper.rules.routing import RouteRule
-from claimkeeper.rules.status import VIOLATIONS
+from claimkeeper.rules.facts import VIOLATIONS, Fact
+from claimkeeper.rules.routes.claims import HOSTNAME_CLAIMS
+from claimkeeper.rules.routes.names import CATCH_ALL, within
+from claimkeeper.rules.routes.rule import RouteRule
+from claimkeeper.rules.routes.verdict import Cause
+from claimkeeper.rules.takoform.kinds import API_VERSION, REFERENCE_PATTERN, Kind
 
 _DOUBTS_SHOWN = 3
 
-_Answer = Admitted | Refused | Waiting | Unanswered
+_Answer = Admitted | Rejected | Waiting | Unanswered
 
 
 class Unseen:
@@ -114,11 +113,11 @@ class Unseen:
         ]
         for domain, answer in zip(domains, await each(ask, domains), strict=True):
             match answer:
-                case Refused(message) if named := wording.NAMES_HOLDER.search(message):
+                case Rejected(message) if named := wording.NAMES_HOLDER.search(message):
                     _held(inventory, domain, Identity(Kind.DOMAIN, named[1], named[2]))
-                case Refused(message) if wording.NO_TENANT in message:
+                case Rejected(message) if wording.NO_TENANT in message:
                     _answered(inventory, domain.error(Rule.NO_TENANT, "", message))
-                case Refused(cause) | Waiting(cause) | Unanswered(cause):
+                case Rejected(cause) | Waiting(cause) | Unanswered(cause):
                     self._doubt(f"a dry run of a domain in {domain.namespace} failed: {cause}")
 
     async def _routes(self, inventory: Inventory, rule: RouteRule, entries: list[Entry]) -> None:
@@ -173,12 +172,12 @@ class Unseen:
         self.doubts[text] = None
 
 
-def _status(domain: Entry) -> Refused | Admitted | None:
+def _status(domain: Entry) -> Rejected | Admitted | None:
     """What status says of a hostname that is already stored, if it is up to date."""
     fact = domain.stored.fact if domain.stored and not domain.adds.subject else None
     if not isinstance(fact, Fact) or not fact.report or fact.report.generation != fact.generation:
         return None
-    return Refused(fact.report.message) if fact.report.reason in VIOLATIONS else Admitted({})
+    return Rejected(fact.report.message) if fact.report.reason in VIOLATIONS else Admitted({})
 
 
 def _held(inventory: Inventory, domain: Entry, holder: Identity) -> None:

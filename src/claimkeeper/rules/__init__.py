@@ -1,1 +1,1 @@
-"""What is true of resources and claims. Nothing here does I/O or reads a clock."""
+"""What is true of resources and their names. Nothing here does I/O or reads a clock."""

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from claimkeeper.rules.claims import Claim
-from claimkeeper.rules.hostnames import canonical
-from claimkeeper.rules.kinds import GROUP, REFERENCES, VERSION, Kind
+from claimkeeper.rules.takoform.holding import Asked
+from claimkeeper.rules.takoform.hostnames import canonical
+from claimkeeper.rules.takoform.kinds import GROUP, REFERENCES, VERSION, Kind
 
 GATEWAY_GROUP = "gateway.networking.k8s.io"
 # The core group is written "", and by some meshes "core". Left out, the group is Gateway API's.
@@ -24,7 +24,7 @@ _MESH_PARENTS = (
 
 # Keys and list positions, from the spec down to one value.
 Field = tuple[str | int, ...]
-_Found = Iterator[tuple[Claim, Field]]
+_Found = Iterator[tuple[Asked, Field]]
 
 
 class Mention(NamedTuple):
@@ -45,12 +45,12 @@ class Source:
     version: str | None
     _find: Callable[[Any], _Found]
 
-    def claims(self, spec: object) -> dict[Claim, Field]:
+    def claims(self, spec: object) -> dict[Asked, Field]:
         """Each claim, with the first field that makes it. A part of another shape claims nothing.
 
         Raises InvalidHostname for a domain whose hostname is outside the grammar.
         """
-        found: dict[Claim, Field] = {}
+        found: dict[Asked, Field] = {}
         for claim, field in self._find(spec):
             found.setdefault(claim, field)
         return found
@@ -93,18 +93,18 @@ def references(kind: Kind, spec: object) -> dict[str, str]:
 
 def _domain(spec: Any) -> _Found:
     if isinstance(spec, dict) and "hostname" in spec:
-        yield Claim(canonical(spec["hostname"])), ("hostname",)
+        yield Asked(canonical(spec["hostname"])), ("hostname",)
 
 
 def _consumer(spec: Any) -> _Found:
     if queue := _text(spec, "queue", "name"):
-        yield Claim(queue, _text(spec, "deadLetterQueue", "name")), ("queue", "name")
+        yield Asked(queue, _text(spec, "deadLetterQueue", "name")), ("queue", "name")
 
 
 def _ingress(spec: Any) -> _Found:
     for position, rule in enumerate(_items(spec, "rules")):
         if host := _text(rule, "host"):
-            yield Claim(host), ("rules", position, "host")
+            yield Asked(host), ("rules", position, "host")
 
 
 def _gateway_route(spec: Any) -> _Found:
@@ -112,7 +112,7 @@ def _gateway_route(spec: Any) -> _Found:
         return
     for position, hostname in enumerate(_items(spec, "hostnames")):
         if hostname and isinstance(hostname, str):
-            yield Claim(hostname), ("hostnames", position)
+            yield Asked(hostname), ("hostnames", position)
 
 
 def is_mesh_route(spec: Any) -> bool:

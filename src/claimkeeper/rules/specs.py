@@ -8,9 +8,14 @@ from pydantic.alias_generators import to_camel
 from pydantic_core import PydanticCustomError
 from pydantic_core.core_schema import no_info_after_validator_function, str_schema
 
-from claimkeeper.rules import hostnames
-from claimkeeper.rules.kinds import REFERENCE_PATTERN, Kind
-from claimkeeper.rules.tenancy import LABEL_KEY, LABEL_VALUE, NAME_PATTERN, NAMESPACE_PATTERN
+from claimkeeper.rules.takoform import hostnames
+from claimkeeper.rules.takoform.kinds import REFERENCE_PATTERN, Kind
+from claimkeeper.rules.takoform.tenancy import (
+    LABEL_KEY,
+    LABEL_VALUE,
+    NAME_PATTERN,
+    NAMESPACE_PATTERN,
+)
 
 _ApiVersion = Annotated[
     Literal["edge.forms.takoform.com/v1beta1"],
@@ -23,6 +28,16 @@ _TargetName = Annotated[
         description="The name of the target, in this object's own namespace.",
     ),
 ]
+
+
+_NAME = rf"(\*\.)?{NAME_PATTERN.strip('^$')}"
+_CANONICAL = (
+    "write a name such as shop.example.com or *.example.com, in lower-case ASCII and without a "
+    "root dot"
+)
+_KEY = "write a label key, such as team or example.com/team"
+_VALUES = "give values with the operators In and NotIn, and none with Exists and DoesNotExist"
+_OPEN = "openTo offers the names beneath a wildcard; add one to hostnames, or use sharedWith"
 
 
 class Spec(BaseModel):
@@ -127,15 +142,6 @@ def _grammar(longest: int, pattern: str, remedy: str) -> GetPydanticSchema:
     rule = _rule(f"self.matches(r'^({pattern})$')", remedy)
     return GetPydanticSchema(lambda *_: dict(schema), lambda core, json: json(core) | rule)
 
-
-_NAME = rf"(\*\.)?{NAME_PATTERN.strip('^$')}"
-_CANONICAL = (
-    "write a name such as shop.example.com or *.example.com, in lower-case ASCII and without a "
-    "root dot"
-)
-_KEY = "write a label key, such as team or example.com/team"
-_VALUES = "give values with the operators In and NotIn, and none with Exists and DoesNotExist"
-_OPEN = "openTo offers the names beneath a wildcard; add one to hostnames, or use sharedWith"
 
 _Hostname = Annotated[
     str, _grammar(253, _NAME, f'{_CANONICAL}; only a ClusterHostnameClaim can have "*"')

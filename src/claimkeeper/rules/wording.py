@@ -63,36 +63,6 @@ def _ends(names: Sequence[str]) -> Sequence[str]:
     return names
 
 
-def route_taken(hostname: str) -> str:
-    """Names neither the other namespace nor its object, which the writer may not read."""
-    return (
-        f"hostname {quoted(hostname)} belongs to another namespace; choose another hostname, or "
-        "ask an administrator to share or move it with routes.reserved"
-    )
-
-
-def route_reserved(hostname: str) -> str:
-    return (
-        f"hostname {quoted(hostname)} is reserved for other namespaces; choose another hostname, "
-        "or ask an administrator to add this namespace to routes.reserved"
-    )
-
-
-def route_conflict(hostname: str, *, reserved: bool) -> str:
-    whose = "is reserved for other namespaces" if reserved else "is also used by another namespace"
-    return (
-        f"hostname {quoted(hostname)} {whose}; remove it here, or ask an administrator to share "
-        "or move it with routes.reserved"
-    )
-
-
-def too_many_hostnames(count: int, limit: int) -> str:
-    return (
-        f"this write adds {count} hostnames, and one write may add at most {limit}; "
-        "add them in several steps, or split the object"
-    )
-
-
 def no_tenant(namespace: str, label: str) -> str:
     return (
         f"namespace {quoted(namespace)} {NO_TENANT}, so it cannot hold a hostname; "

@@ -15,7 +15,8 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from claimkeeper.kube.client import Client, ClusterError
+from claimkeeper.kube.client import Client
+from claimkeeper.kube.connection import ClusterError
 from claimkeeper.sandbox.processes import Process, SandboxError
 
 # What runs a Deployment, deletes a namespace and collects garbage. Nothing here has a node.

@@ -10,7 +10,8 @@ from pathlib import Path
 
 import aiohttp
 
-from claimkeeper.kube.client import Client, ClusterError, Json
+from claimkeeper.kube.client import Client, Json
+from claimkeeper.kube.connection import ClusterError
 from claimkeeper.sandbox.control_plane import ControlPlane
 from claimkeeper.sandbox.pods import Pod
 from claimkeeper.sandbox.proxy import ServiceProxy

@@ -1,9 +1,10 @@
 """Dry runs that show whether the API server reaches the installed webhooks, in their modes."""
 
-from claimkeeper.kube.client import ApiError, Client, Json
-from claimkeeper.rules.kinds import API_VERSION, Kind
-from claimkeeper.rules.routing import MAX_ADDED
+from claimkeeper.kube.client import Client, Json
+from claimkeeper.kube.connection import ApiError
+from claimkeeper.rules.routes.rule import MAX_ADDED
 from claimkeeper.rules.sources import INGRESSES
+from claimkeeper.rules.takoform.kinds import API_VERSION, Kind
 from claimkeeper.rules.wording import REFUSAL_PREFIX
 
 _VALIDATING = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations"

@@ -8,8 +8,7 @@ from weakref import WeakValueDictionary
 
 from aiohttp import StreamReader
 
-from claimkeeper.kube.decoding.cutter import has_more_containers
-from claimkeeper.kube.decoding.values import LARGE_BYTES
+from claimkeeper.kube.decoding import LARGE_BYTES, has_more_containers
 from claimkeeper.webhook.review import Answer, Review, parse_in_steps
 
 # An update carries two objects, and the API server takes up to 3 MiB for each. An escape such as

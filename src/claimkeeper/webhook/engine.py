@@ -19,11 +19,11 @@ from typing import Any, cast
 
 import kopf
 
-from claimkeeper.claims.admission.answers import AlreadyExists, Refused, Undecided
-from claimkeeper.claims.store import StoreError, UnreadableLedger
-from claimkeeper.claims.view import now
 from claimkeeper.kube.client import Client, Json
-from claimkeeper.webhook.handlers import ANY, Call, Route
+from claimkeeper.ledger.request import AlreadyExists, Refused, Undecided
+from claimkeeper.ledger.store import StoreError, UnreadableLedger
+from claimkeeper.ledger.views import now
+from claimkeeper.webhook.handlers import ANY, Call, Webhook
 from claimkeeper.webhook.review import Answer, MalformedReview, Outcome, Review
 
 log = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ _ADMITTED = Answer(Outcome.ADMITTED)
 
 
 class Engine:
-    def __init__(self, routes: Iterable[Route]) -> None:
+    def __init__(self, routes: Iterable[Webhook]) -> None:
         self.routes = {route.id: route for route in routes}
         self._review: kopf.WebhookFn | None = None
 
@@ -47,7 +47,7 @@ class Engine:
         return self._review is not None
 
     async def decide(
-        self, route: Route, review: Review, deadline: float, *, warn: bool = False
+        self, route: Webhook, review: Review, deadline: float, *, warn: bool = False
     ) -> tuple[Answer, Json]:
         """The answer, and the `response` that carries it. Raises only MalformedReview."""
         given = review.resource.group, review.resource.version, review.resource.resource
@@ -164,11 +164,11 @@ async def _handle(*, patch: kopf.Patch, warnings: list[str], param: Any = None, 
         log.exception("handler failed", extra=about)
 
 
-def _shown(route: Route) -> tuple[str, str, str]:
+def _shown(route: Webhook) -> tuple[str, str, str]:
     return ("networking.k8s.io", "v1", "ingresses") if ANY in route.resource else route.resource
 
 
-def _for_kopf(route: Route, review: Review) -> Any:
+def _for_kopf(route: Webhook, review: Review) -> Any:
     spec = review.object.spec
     # kopf removes a map that a patch leaves empty, so `metadata` must hold more than the labels.
     body: Json = {"metadata": {"namespace": review.namespace}}
@@ -184,7 +184,7 @@ def _for_kopf(route: Route, review: Review) -> Any:
     )
 
 
-def _probe(route: Route) -> Any:
+def _probe(route: Webhook) -> Any:
     return _request(_shown(route), operation="CREATE", object={"metadata": {}})
 
 

@@ -13,17 +13,16 @@ from typing import Any, NamedTuple, TypeVar
 
 from pydantic import ValidationError
 
-from claimkeeper.claims.admission.answers import Refused
-from claimkeeper.claims.admission.keeper import Keeper
-from claimkeeper.claims.live import each
-from claimkeeper.claims.store import Store, StoreError
-from claimkeeper.claims.view import Views, now
+from claimkeeper.admission.admitter import Admitter
+from claimkeeper.ledger.request import Refused
+from claimkeeper.ledger.store import Store, StoreError, each
+from claimkeeper.ledger.views import Views, now
 from claimkeeper.rules import wording
-from claimkeeper.rules.hostnames import InvalidHostname, canonical
-from claimkeeper.rules.kinds import GROUP, REFERENCES, VERSION, Kind
 from claimkeeper.rules.sources import CLAIMING, references
 from claimkeeper.rules.specs import ConsumerSpec, DomainSpec
-from claimkeeper.rules.tenancy import LABEL_VALUE, Tenancy
+from claimkeeper.rules.takoform.hostnames import InvalidHostname, canonical
+from claimkeeper.rules.takoform.kinds import GROUP, REFERENCES, VERSION, Kind
+from claimkeeper.rules.takoform.tenancy import LABEL_VALUE, Tenancy
 from claimkeeper.webhook.review import Answer, MalformedReview, Review, first_fault
 
 S = TypeVar("S", DomainSpec, ConsumerSpec)
@@ -54,7 +53,7 @@ class Call:
         return self.warn or self.review.dry_run
 
 
-class Route(NamedTuple):
+class Webhook(NamedTuple):
     """A handler, served at /`id`, and the one resource that it judges."""
 
     id: str
@@ -65,21 +64,27 @@ class Route(NamedTuple):
 
 class Handlers:
     def __init__(
-        self, keeper: Keeper, store: Store, views: Views, tenancy: Tenancy, *, strict: bool = False
+        self,
+        admitter: Admitter,
+        store: Store,
+        views: Views,
+        tenancy: Tenancy,
+        *,
+        strict: bool = False,
     ) -> None:
         """If `strict`, a reference that a write adds must resolve."""
         self._strict = strict
-        self._keeper, self._store, self._views, self._tenancy = keeper, store, views, tenancy
+        self._admitter, self._store, self._views, self._tenancy = admitter, store, views, tenancy
 
-    def routes(self) -> list[Route]:
+    def routes(self) -> list[Webhook]:
         domains = (GROUP, VERSION, Kind.DOMAIN.plural)
         return [
-            Route("mutate-domain", domains, self._mutate_domain, mutates=True),
-            Route("validate-domain", domains, self._validate_domain),
-            Route(
+            Webhook("mutate-domain", domains, self._mutate_domain, mutates=True),
+            Webhook("validate-domain", domains, self._validate_domain),
+            Webhook(
                 "validate-consumer", (GROUP, VERSION, Kind.CONSUMER.plural), self._validate_consumer
             ),
-            Route("validate-namespace", ("", "v1", "namespaces"), self._validate_namespace),
+            Webhook("validate-namespace", ("", "v1", "namespaces"), self._validate_namespace),
         ]
 
     async def _mutate_domain(self, call: Call, patch: Patch, warnings: list[str]) -> None:
@@ -124,10 +129,10 @@ class Handlers:
             raise MalformedReview("the tenant is not a label value")
         write, dry_run = review.write(), call.reserves_nothing
         if review.old_object:
-            await self._keeper.move(write, old, new, dry_run=dry_run, deadline=call.deadline)
+            await self._admitter.move(write, old, new, dry_run=dry_run, deadline=call.deadline)
         elif new:
             try:
-                await self._keeper.new_namespace(
+                await self._admitter.new_namespace(
                     write, new, dry_run=dry_run, deadline=call.deadline
                 )
             except StoreError as error:
@@ -147,7 +152,7 @@ class Handlers:
         del specs
         review.release()
         dangling = await self._dangling(call, names, before)
-        await self._keeper.claim(
+        await self._admitter.claim(
             kind,
             write,
             next(iter(old), None),

@@ -8,13 +8,12 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessColl
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from claimkeeper.claims.admission.janitor import Janitor
-from claimkeeper.claims.admission.keeper import Keeper
-from claimkeeper.claims.facts import Fact
-from claimkeeper.claims.status.reverify import Reverifier
-from claimkeeper.claims.view import Views, now
+from claimkeeper.admission.admitter import Admitter
 from claimkeeper.kube.election import Election
-from claimkeeper.rules.status import VIOLATIONS, Reason
+from claimkeeper.ledger.sweep import Sweeper
+from claimkeeper.ledger.views import Views, now
+from claimkeeper.rules.facts import VIOLATIONS, Fact, Reason
+from claimkeeper.status.takoform import TakoformStatuses
 from claimkeeper.webhook.parts import Parts
 from claimkeeper.webhook.review import Answer, Outcome
 from claimkeeper.webhook.tls import ServingTls
@@ -23,13 +22,13 @@ _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 
 
 
 @dataclass(eq=False)
-class State(Collector):
+class Workings(Collector):
     """Reads the replica's parts at each scrape, so that they need not know of Prometheus."""
 
     views: Views
-    keeper: Keeper
-    janitor: Janitor
-    reverifier: Reverifier
+    admitter: Admitter
+    sweeper: Sweeper
+    reverifier: TakoformStatuses
     election: Election
     tls: ServingTls
 
@@ -45,7 +44,7 @@ class State(Collector):
             self._reasons[new.report.reason] += 1
 
     def collect(self) -> Iterator[Metric]:
-        views, moment, counts = self.views.by_name().items(), now(), self.keeper.counts
+        views, moment, counts = self.views.by_name().items(), now(), self.admitter.counts
         yield _gauge(
             "view_objects",
             "Objects in this replica's view.",
@@ -68,7 +67,7 @@ class State(Collector):
             "pending_entries",
             "Entries in all ledgers at the last sweep.",
             "kind",
-            self.janitor.pending.items(),
+            self.sweeper.pending.items(),
         )
         yield _gauge(
             "violations",
@@ -147,7 +146,7 @@ def _gauge(name: str, help_: str, label: str, values: Iterable[tuple[str, float]
 
 
 class Metrics:
-    def __init__(self, state: State, webhooks: Iterable[str]) -> None:
+    def __init__(self, state: Workings, webhooks: Iterable[str]) -> None:
         self.registry = CollectorRegistry()
         self.registry.register(state)
         ProcessCollector(registry=self.registry)

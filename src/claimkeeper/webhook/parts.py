@@ -6,30 +6,26 @@ import socket
 from collections.abc import Coroutine
 from typing import Any
 
-from claimkeeper.claims.admission.following import follow_ledgers
-from claimkeeper.claims.admission.janitor import Janitor
-from claimkeeper.claims.admission.keeper import Keeper
-from claimkeeper.claims.admission.turns import Turns
-from claimkeeper.claims.admission.vouching import Vouching
-from claimkeeper.claims.policies.routes import RoutePolicy
-from claimkeeper.claims.status.claim_statuses import ClaimStatuses
-from claimkeeper.claims.status.reverify import Reverifier
-from claimkeeper.claims.status.route_conflicts import RouteConflicts
-from claimkeeper.claims.view import View, Views
-from claimkeeper.kube.claim_status.scribe import ClaimScribe
+from claimkeeper.admission.admitter import Admitter
+from claimkeeper.admission.route_policy import RoutePolicy
+from claimkeeper.cluster.configurations import Configurations
+from claimkeeper.cluster.leases import LeaseBoard, route_lease_name, watch_ledgers
+from claimkeeper.cluster.objects import to_labels
+from claimkeeper.cluster.settings import Mode, Settings
+from claimkeeper.cluster.stores import ClusterRouteStore, TurnTakingStore
+from claimkeeper.cluster.watchers import RouteWatcher, Watcher, watchers
+from claimkeeper.cluster.writers import ClaimWriter, RouteEvents, TakoformWriter
 from claimkeeper.kube.client import Client
-from claimkeeper.kube.configurations import Configurations
 from claimkeeper.kube.election import Election
-from claimkeeper.kube.leases import route_lease_name
-from claimkeeper.kube.ledger_watch import watch_ledgers
-from claimkeeper.kube.objects import to_labels
-from claimkeeper.kube.routes import ClusterRouteStore, RouteWatcher
-from claimkeeper.kube.scribe import ClusterScribe, RouteEvents
-from claimkeeper.kube.turns.board import LeaseBoard, TurnTakingStore
-from claimkeeper.kube.watch import Watcher, watchers
+from claimkeeper.ledger.contention import Turns
+from claimkeeper.ledger.floors import Floors
+from claimkeeper.ledger.sweep import Sweeper, follow_ledgers
+from claimkeeper.ledger.views import View, Views
+from claimkeeper.status.claims import ClaimStatuses
+from claimkeeper.status.routes import RouteConflicts
+from claimkeeper.status.takoform import TakoformStatuses
 from claimkeeper.webhook.handlers import Handlers
 from claimkeeper.webhook.route_handlers import RouteHandlers
-from claimkeeper.webhook.settings import Mode, Settings
 
 Job = Coroutine[Any, Any, None]
 
@@ -50,12 +46,14 @@ class Parts:
         store = TurnTakingStore(client, namespace, tenancy, turns)
         route_store = ClusterRouteStore(client, namespace, turns, rule)
         self.route_policy = policy = RoutePolicy(rule, route_store, routes)
-        self.keeper = keeper = Keeper(store, views, tenancy, routes=policy if routes else None)
-        self.janitor = Janitor(
-            keeper, store, views, enforces_routes=settings.routes is Mode.ENFORCE
+        self.admitter = admitter = Admitter(
+            store, views, tenancy, routes=policy if routes else None
         )
-        self.reverifier = Reverifier(
-            store, ClusterScribe(client, tenancy), views, tenancy, adopts=not settings.warns
+        self.sweeper = Sweeper(
+            admitter, store, views, enforces_routes=settings.routes is Mode.ENFORCE
+        )
+        self.reverifier = TakoformStatuses(
+            store, TakoformWriter(client, tenancy), views, tenancy, adopts=not settings.warns
         )
         self.route_conflicts = RouteConflicts(policy, RouteEvents(client, rule.sources))
         identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
@@ -79,13 +77,13 @@ class Parts:
         )
         seen = self.configurations.enforcing, self.configurations.gaps
         vouchings = (
-            Vouching("takoform", views.claims, lambda kind: store.scan(kind, None), *seen),
-            Vouching("routes", routes, route_store.scan_routes, *seen),
+            Floors("takoform", views.claims, lambda kind: store.scan(kind, None), *seen),
+            Floors("routes", routes, route_store.scan_routes, *seen),
         )
         self.vouching = {one.rule: one for one in vouchings if modes[one.rule]}
 
-        handlers = Handlers(keeper, store, views, tenancy, strict=settings.strict_references)
-        self.route_webhooks = RouteHandlers(keeper if routes else None, rule).routes()
+        handlers = Handlers(admitter, store, views, tenancy, strict=settings.strict_references)
+        self.route_webhooks = RouteHandlers(admitter if routes else None, rule).routes()
         self.webhooks = (handlers.routes() if settings.takoform else []) + self.route_webhooks
         self._route_watchers = {
             kind: RouteWatcher(client, rule.sources[kind], view) for kind, view in routes.items()
@@ -129,8 +127,8 @@ class Parts:
         """For when the views are loaded."""
         namespace, lease = self._settings.namespace, route_lease_name(self._settings.route_rule)
         return [
-            self.janitor.run(),
-            follow_ledgers(self.keeper, lambda: watch_ledgers(self._client, namespace, lease)),
+            self.sweeper.run(),
+            follow_ledgers(self.admitter, lambda: watch_ledgers(self._client, namespace, lease)),
             self._turns.run(),
             self.election.run(self._lead),
             self.configurations.run(),
@@ -143,11 +141,11 @@ class Parts:
             if self.views.routes:
                 jobs.create_task(self.route_conflicts.announce())
             if self.strict:
-                scribe = ClaimScribe(self._client)
+                writer = ClaimWriter(self._client)
                 jobs.create_task(
-                    ClaimStatuses(self.route_policy, self.route_conflicts, scribe).run()
+                    ClaimStatuses(self.route_policy, self.route_conflicts, writer).run()
                 )
 
-    async def _vouch(self, vouching: Vouching) -> None:
+    async def _vouch(self, vouching: Floors) -> None:
         # Nothing records a bypass, so one may have ended just before this replica started.
         await vouching.run(had_gap=True)

@@ -12,13 +12,13 @@ from typing import Any
 from aiohttp import web
 
 from claimkeeper import __version__
+from claimkeeper.cluster.settings import Settings
 from claimkeeper.kube.client import Client
 from claimkeeper.webhook.authority import Authority
 from claimkeeper.webhook.engine import Engine
-from claimkeeper.webhook.metrics import Health, Metrics, State
+from claimkeeper.webhook.metrics import Health, Metrics, Workings
 from claimkeeper.webhook.parts import Parts
 from claimkeeper.webhook.server import ReviewServer, monitoring_app
-from claimkeeper.webhook.settings import Settings
 from claimkeeper.webhook.tls import ServingTls
 
 log = logging.getLogger(__name__)
@@ -34,8 +34,8 @@ class Replica:
         self._parts = parts = Parts(client, settings)
         self._tls = ServingTls(f"{settings.name}.{settings.namespace}.svc", settings.client_ca_file)
         self._engine = Engine(parts.webhooks)
-        state = State(
-            parts.views, parts.keeper, parts.janitor, parts.reverifier, parts.election, self._tls
+        state = Workings(
+            parts.views, parts.admitter, parts.sweeper, parts.reverifier, parts.election, self._tls
         )
         self._metrics = Metrics(state, self._engine.routes)
         self._metrics.registry.register(Health(parts, self._not_ready))

@@ -10,10 +10,10 @@ import orjson
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic.alias_generators import to_camel
 
-from claimkeeper.claims.admission.answers import Write
-from claimkeeper.kube.decoding.values import decode, loads
-from claimkeeper.rules.ownership.claim import CLAIM_GROUP
-from claimkeeper.rules.tenancy import NAME_PATTERN, NAMESPACE_PATTERN
+from claimkeeper.kube.decoding import decode, loads
+from claimkeeper.ledger.request import Write
+from claimkeeper.rules.routes.claims import CLAIM_GROUP
+from claimkeeper.rules.takoform.tenancy import NAME_PATTERN, NAMESPACE_PATTERN
 from claimkeeper.rules.wording import REFUSAL_PREFIX, quoted
 
 _RETRY_AFTER_SECONDS = 1

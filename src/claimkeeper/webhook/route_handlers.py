@@ -2,16 +2,16 @@
 
 from typing import NamedTuple
 
-from claimkeeper.claims.admission.answers import Refused, Undecided
-from claimkeeper.claims.admission.keeper import Keeper
+from claimkeeper.admission.admitter import Admitter
 from claimkeeper.kube.client import Json
-from claimkeeper.rules.ownership import messages
-from claimkeeper.rules.ownership.claim import CLAIM_GROUP, CLUSTER_CLAIMS, ClaimFact, to_claim
-from claimkeeper.rules.ownership.names import CATCH_ALL
-from claimkeeper.rules.ownership.verdict import Cause
-from claimkeeper.rules.routing import RouteRule
+from claimkeeper.ledger.request import Refused, Undecided
+from claimkeeper.rules.routes import messages
+from claimkeeper.rules.routes.claims import CLAIM_GROUP, CLUSTER_CLAIMS, ClaimFact, to_claim
+from claimkeeper.rules.routes.names import CATCH_ALL
+from claimkeeper.rules.routes.rule import RouteRule
+from claimkeeper.rules.routes.verdict import Cause
 from claimkeeper.rules.sources import GATEWAY_GROUP, INGRESSES, Source
-from claimkeeper.webhook.handlers import ANY, Call, Patch, Route
+from claimkeeper.webhook.handlers import ANY, Call, Patch, Webhook
 from claimkeeper.webhook.review import ROLLOUT_RETRY_SECONDS, MalformedReview, Review
 
 _SOLVER_LABEL = "acme.cert-manager.io/http01-solver"
@@ -27,19 +27,19 @@ class _Change(NamedTuple):
 
 
 class RouteHandlers:
-    """Without a keeper, the route rule was off when this replica started."""
+    """Without a admitter, the route rule was off when this replica started."""
 
-    def __init__(self, keeper: Keeper | None, rule: RouteRule | None = None) -> None:
-        self._keeper = keeper
+    def __init__(self, admitter: Admitter | None, rule: RouteRule | None = None) -> None:
+        self._admitter = admitter
         sources = (rule or RouteRule()).sources.values()
         self._sources = {(source.group, source.plural): source for source in sources}
 
-    def routes(self) -> list[Route]:
+    def routes(self) -> list[Webhook]:
         return [
-            Route("validate-ingress", (INGRESSES.group, ANY, INGRESSES.plural), self._validate),
-            Route("validate-route", (GATEWAY_GROUP, ANY, ANY), self._validate),
-            Route("validate-other-route", (ANY, ANY, ANY), self._validate),
-            Route("validate-claim", (CLAIM_GROUP, ANY, ANY), self._validate),
+            Webhook("validate-ingress", (INGRESSES.group, ANY, INGRESSES.plural), self._validate),
+            Webhook("validate-route", (GATEWAY_GROUP, ANY, ANY), self._validate),
+            Webhook("validate-other-route", (ANY, ANY, ANY), self._validate),
+            Webhook("validate-claim", (CLAIM_GROUP, ANY, ANY), self._validate),
         ]
 
     async def _validate(self, call: Call, _: Patch, warnings: list[str]) -> None:
@@ -48,21 +48,21 @@ class RouteHandlers:
             raise MalformedReview("this replica does not judge that kind of route")
         if (source is CLUSTER_CLAIMS) == bool(review.namespace):
             raise MalformedReview("namespace does not suit the kind")
-        if (keeper := self._keeper) is None:
+        if (admitter := self._admitter) is None:
             message = "the route rule is being turned on, and this replica does not have it yet"
             raise Undecided(message, rule="route", retry_after=ROLLOUT_RETRY_SECONDS)
         write, dry_run = review.write(), call.reserves_nothing
         if source.group == CLAIM_GROUP:
             old, new = _claims(source, review)
             review.release()
-            warnings += await keeper.hostname_claim(
+            warnings += await admitter.hostname_claim(
                 write, old, new, dry_run=dry_run, deadline=call.deadline
             )
             return
         change = _change(source, review)
         review.release()
         try:
-            warnings += await keeper.route(
+            warnings += await admitter.route(
                 source.key,
                 write,
                 (),

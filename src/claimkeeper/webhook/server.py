@@ -9,7 +9,7 @@ import orjson
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from claimkeeper.claims.view import now
+from claimkeeper.ledger.views import now
 from claimkeeper.webhook import bodies
 from claimkeeper.webhook.engine import Engine
 from claimkeeper.webhook.metrics import Metrics

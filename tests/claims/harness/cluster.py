@@ -8,13 +8,13 @@ import itertools
 from collections import defaultdict
 from typing import NamedTuple
 
-from claimkeeper.claims.facts import Fact, Namespace, RouteFact, Target
-from claimkeeper.claims.ledger import Ledger, RouteLedger
-from claimkeeper.claims.store import Conflict
-from claimkeeper.claims.view import now
-from claimkeeper.kube.leases import ANNOTATION, to_route_lease
-from claimkeeper.rules.kinds import Kind
-from claimkeeper.rules.tenancy import WHOLE_CLUSTER
+from claimkeeper.cluster.leases import ANNOTATION, to_route_lease
+from claimkeeper.ledger.entries import Ledger, RouteLedger
+from claimkeeper.ledger.store import Conflict
+from claimkeeper.ledger.views import now
+from claimkeeper.rules.facts import Fact, Namespace, RouteFact, Target
+from claimkeeper.rules.takoform.kinds import Kind
+from claimkeeper.rules.takoform.tenancy import WHOLE_CLUSTER
 
 NAMESPACE = "Namespace"
 ROUTE_KINDS = ("Ingress", "HTTPRoute", "GRPCRoute", "TLSRoute")

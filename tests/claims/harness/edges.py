@@ -7,9 +7,9 @@ replica which reports the guarantee gives right answers.
 import asyncio
 from random import Random
 
-from claimkeeper.claims.store import StoreError
-from claimkeeper.claims.view import now
-from claimkeeper.rules.kinds import Kind
+from claimkeeper.ledger.store import StoreError
+from claimkeeper.ledger.views import now
+from claimkeeper.rules.takoform.kinds import Kind
 from tests.claims.harness import clock
 from tests.claims.harness.cluster import NAMESPACE, ROUTE_KINDS, key
 from tests.claims.harness.network import Network

@@ -2,12 +2,12 @@
 
 from contextlib import suppress
 
-from claimkeeper.claims.admission.keeper import Keeper
-from claimkeeper.claims.admission.vouching import Vouching
-from claimkeeper.claims.index import Index
-from claimkeeper.claims.ledger import Role, digest
-from claimkeeper.claims.policies.routes import RoutePolicy
-from claimkeeper.claims.store import StoreError
+from claimkeeper.admission.admitter import Admitter
+from claimkeeper.admission.route_policy import RoutePolicy
+from claimkeeper.ledger.entries import Role, digest
+from claimkeeper.ledger.floors import Floors
+from claimkeeper.ledger.store import StoreError
+from claimkeeper.rules.index import Index
 from tests.claims.harness.cluster import ROUTE_KINDS
 from tests.claims.harness.store import MemoryStore
 
@@ -54,24 +54,24 @@ class OneTenant(MemoryStore):
         return namespace and namespace._replace(tenant="red")
 
 
-class NeverTidies(Keeper):
-    def desk(self, scope):
-        desk = super().desk(scope)
-        desk.tidy = lambda: None
-        return desk
+class NeverTidies(Admitter):
+    def batcher(self, scope):
+        batcher = super().batcher(scope)
+        batcher.tidy = lambda: None
+        return batcher
 
 
-class IgnoresDryRun(Keeper):
+class IgnoresDryRun(Admitter):
     async def claim(self, *write, dry_run, deadline):
         await super().claim(*write, dry_run=False, deadline=deadline)
 
 
-class Overruns(Keeper):
+class Overruns(Admitter):
     async def claim(self, *write, dry_run, deadline):
         await super().claim(*write, dry_run=dry_run, deadline=deadline + 1)
 
 
-class IgnoresNewNamespaces(Keeper):
+class IgnoresNewNamespaces(Admitter):
     async def new_namespace(self, *_, **__):
         pass
 
@@ -133,16 +133,16 @@ class IdentityWithoutKind(RoutePolicy):
         return await super().judge(asks, {"any kind": merged}, *rest)
 
 
-class AssumesNoGap(Vouching):
+class AssumesNoGap(Floors):
     async def run(self, *, had_gap):
         await super().run(had_gap=False)
 
 
-class NeverVouches(Vouching):
+class NeverVouches(Floors):
     async def run(self, *, had_gap):
         pass
 
 
-class NoFloors(Vouching):
+class NoFloors(Floors):
     def __init__(self, rule, views, *rest):
         super().__init__(rule, {}, *rest)

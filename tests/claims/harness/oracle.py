@@ -4,9 +4,9 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass
 
-from claimkeeper.claims.admission.answers import AlreadyExists, Refused
-from claimkeeper.claims.view import now
-from claimkeeper.rules.kinds import Kind
+from claimkeeper.ledger.request import AlreadyExists, Refused
+from claimkeeper.ledger.views import now
+from claimkeeper.rules.takoform.kinds import Kind
 from tests.claims.harness.cluster import NAMESPACE, Change, key
 from tests.support.audit import broken_rules
 

@@ -4,17 +4,16 @@ import asyncio
 from functools import partial
 from random import Random
 
-from claimkeeper.claims.admission.answers import Write
-from claimkeeper.claims.admission.following import follow_ledgers
-from claimkeeper.claims.admission.janitor import Janitor
-from claimkeeper.claims.admission.keeper import Keeper
-from claimkeeper.claims.admission.turns import Turns
-from claimkeeper.claims.index import Index
-from claimkeeper.claims.policies.routes import RoutePolicy
-from claimkeeper.claims.store import StoreError
-from claimkeeper.claims.view import View, Views, now
-from claimkeeper.rules.claims import Claim
-from claimkeeper.rules.tenancy import Tenancy
+from claimkeeper.admission.admitter import Admitter
+from claimkeeper.admission.route_policy import RoutePolicy
+from claimkeeper.ledger.contention import Turns
+from claimkeeper.ledger.request import Write
+from claimkeeper.ledger.store import StoreError
+from claimkeeper.ledger.sweep import Sweeper, follow_ledgers
+from claimkeeper.ledger.views import View, Views, now
+from claimkeeper.rules.index import Index
+from claimkeeper.rules.takoform.holding import Asked
+from claimkeeper.rules.takoform.tenancy import Tenancy
 from tests.claims.harness.cluster import LEDGERS, NAMESPACE, ROUTE_KINDS
 from tests.claims.harness.network import Network
 from tests.claims.harness.store import MemoryStore
@@ -28,7 +27,7 @@ class Replica:
         cluster,
         network=None,
         store=MemoryStore,
-        keeper=Keeper,
+        admitter=Admitter,
         routes=None,
         policy=RoutePolicy,
         lag=0.002,
@@ -42,8 +41,8 @@ class Replica:
         self.store.swap_ledger = partial(turns.swap, self.store.swap_ledger)
         random = Random(self.network.random.getrandbits(64))
         self.policy = routes and policy(routes, self.store, self.views.routes)
-        self.keeper = keeper(self.store, self.views, self.tenancy, random, self.policy)
-        self.janitor = Janitor(self.keeper, self.store, self.views, enforces_routes=True)
+        self.admitter = admitter(self.store, self.views, self.tenancy, random, self.policy)
+        self.sweeper = Sweeper(self.admitter, self.store, self.views, enforces_routes=True)
         kinds = [*self.views.by_name(), LEDGERS]
         self.lag = lag if isinstance(lag, dict) else dict.fromkeys(kinds, lag)
         # A test clears this to stall every view.
@@ -52,7 +51,7 @@ class Replica:
         self._tasks = []
         for kind, view in self.views.by_name().items():
             self._feed(kind, view)
-        self.spawn(follow_ledgers(self.keeper, self._watch_ledgers))
+        self.spawn(follow_ledgers(self.admitter, self._watch_ledgers))
         self.spawn(turns.run())
 
     def spawn(self, coroutine):
@@ -77,16 +76,18 @@ class Replica:
         write = Write(new.namespace, new.name, new.uid, old.version if old else 0)
         terms = {"dry_run": dry_run, "deadline": now() + seconds}
         if kind in ROUTE_KINDS:
-            await self.keeper.route(
+            await self.admitter.route(
                 kind, write, old.hostnames if old else (), new.hostnames, **terms
             )
         elif kind == NAMESPACE and old is None:
-            await self.keeper.new_namespace(write, new.tenant, **terms)
+            await self.admitter.new_namespace(write, new.tenant, **terms)
         elif kind == NAMESPACE:
-            await self.keeper.move(write, old.tenant, new.tenant, **terms)
+            await self.admitter.move(write, old.tenant, new.tenant, **terms)
         else:
-            held = Claim(old.subject, old.dead_letter) if old else None
-            await self.keeper.claim(kind, write, held, Claim(new.subject, new.dead_letter), **terms)
+            held = Asked(old.subject, old.dead_letter) if old else None
+            await self.admitter.claim(
+                kind, write, held, Asked(new.subject, new.dead_letter), **terms
+            )
         if self.store.closed:
             raise StoreError("the replica died before it answered")
 

@@ -3,8 +3,8 @@
 import re
 from collections import defaultdict
 
-from claimkeeper.claims.admission.answers import AlreadyExists, Refused
-from claimkeeper.rules.routing import RouteRule
+from claimkeeper.ledger.request import AlreadyExists, Refused
+from claimkeeper.rules.routes.rule import RouteRule
 from tests.claims.harness.cluster import ROUTE_KINDS, key
 from tests.claims.harness.oracle import Oracle
 

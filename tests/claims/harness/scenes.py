@@ -2,7 +2,7 @@
 
 import asyncio
 
-from claimkeeper.rules.kinds import Kind
+from claimkeeper.rules.takoform.kinds import Kind
 from tests.claims.harness.cluster import Cluster
 from tests.claims.harness.replica import Replica
 
@@ -28,7 +28,7 @@ def ingress(cluster, namespace, label):
 
 
 async def settle():
-    """Long enough for views and desks on a sound network, and too short for any expiry."""
+    """Long enough for views and batchers on a sound network, and too short for any expiry."""
     await asyncio.sleep(1)
 
 

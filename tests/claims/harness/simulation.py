@@ -5,10 +5,10 @@ from collections import Counter
 from random import Random
 from typing import NamedTuple
 
-from claimkeeper.claims.admission.answers import Refused, Undecided
-from claimkeeper.claims.admission.janitor import SWEEP_SECONDS
-from claimkeeper.claims.store import StoreError
-from claimkeeper.claims.view import now
+from claimkeeper.ledger.request import Refused, Undecided
+from claimkeeper.ledger.store import StoreError
+from claimkeeper.ledger.sweep import SWEEP_SECONDS
+from claimkeeper.ledger.views import now
 from tests.claims.harness import clock
 from tests.claims.harness.cluster import LEDGERS, NAMESPACE, ROUTE_KINDS, Cluster
 from tests.claims.harness.network import FAULTS, Network
@@ -54,7 +54,7 @@ class Simulation:
         self._tally, self._trace = Counter(), []
         self._started = []
         self._replicas = [self._start() for _ in range(random.randint(1, 3))]
-        # It has no janitor and gets only dry runs, so any write of its own is one too many.
+        # It has no sweeper and gets only dry runs, so any write of its own is one too many.
         self._dry_replica = self._replica(**self._parts)
 
     def _populate(self, routes):
@@ -78,10 +78,10 @@ class Simulation:
         writes = [call for call in LEDGER_WRITES if self._dry_replica.store.calls[call]]
         self._oracle.require(not writes, "a dry run writes nothing", writes)
         for replica in self._started:
-            self._tally.update(vars(replica.keeper.counts))
+            self._tally.update(vars(replica.admitter.counts))
             self._tally["ledger collected"] += replica.store.calls["delete_ledger"]
             self._tally["turn asked for"] += replica.store.calls["post"]
-            listed = replica.store.calls["namespaces_of"] - replica.keeper.counts.queries
+            listed = replica.store.calls["namespaces_of"] - replica.admitter.counts.queries
             self._tally["members listed"] += max(0, listed)
         self._tally["namespace deleted"] += len(self._cluster.deleted_namespaces)
         self._tally["single tenant"] += self._cluster.single_tenant
@@ -151,7 +151,7 @@ class Simulation:
         lag = {kind: random.choice([0.002, 0.002, 0.002, 0.2, 1, 4]) for kind in kinds}
         replica = self._replica(lag=lag, **self._parts)
         self._started.append(replica)
-        replica.spawn(replica.janitor.run())
+        replica.spawn(replica.sweeper.run())
         return replica
 
     def _restart(self):

@@ -3,20 +3,22 @@
 import asyncio
 from collections import defaultdict
 
-from claimkeeper.claims.status.reverify import Reverifier
-from claimkeeper.rules.kinds import Kind
+from claimkeeper.rules.takoform.kinds import Kind
+from claimkeeper.status.takoform import TakoformStatuses
 from tests.claims.harness.cluster import NAMESPACE, Cluster
 from tests.claims.harness.replica import LONGEST_STALL, Replica
-from tests.claims.harness.store import MemoryScribe
+from tests.claims.harness.store import MemoryWriter
 from tests.claims.harness.workload import Workload
 
 _HOLDING = ("Accepted", "DependencyMissing")
 
 
 def elect(cluster, network=None):
-    """A new replica that runs the status controller. Its store counts the scribe's calls too."""
-    replica = Replica(cluster, network, store=MemoryScribe)
-    replica.spawn(Reverifier(replica.store, replica.store, replica.views, replica.tenancy).run())
+    """A new replica that runs the status controller. Its store counts the writer's calls too."""
+    replica = Replica(cluster, network, store=MemoryWriter)
+    replica.spawn(
+        TakoformStatuses(replica.store, replica.store, replica.views, replica.tenancy).run()
+    )
     return replica
 
 

@@ -1,11 +1,11 @@
-"""The stores, turn board and scribe in memory. A call takes effect at one moment in flight."""
+"""The stores, turn board and writer in memory. A call takes effect at one moment in flight."""
 
 import asyncio
 from collections import Counter
 from contextlib import suppress
 
-from claimkeeper.claims.store import Conflict, StoreError
-from claimkeeper.rules.kinds import Kind
+from claimkeeper.ledger.store import Conflict, StoreError
+from claimkeeper.rules.takoform.kinds import Kind
 from tests.claims.harness.cluster import NAMESPACE, ROUTES, Change
 
 LEDGER_WRITES = ("create_ledger", "swap_ledger", "delete_ledger")
@@ -131,7 +131,7 @@ class MemoryStore:
             raise StoreError("the replica is gone")
 
 
-class MemoryScribe(MemoryStore):
+class MemoryWriter(MemoryStore):
     async def adopt(self, fact, tenant):
         generation = fact.generation + (not fact.canonical)
         after = fact._replace(canonical=True, tenant_copy=tenant, generation=generation)

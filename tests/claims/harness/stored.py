@@ -4,16 +4,16 @@ import asyncio
 import json
 from itertools import count
 
-from claimkeeper.claims.facts import NamespaceLabels, RouteFact
-from claimkeeper.claims.policies.routes import RoutePolicy
-from claimkeeper.claims.status import fairness
-from claimkeeper.claims.status.claim_statuses import ClaimStatuses
-from claimkeeper.claims.status.route_conflicts import RouteConflicts
-from claimkeeper.claims.store import Conflict, StoreError
-from claimkeeper.claims.view import View, now
-from claimkeeper.kube.claim_status.scribe import status_of
-from claimkeeper.rules.ownership.claim import CLUSTER_CLAIMS, HOSTNAME_CLAIMS, ClaimFact, terms_of
-from claimkeeper.rules.routing import RouteRule
+from claimkeeper.admission.route_policy import RoutePolicy
+from claimkeeper.cluster.writers import status_of
+from claimkeeper.ledger.store import Conflict, StoreError
+from claimkeeper.ledger.views import View, now
+from claimkeeper.rules.facts import NamespaceLabels, RouteFact
+from claimkeeper.rules.routes.claims import CLUSTER_CLAIMS, HOSTNAME_CLAIMS, ClaimFact, terms_of
+from claimkeeper.rules.routes.rule import RouteRule
+from claimkeeper.status import fairness
+from claimkeeper.status.claims import ClaimStatuses
+from claimkeeper.status.routes import RouteConflicts
 
 STRICT = RouteRule(strict=True)
 LABELS = "labels"
@@ -28,7 +28,7 @@ def count_steps(monkeypatch):
 
 
 class Stored:
-    """The store and both scribes. The views of the kinds in `lagging` wait for `catch_up`."""
+    """The store and both writers. The views of the kinds in `lagging` wait for `catch_up`."""
 
     def __init__(self, rule=STRICT):
         self.views = {key: View(None) for key in rule.sources}

@@ -4,13 +4,13 @@ import asyncio
 import copy
 from collections import defaultdict
 
-from claimkeeper.claims.admission.answers import Write
-from claimkeeper.claims.facts import NamespaceLabels
-from claimkeeper.claims.policies.routes import RoutePolicy
-from claimkeeper.claims.store import StoreError
-from claimkeeper.claims.view import View, now
-from claimkeeper.rules.ownership.claim import CLUSTER_CLAIMS, HOSTNAME_CLAIMS, ClaimFact, terms_of
-from claimkeeper.rules.routing import RouteRule
+from claimkeeper.admission.route_policy import RoutePolicy
+from claimkeeper.ledger.request import Write
+from claimkeeper.ledger.store import StoreError
+from claimkeeper.ledger.views import View, now
+from claimkeeper.rules.facts import NamespaceLabels
+from claimkeeper.rules.routes.claims import CLUSTER_CLAIMS, HOSTNAME_CLAIMS, ClaimFact, terms_of
+from claimkeeper.rules.routes.rule import RouteRule
 from tests.claims.harness.cluster import ROUTE_KINDS, Change, Cluster
 from tests.claims.harness.replica import Replica
 from tests.claims.harness.store import MemoryStore
@@ -104,10 +104,10 @@ class StrictReplica(Replica):
         write = Write(new.namespace, new.name, new.uid, old.version if old else 0)
         terms = {"dry_run": dry_run, "deadline": now() + seconds}
         if kind in (CLAIMS, CLUSTERS):
-            await self.keeper.hostname_claim(write, old, new, **terms)
+            await self.admitter.hostname_claim(write, old, new, **terms)
         elif kind in ROUTE_KINDS or kind in self.policy.views:
             held = old.hostnames if old else ()
-            await self.keeper.route(kind, write, held, new.hostnames, **terms)
+            await self.admitter.route(kind, write, held, new.hostnames, **terms)
         if self.store.closed:
             raise StoreError("the replica died before it answered")
 

@@ -1,8 +1,8 @@
 """Stores and policies that each lack one part of what keeps strict routes free of races."""
 
-from claimkeeper.claims.ledger import digest
-from claimkeeper.claims.policies.routes import RoutePolicy
-from claimkeeper.rules.ownership.claim import ClaimFact
+from claimkeeper.admission.route_policy import RoutePolicy
+from claimkeeper.ledger.entries import digest
+from claimkeeper.rules.routes.claims import ClaimFact
 from tests.claims.harness.strict import CLAIMS, CLUSTERS, StrictStore
 
 

@@ -5,11 +5,11 @@ import re
 from collections import Counter, defaultdict
 from random import Random
 
-from claimkeeper.claims.admission.answers import AlreadyExists, Refused, Undecided
-from claimkeeper.claims.admission.vouching import SETTLING_SECONDS, Vouching
-from claimkeeper.claims.store import StoreError
-from claimkeeper.claims.view import now
-from claimkeeper.kube.leases import route_lease_name
+from claimkeeper.cluster.leases import route_lease_name
+from claimkeeper.ledger.floors import SETTLING_SECONDS, Floors
+from claimkeeper.ledger.request import AlreadyExists, Refused, Undecided
+from claimkeeper.ledger.store import StoreError
+from claimkeeper.ledger.views import now
 from tests.claims.harness import clock
 from tests.claims.harness.cluster import LEDGERS
 from tests.claims.harness.network import FAULTS, Network
@@ -143,12 +143,10 @@ class _Storm:
         replica = StrictReplica(place, self._network, rule, lag=lag, **self._parts)
         replica.enforcing, replica.gaps = {"routes": self._in_path(replica)}, {"routes": 0}
         seen = replica.enforcing, replica.gaps
-        replica.vouching = Vouching(
-            "routes", replica.policy.views, replica.store.scan_routes, *seen
-        )
+        replica.vouching = Floors("routes", replica.policy.views, replica.store.scan_routes, *seen)
         if len(self._rules) > 1:
             replica.spawn(replica.vouching.run(had_gap=self._switches > 0))
-        replica.spawn(replica.janitor.run())
+        replica.spawn(replica.sweeper.run())
         self._started.append(replica)
         return replica
 

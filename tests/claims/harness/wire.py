@@ -11,8 +11,9 @@ from contextlib import asynccontextmanager, suppress
 
 import orjson
 
-from claimkeeper.claims.view import now
-from claimkeeper.kube.client import ApiError, Client, ClusterError
+from claimkeeper.kube.client import Client
+from claimkeeper.kube.connection import ApiError, ClusterError
+from claimkeeper.ledger.views import now
 from tests.claims.harness.cluster import ROUTE_KINDS, Cluster
 from tests.claims.harness.replica import LONGEST_STALL
 

@@ -1,9 +1,10 @@
 """A replica with the real parts at the edges: route watchers, discovery, polls and vouching."""
 
-from claimkeeper.claims.admission.vouching import Vouching
-from claimkeeper.claims.view import now
-from claimkeeper.kube.configurations import Configurations
-from claimkeeper.kube.routes import SOURCES, ClusterRouteStore, RouteWatcher
+from claimkeeper.cluster.configurations import Configurations
+from claimkeeper.cluster.stores import SOURCES, ClusterRouteStore
+from claimkeeper.cluster.watchers import RouteWatcher
+from claimkeeper.ledger.floors import Floors
+from claimkeeper.ledger.views import now
 from tests.claims.harness.cluster import ROUTE_KINDS
 from tests.claims.harness.replica import Replica
 from tests.claims.harness.wire import Wire
@@ -26,7 +27,7 @@ class _Polls(Configurations):
 class WiredReplica(Replica):
     """For a ConfiguredCluster. It vouches for routes if it has them, and otherwise for the rest."""
 
-    def __init__(self, cluster, *arguments, vouching=Vouching, **parts):
+    def __init__(self, cluster, *arguments, vouching=Floors, **parts):
         super().__init__(cluster, *arguments, **parts)
         self.wire = wire = Wire(cluster, self.network, lambda kind: self.lag.get(kind, 0.002))
         routes = ClusterRouteStore(wire, "claimkeeper")

@@ -1,7 +1,7 @@
 """Users who pick from few names, so that most of what they write competes."""
 
-from claimkeeper.claims.view import now
-from claimkeeper.rules.kinds import Kind
+from claimkeeper.ledger.views import now
+from claimkeeper.rules.takoform.kinds import Kind
 from tests.claims.harness.cluster import NAMESPACE
 from tests.claims.harness.oracle import COMMIT_LIMIT
 

@@ -8,8 +8,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import islice
 
-from claimkeeper.claims.holdings import IndexedHoldings, conflicts_on
-from claimkeeper.claims.policies.route_case import parents_of
 from claimkeeper.manifests import templates
 from claimkeeper.manifests.entries import NAMESPACE
 from claimkeeper.manifests.entry import Entry
@@ -17,11 +15,14 @@ from claimkeeper.manifests.findings import Finding, Rule, Severity, Side, some_o
 from claimkeeper.manifests.inventory import Inventory
 from claimkeeper.manifests.ownership.held import Held
 from claimkeeper.rules import wording
-from claimkeeper.rules.ownership import messages
-from claimkeeper.rules.ownership.claim import CLAIM_KEYS
-from claimkeeper.rules.ownership.names import CATCH_ALL, is_wildcard
-from claimkeeper.rules.ownership.verdict import Cause, Ownership, Verdict, verdict
-from claimkeeper.rules.routing import MAX_ADDED, MAX_PARENTS, RouteRule
+from claimkeeper.rules.routes import messages
+from claimkeeper.rules.routes.chains import Ownership
+from claimkeeper.rules.routes.claims import CLAIM_KEYS
+from claimkeeper.rules.routes.holdings import IndexedHoldings, conflicts_on
+from claimkeeper.rules.routes.messages import too_many_hostnames
+from claimkeeper.rules.routes.names import CATCH_ALL, is_wildcard, parents_of
+from claimkeeper.rules.routes.rule import MAX_ADDED, MAX_PARENTS, RouteRule
+from claimkeeper.rules.routes.verdict import Cause, Verdict, verdict
 
 _ADMITTED = "this namespace has that already, so the webhook admits the write"
 
@@ -90,7 +91,7 @@ class _Judging:
             if not entry.file or not entry.namespace or not (added := entry.added_hostnames):
                 continue
             if (count := len(added)) > MAX_ADDED:
-                yield entry.error(Rule.SCHEMA, "", wording.too_many_hostnames(count, MAX_ADDED))
+                yield entry.error(Rule.SCHEMA, "", too_many_hostnames(count, MAX_ADDED))
             elif self._rule.strict and len(parents_of(added, MAX_PARENTS)) > MAX_PARENTS:
                 yield entry.error(Rule.SCHEMA, "", messages.too_many_parents(MAX_PARENTS))
             elif (size := sizes[entry.namespace]) > limit:

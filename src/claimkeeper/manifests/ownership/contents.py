@@ -6,7 +6,7 @@ from typing import Any
 from claimkeeper.manifests import schema, templates
 from claimkeeper.manifests.fields import dig, value_at
 from claimkeeper.manifests.ownership.variables import Masks
-from claimkeeper.rules.ownership.claim import CLAIM_GROUP, CLAIM_SOURCES, CLAIM_VERSION
+from claimkeeper.rules.routes.claims import CLAIM_GROUP, CLAIM_SOURCES, CLAIM_VERSION
 from claimkeeper.rules.sources import Mention, Source
 from claimkeeper.rules.specs import CLAIM_SPECS
 

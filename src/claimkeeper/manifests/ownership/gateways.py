@@ -8,11 +8,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from claimkeeper.kube.client import ApiError, Client, Json
-from claimkeeper.kube.discovery import served_version
+from claimkeeper.cluster.discovery import served_version
+from claimkeeper.kube.client import Client, Json
+from claimkeeper.kube.connection import ApiError
 from claimkeeper.manifests.fields import dig
 from claimkeeper.manifests.findings import CLUSTER, Finding, Identity, Rule, Severity, some_of
-from claimkeeper.rules.routing import RouteRule
+from claimkeeper.rules.routes.rule import RouteRule
 from claimkeeper.rules.sources import GATEWAY_GROUP, Source
 from claimkeeper.rules.wording import quoted
 

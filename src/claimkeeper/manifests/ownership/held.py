@@ -4,13 +4,14 @@ from collections.abc import Collection, Iterator, Mapping
 from itertools import count
 from typing import Any
 
-from claimkeeper.claims.facts import RouteFact
-from claimkeeper.claims.holdings import IndexedHoldings
-from claimkeeper.claims.index import Index
 from claimkeeper.manifests.entry import Entry
-from claimkeeper.rules.ownership.claim import RESERVATION, ClaimFact
-from claimkeeper.rules.ownership.verdict import Ownership, Verdict
-from claimkeeper.rules.routing import RouteRule
+from claimkeeper.rules.facts import RouteFact
+from claimkeeper.rules.index import Index
+from claimkeeper.rules.routes.chains import Ownership
+from claimkeeper.rules.routes.claims import RESERVATION, ClaimFact
+from claimkeeper.rules.routes.holdings import IndexedHoldings
+from claimkeeper.rules.routes.rule import RouteRule
+from claimkeeper.rules.routes.verdict import Verdict
 
 # The API server gives every Namespace this label.
 _NAME_LABEL = "kubernetes.io/metadata.name"

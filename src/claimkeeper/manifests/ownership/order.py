@@ -8,9 +8,9 @@ from claimkeeper.manifests.entry import Entry
 from claimkeeper.manifests.findings import Identity
 from claimkeeper.manifests.inventory import Inventory
 from claimkeeper.manifests.ownership.held import Held
-from claimkeeper.rules.ownership.names import above, is_wildcard
-from claimkeeper.rules.ownership.verdict import Cause, Verdict, verdict
-from claimkeeper.rules.routing import RouteRule
+from claimkeeper.rules.routes.names import above, is_wildcard
+from claimkeeper.rules.routes.rule import RouteRule
+from claimkeeper.rules.routes.verdict import Cause, Verdict, verdict
 from claimkeeper.rules.wording import quoted
 
 # Applying any one of these objects may clear it, and the rest of "would be refused while".

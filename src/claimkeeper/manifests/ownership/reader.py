@@ -10,9 +10,9 @@ from claimkeeper.manifests.findings import Finding, Identity, Place, Rule, Sever
 from claimkeeper.manifests.ownership import contents
 from claimkeeper.manifests.repository import chart_values
 from claimkeeper.manifests.repository.unjudged import Unjudged, Why
-from claimkeeper.rules.ownership.claim import CLUSTER_CLAIMS, terms_of
-from claimkeeper.rules.ownership.names import CATCH_ALL
-from claimkeeper.rules.routing import RouteRule
+from claimkeeper.rules.routes.claims import CLUSTER_CLAIMS, terms_of
+from claimkeeper.rules.routes.names import CATCH_ALL
+from claimkeeper.rules.routes.rule import RouteRule
 from claimkeeper.rules.sources import Field, Source
 from claimkeeper.rules.wording import quoted
 

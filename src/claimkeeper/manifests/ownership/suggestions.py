@@ -11,16 +11,16 @@ from typing import Any
 
 import yaml
 
-from claimkeeper.claims.holdings import conflicts_on
 from claimkeeper.manifests.entries import NAMESPACE
 from claimkeeper.manifests.entry import Entry
 from claimkeeper.manifests.inventory import Inventory
 from claimkeeper.manifests.ownership.held import Held
 from claimkeeper.manifests.schema import model_faults
-from claimkeeper.rules.ownership.claim import CLAIM_VERSION, CLUSTER_CLAIMS, Audience, Terms
-from claimkeeper.rules.ownership.names import CATCH_ALL
-from claimkeeper.rules.ownership.verdict import Ownership
-from claimkeeper.rules.routing import RouteRule
+from claimkeeper.rules.routes.chains import Ownership
+from claimkeeper.rules.routes.claims import CLAIM_VERSION, CLUSTER_CLAIMS, Audience, Terms
+from claimkeeper.rules.routes.holdings import conflicts_on
+from claimkeeper.rules.routes.names import CATCH_ALL
+from claimkeeper.rules.routes.rule import RouteRule
 from claimkeeper.rules.specs import CLAIM_SPECS
 
 # What the schema allows in one list. Claims for one name add up.

@@ -6,8 +6,8 @@ from typing import Any
 
 from claimkeeper.manifests.fields import dig
 from claimkeeper.manifests.ownership.variables import Masks
-from claimkeeper.rules.hostnames import MAX_LENGTH, PATTERN
 from claimkeeper.rules.sources import Field
+from claimkeeper.rules.takoform.hostnames import MAX_LENGTH, PATTERN
 
 RELEASE = "HelmRelease"
 RELEASE_GROUP = "helm.toolkit.fluxcd.io/"

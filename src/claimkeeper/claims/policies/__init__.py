@@ -1,1 +1,0 @@
-"""The rules as admission runs them. A policy knows nothing of batches, Leases or pauses."""

@@ -1,0 +1,164 @@
+"""Keeps a view fed: one paged list, then one ordered watch, resumed for as long as it can be."""
+
+import asyncio
+import logging
+import random
+from collections.abc import Callable, Coroutine
+from contextlib import aclosing, suppress
+from functools import partial
+from typing import Any, Generic
+
+from claimkeeper.cluster.discovery import installed_version
+from claimkeeper.cluster.objects import to_fact, to_namespace, to_route_or_claim, to_target
+from claimkeeper.kube.client import Client, Json
+from claimkeeper.kube.connection import ApiError, ClusterError
+from claimkeeper.kube.watch import events
+from claimkeeper.ledger.views import View, Views
+from claimkeeper.rules.index import Index, T
+from claimkeeper.rules.sources import Source
+from claimkeeper.rules.takoform.tenancy import Tenancy
+
+log = logging.getLogger(__name__)
+
+# The server ends each watch after this long, so a connection that has gone silent is noticed.
+_WATCH_SECONDS = 30
+_FIRST_RETRY_SECONDS = 0.2
+_LAST_RETRY_SECONDS = 3.0
+# A version has been compacted away, or is from before a restore of etcd.
+_VERSION_GONE = (410, 504)
+# After a fault of claimkeeper's own. It is likely to recur, and each try lists the whole kind.
+_FAULT_RETRY_SECONDS = 10.0
+_ABSENT_POLL_SECONDS = 5.0
+
+
+class Watcher(Generic[T]):
+    _LIST_AGAIN_ON: tuple[int, ...] = _VERSION_GONE
+
+    def __init__(
+        self, client: Client, path: str, parse: Callable[[Json], T], view: View[T]
+    ) -> None:
+        # Whether a list or a watch has ever failed.
+        self.interrupted = False
+        self._client, self._path = client, path
+        self._parse: Callable[[Json], T] = parse
+        self._view: View[T] = view
+        # The namespace and name of the object that is being taken in, for the log.
+        self._at: tuple[object, object] = (None, None)
+
+    async def run(self) -> None:
+        resumable, pause = False, _FIRST_RETRY_SECONDS
+        while True:
+            try:
+                if not resumable:
+                    await self._list()
+                    resumable = True
+                await self._watch_until_stalled()
+                pause = _FIRST_RETRY_SECONDS
+            except ClusterError as error:
+                log.warning("watch interrupted", extra={"path": self._path, "cause": str(error)})
+                self.interrupted, asked = True, None
+                if isinstance(error, ApiError):
+                    resumable &= error.code not in self._LIST_AGAIN_ON
+                    asked = error.retry_after
+                await asyncio.sleep(asked or pause * random.uniform(0.5, 1))
+                pause = min(2 * pause, _LAST_RETRY_SECONDS)
+            except Exception:
+                # Passing over the object would free its names. The view stays behind instead, which
+                # is safe, and a new list mends whatever was left half done.
+                about = dict(zip(("namespace", "object"), self._at, strict=True))
+                kind = self._path.rpartition("/")[2]
+                log.exception("internal error in a watch", extra={"kind": kind, **about})
+                self.interrupted, resumable, self._at = True, False, (None, None)
+                await asyncio.sleep(_FAULT_RETRY_SECONDS)
+
+    async def _list(self) -> None:
+        """A view may lag, so the API server's cache will do, and that is much quicker than etcd."""
+        try:
+            # Not from 0, for which the server would send everything in one page.
+            await self._load(since=max(self._view.version, 1))
+        except ApiError as error:
+            if error.code not in _VERSION_GONE:
+                raise
+            await self._load(since=None)
+
+    async def _load(self, since: int | None) -> None:
+        index: Index[T] = Index(self._view.index.kind)
+        listed = Json()
+        async with aclosing(self._client.stream(self._path, since=since, metadata=listed)) as items:
+            async for body in items:
+                self._at = _identity(body)
+                index.put(self._view.shared(self._parse(body)))
+                self._at = (None, None)
+        self._view.replace(index, int(listed["resourceVersion"]))
+
+    async def _watch_until_stalled(self) -> None:
+        self._view.stalled.clear()
+        tasks = [asyncio.create_task(job) for job in (self._watch(), self._view.stalled.wait())]
+        try:
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            for task in done:
+                task.result()
+        finally:
+            for task in tasks:
+                task.cancel()
+
+    async def _watch(self) -> None:
+        watch = events(self._client, self._path, self._view.version, _WATCH_SECONDS)
+        async with aclosing(watch):
+            async for type_, body in watch:
+                self._at = _identity(body)
+                self._apply(type_, body)
+                self._at = (None, None)
+                del body  # It may be large, and the next event may be long in coming.
+
+    def _apply(self, type_: str, body: Json) -> None:
+        match type_:
+            case "BOOKMARK":
+                self._view.advance(int(body["metadata"]["resourceVersion"]))
+            case "DELETED":
+                self._view.remove(self._parse(body))
+            case _:
+                self._view.put(self._parse(body))
+
+
+def _identity(body: Json) -> tuple[object, object]:
+    meta = body.get("metadata", {})
+    return meta.get("namespace"), meta.get("name")
+
+
+def watchers(client: Client, views: Views, tenancy: Tenancy) -> list[Coroutine[Any, Any, None]]:
+    """One endless job for each view."""
+    namespaces = partial(to_namespace, tenancy)
+    return [
+        Watcher(client, "/api/v1/namespaces", namespaces, views.namespaces).run(),
+        *(
+            Watcher(client, kind.path(), partial(to_fact, kind, tenancy), view).run()
+            for kind, view in views.claims.items()
+        ),
+        *(
+            Watcher(client, kind.path(), to_target, view).run()
+            for kind, view in views.targets.items()
+        ),
+    ]
+
+
+class RouteWatcher(Watcher[Any]):
+    """Finds the served version before each list. Without a CRD, the view is empty."""
+
+    _LIST_AGAIN_ON = (404, *Watcher._LIST_AGAIN_ON)
+
+    def __init__(self, client: Client, source: Source, view: View[Any]) -> None:
+        super().__init__(client, source.plural, partial(to_route_or_claim, source), view)
+        self._source = source
+
+    async def _list(self) -> None:
+        view = self._view
+        while (version := await installed_version(self._client, self._source)) is None:
+            view.floor = 0
+            view.replace(Index(None), view.version)
+            view.stalled.clear()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_ABSENT_POLL_SECONDS):
+                    await view.stalled.wait()
+        self._path = self._source.path(version)
+        await super()._list()

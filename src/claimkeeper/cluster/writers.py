@@ -1,0 +1,226 @@
+"""The status controller's writes: status, Events, and the adoption of a domain.
+
+A claim's status on the API server, with conditions that Flux, Helm and Argo CD can read.
+"""
+
+import json
+import logging
+from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
+
+from claimkeeper.cluster.discovery import served_version
+from claimkeeper.cluster.leases import CALL_SECONDS, store_errors
+from claimkeeper.cluster.objects import to_fact
+from claimkeeper.cluster.stores import SOURCES
+from claimkeeper.kube.client import MERGE_PATCH, Client, Json
+from claimkeeper.kube.connection import ApiError, ClusterError
+from claimkeeper.ledger.store import StoreError
+from claimkeeper.rules.facts import VIOLATIONS, Fact, Reason, Report, RouteFact
+from claimkeeper.rules.routes.claims import CLAIM_SOURCES, CLAIM_VERSION, ClaimFact
+from claimkeeper.rules.sources import Source
+from claimkeeper.rules.takoform.kinds import API_VERSION, REFERENCES, Kind
+from claimkeeper.rules.takoform.tenancy import Tenancy
+from claimkeeper.status.claims import ClaimReport
+
+log = logging.getLogger(__name__)
+
+_CLAIM_SOURCES = {source.key: source for source in CLAIM_SOURCES}
+
+
+class TakoformWriter:
+    def __init__(self, client: Client, tenancy: Tenancy) -> None:
+        self._client, self._tenancy = client, tenancy
+
+    async def adopt(self, fact: Fact, tenant: str | None) -> None:
+        # An empty patch has the mutating webhook do the rewriting. That way claimkeeper does not
+        # become the manager of the hostname, which would make its owner's next apply conflict.
+        body = await self._patch_domain(fact, str(fact.version), {}, {})
+        after = to_fact(Kind.DOMAIN, self._tenancy, body)
+        if not (after.canonical and after.tenant_copy == tenant):
+            after = await self._rewrite(after, tenant)
+        if after.tenant_copy != tenant:
+            raise StoreError("the webhook and this replica do not yet agree on the tenant")
+        if not fact.canonical:
+            message = f"spec.hostname is now stored as {after.subject}"
+            await self._event(Kind.DOMAIN, fact, "Normal", "HostnameCanonicalized", message)
+
+    async def report(self, kind: Kind, fact: Fact, report: Report) -> None:
+        path = f"{kind.path(fact.namespace, fact.name)}/status"
+        change = {"op": "add", "path": "/status", "value": _status(fact, report)}
+        await self._json_patch(path, str(fact.version), [change])
+        for event in _news(fact.report, report):
+            await self._event(kind, fact, *event)
+
+    async def _rewrite(self, fact: Fact, tenant: str | None) -> Fact:
+        """For when the webhook is bypassed: writes the fields, and then disowns them."""
+        labels = {"labels": {self._tenancy.label: tenant}}
+        spec = {"spec": {"hostname": fact.subject}}
+        body = await self._patch_domain(fact, str(fact.version), labels, spec)
+        # By position, since the other entries may be nested too deeply to be sent back.
+        meta = body["metadata"]
+        removals = [
+            {"op": "remove", "path": f"/metadata/managedFields/{position}"}
+            for position, entry in enumerate(meta.get("managedFields", ()))
+            if entry.get("manager") == "claimkeeper" and "subresource" not in entry
+        ]
+        path = Kind.DOMAIN.path(fact.namespace, fact.name)
+        body = await self._json_patch(path, meta["resourceVersion"], removals[::-1])
+        return to_fact(Kind.DOMAIN, self._tenancy, body)
+
+    async def _patch_domain(self, fact: Fact, version: str, metadata: Json, rest: Json) -> Json:
+        patch = {"metadata": {"resourceVersion": version, **metadata}, **rest}
+        path = Kind.DOMAIN.path(fact.namespace, fact.name)
+        with store_errors(404, 409):
+            return await self._client.call("PATCH", path, patch, content_type=MERGE_PATCH)
+
+    async def _json_patch(self, path: str, version: str, changes: list[Json]) -> Json:
+        patch = [{"op": "replace", "path": "/metadata/resourceVersion", "value": version}, *changes]
+        with store_errors(404, 409):
+            return await self._client.call(
+                "PATCH", path, patch, content_type="application/json-patch+json"
+            )
+
+    async def _event(self, kind: Kind, fact: Fact, type_: str, reason: str, message: str) -> None:
+        try:
+            await _post_event(self._client, API_VERSION, kind, fact, (type_, reason, message))
+        except ClusterError as error:
+            # Status has the same news, and a terminating namespace takes no Events at all.
+            log.info("event not posted", extra={"namespace": fact.namespace, "cause": str(error)})
+
+
+class RouteEvents:
+    def __init__(self, client: Client, sources: Mapping[str, Source] = SOURCES) -> None:
+        """`sources` are the rule's kinds, by key."""
+        self._client, self._sources = client, sources
+
+    async def warn(self, route: RouteFact, reason: str, message: str) -> None:
+        source = self._sources[route.kind]
+        with store_errors():
+            version = f"{source.group}/{await served_version(self._client, source)}"
+            version = version.removeprefix("/")  # The core group has no name.
+            news = "Warning", reason, message
+            try:
+                await _post_event(self._client, version, source.kind, route, news)
+            except ApiError as error:
+                # A terminating namespace takes no Events, so trying again would not help.
+                if error.code != 403:
+                    raise
+                log.info(
+                    "event not posted", extra={"namespace": route.namespace, "cause": str(error)}
+                )
+
+
+async def _post_event(
+    client: Client, api_version: str, kind: str, on: Fact | RouteFact, news: tuple[str, str, str]
+) -> None:
+    moment, (type_, reason, message) = _timestamp(), news
+    event = {
+        "metadata": {"generateName": f"{kind.lower()}-"},
+        "involvedObject": {
+            "apiVersion": api_version,
+            "kind": kind,
+            "namespace": on.namespace,
+            "name": on.name,
+            "uid": on.uid,
+        },
+        "type": type_,
+        "reason": reason,
+        "message": message,
+        "source": {"component": "claimkeeper"},
+        "firstTimestamp": moment,
+        "lastTimestamp": moment,
+        "count": 1,
+    }
+    await client.call("POST", f"/api/v1/namespaces/{on.namespace}/events", event)
+
+
+def _status(fact: Fact, report: Report) -> Json:
+    ready = report.reason is Reason.ACCEPTED
+    before = fact.report.reason if fact.report else None
+
+    def condition(type_: str, holds: bool, since: str | None) -> Json:
+        return {
+            "type": type_,
+            "status": str(holds),
+            "reason": report.reason,
+            "message": report.message,
+            "observedGeneration": report.generation,
+            "lastTransitionTime": since or _timestamp(),
+        }
+
+    steady = before is not None and (before is Reason.ACCEPTED) == ready
+    conditions = [condition("Ready", ready, fact.ready_since if steady else None)]
+    if report.reason in VIOLATIONS:
+        since = fact.stalled_since if before in VIOLATIONS else None
+        conditions.append(condition("Stalled", True, since))
+    status = {
+        "observedGeneration": report.generation,
+        "specDigest": report.digest,
+        "hostname": report.hostname,
+        "tenant": report.tenant,
+        "conditions": conditions,
+    }
+    for field, name, uid in report.references:
+        status[field] = {"name": name} | ({"uid": uid} if uid else {})
+    return {key: value for key, value in status.items() if value is not None}
+
+
+def _news(old: Report | None, new: Report) -> Iterator[tuple[str, str, str]]:
+    """Type, reason and message of each Event. Being accepted at once is not news."""
+    if new.reason is not (old.reason if old else Reason.ACCEPTED):
+        yield "Normal" if new.reason is Reason.ACCEPTED else "Warning", new.reason, new.message
+    if old is None:
+        return
+    if old.tenant and new.tenant and old.tenant != new.tenant:
+        yield "Normal", "TenantChanged", f"now judged in the tenant {new.tenant}"
+    uids = {(field, name): uid for field, name, uid in old.references}
+    for field, name, uid in new.references:
+        if uid and uids.get((field, name), uid) != uid:
+            message = f"spec.{field} now resolves to {REFERENCES[field]} {name} with UID {uid}"
+            yield "Normal", "ReferenceResolved", message
+
+
+def _timestamp() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+class ClaimWriter:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+
+    async def report(self, claim: ClaimFact, report: ClaimReport) -> None:
+        patch = [
+            {"op": "replace", "path": "/metadata/resourceVersion", "value": str(claim.version)},
+            {"op": "add", "path": "/status", "value": status_of(claim, report)},
+        ]
+        path = _CLAIM_SOURCES[claim.kind].path(CLAIM_VERSION, claim.namespace, claim.name)
+        with store_errors(404, 409):
+            await self._client.call(
+                "PATCH",
+                f"{path}/status",
+                patch,
+                content_type="application/json-patch+json",
+                timeout=CALL_SECONDS,
+            )
+
+
+def status_of(claim: ClaimFact, report: ClaimReport) -> Json:
+    before = json.loads(claim.status or "{}").get("conditions") or ()
+    since = {(one["type"], one["status"]): one.get("lastTransitionTime") for one in before}
+    moment = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    conditions = [("Ready", "True")] if report.ready else [("Ready", "False"), ("Stalled", "True")]
+    return {
+        "observedGeneration": report.generation,
+        "conflictingRoutes": report.conflicting_routes,
+        "conditions": [
+            {
+                "type": type_,
+                "status": holds,
+                "reason": "InForce" if report.ready else "NotInForce",
+                "message": report.message,
+                "observedGeneration": report.generation,
+                "lastTransitionTime": since.get((type_, holds)) or moment,
+            }
+            for type_, holds in conditions
+        ],
+    }

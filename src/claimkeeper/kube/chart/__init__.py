@@ -1,1 +1,0 @@
-"""What the chart renders for a replica's settings, to compare with what is stored."""

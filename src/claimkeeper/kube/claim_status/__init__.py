@@ -1,1 +1,0 @@
-"""Writing the status of HostnameClaims and ClusterHostnameClaims."""

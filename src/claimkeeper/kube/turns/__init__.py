@@ -1,1 +1,0 @@
-"""Taking turns at a ledger, on a real API server."""

@@ -1,0 +1,1 @@
+"""The commit protocol, which knows no kind. Begin with `round`."""

@@ -1,0 +1,1 @@
+"""Who may use a route's hostname: wildcards, claims, and the one verdict on both."""

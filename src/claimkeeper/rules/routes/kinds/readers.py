@@ -1,0 +1,154 @@
+"""The names of Kubernetes' own kinds: Ingresses, and Gateway API's routes and ListenerSets.
+
+The names of Contour's HTTPProxy and Istio's VirtualService.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from claimkeeper.rules.routes.kinds.reading import MAX_NAME, FoundNames, mapping, plain_name
+from claimkeeper.rules.sources import Field, Mention, is_mesh_route
+
+_ALIAS = "nginx.ingress.kubernetes.io/server-alias"
+_WWW_REDIRECT = "nginx.ingress.kubernetes.io/from-to-www-redirect"
+# Traefik reads this key in any letter case, and pastes its value into the router's rule.
+_PATH_MATCHER = "traefik.ingress.kubernetes.io/router.pathmatcher"
+INGRESS_ANNOTATIONS = (_ALIAS, _WWW_REDIRECT, _PATH_MATCHER)
+
+_PATH_MATCHERS = ("", "path", "pathprefix", "pathregexp")
+# As Go reads a boolean.
+_TRUE = ("1", "t", "T", "true", "True", "TRUE")
+_BY_HOSTNAME = ("HTTP", "HTTPS", "TLS")
+_RULES = ("spec", "rules")
+_HOSTNAMES = ("spec", "hostnames")
+# Older releases of Traefik put such a value between backticks in a rule, unescaped.
+_BACKTICK = "has a backtick, with which it can add hosts to a Traefik rule; write %60 or \\x60"
+
+_HOSTS = ("spec", "hosts")
+
+
+def read_ingress(found: FoundNames, spec: dict[str, Any], annotations: dict[str, Any]) -> None:
+    rules = found.entries(spec.get("rules"), _RULES)
+    if not rules and spec.get("defaultBackend") is not None:
+        found.catch_all(
+            ("spec", "defaultBackend"),
+            "with no rule receives requests for any host; add a rule with a host",
+        )
+    for position, rule in enumerate(map(mapping, rules)):
+        if host := rule.get("host"):
+            found.add(host, ("spec", "rules", position, "host"))
+        else:
+            found.catch_all((*_RULES, position), "has no host, so it matches any; give it one")
+        if http := rule.get("http"):
+            field = ("spec", "rules", position, "http", "paths")
+            _no_backtick_in_each(found, mapping(http).get("paths"), field, "path")
+    if rules and not found.entries_left:
+        unread = spec["rules"][len(rules) :]
+        _keep(found, [rule.get("host") for rule in unread if isinstance(rule, dict)], _RULES)
+    if annotations:
+        _ingress_annotations(found, rules, annotations)
+
+
+def _ingress_annotations(found: FoundNames, rules: list[Any], annotations: dict[str, Any]) -> None:
+    found.add_annotation(annotations, _ALIAS)
+    if annotations.get(_WWW_REDIRECT) in _TRUE:
+        for rule in rules:
+            host = mapping(rule).get("host")
+            if host and isinstance(host, str) and not host.startswith("*"):
+                twin = host[4:] if host.startswith("www.") else f"www.{host}"
+                found.add(twin, ("metadata", "annotations", _WWW_REDIRECT))
+    for key, value in annotations.items():
+        named = isinstance(key, str) and key.lower() == _PATH_MATCHER
+        if named and not (isinstance(value, str) and value.lower() in _PATH_MATCHERS):
+            found.catch_all(
+                ("metadata", "annotations", key),
+                "can add hosts to Traefik's rule; write Path, PathPrefix or PathRegexp",
+            )
+
+
+def read_gateway_route(found: FoundNames, spec: dict[str, Any], _: dict[str, Any]) -> None:
+    if is_mesh_route(spec):
+        return
+    hostnames = spec.get("hostnames")
+    if not isinstance(hostnames, list) or not hostnames or not all(hostnames):
+        # Not only its listener's hosts, since some controllers merge Gateways.
+        found.catch_all(_HOSTNAMES, "is empty, so the route matches any host; list its hostnames")
+    found.add_each(hostnames, _HOSTNAMES)
+    if isinstance(hostnames, list) and not found.entries_left:
+        _keep(found, hostnames, _HOSTNAMES)
+    for position, rule in enumerate(found.entries(spec.get("rules"), _RULES)):
+        if matches := mapping(rule).get("matches"):
+            field = (*_RULES, position, "matches")
+            for index, match in enumerate(found.entries(matches, field)):
+                _gateway_match(found, mapping(match), (*field, index))
+
+
+def _gateway_match(found: FoundNames, match: dict[str, Any], field: Field) -> None:
+    for part, key in (("path", "value"), ("method", "service"), ("method", "method")):
+        if part in match and _has_backtick(match[part], key):
+            found.catch_all((*field, part, key), _BACKTICK)
+    for part in ("headers", "queryParams"):
+        if part in match:
+            _no_backtick_in_each(found, match[part], (*field, part), "value")
+
+
+def read_listener_set(found: FoundNames, spec: dict[str, Any], _: dict[str, Any]) -> None:
+    field = ("spec", "listeners")
+    for position, listener in enumerate(map(mapping, found.entries(spec.get("listeners"), field))):
+        if hostname := listener.get("hostname"):
+            found.add(hostname, (*field, position, "hostname"))
+        elif listener.get("protocol") in _BY_HOSTNAME:
+            found.catch_all((*field, position), "has no hostname, so it matches any; give it one")
+
+
+def _no_backtick_in_each(found: FoundNames, items: Any, field: Field, key: str) -> None:
+    for position, item in enumerate(found.entries(items, field)):
+        if _has_backtick(item, key):
+            found.catch_all((*field, position, key), _BACKTICK)
+
+
+def _has_backtick(item: Any, key: str) -> bool:
+    return isinstance(item, dict) and isinstance(text := item.get(key), str) and "`" in text
+
+
+def _keep(found: FoundNames, hosts: Iterable[Any], field: Field) -> None:
+    """Past the limit, the hosts that count without `strict` still count, so that strict never
+    admits more. The API server has checked their spelling, which makes this quick."""
+    names = (host for host in hosts if isinstance(host, str) and 0 < len(host) <= MAX_NAME)
+    found.names = dict.fromkeys(names, Mention(field)) | found.names
+
+
+def read_http_proxy(found: FoundNames, spec: dict[str, Any], _: dict[str, Any]) -> None:
+    """One without a virtual host receives only what a proxy that includes it passes on."""
+    found.add(mapping(spec.get("virtualhost")).get("fqdn"), ("spec", "virtualhost", "fqdn"))
+
+
+def read_virtual_service(found: FoundNames, spec: dict[str, Any], _: dict[str, Any]) -> None:
+    matches = list(_matches(found, spec))
+    # A match can name gateways of its own.
+    if not any(_names_a_gateway(found, *one) for one in ((spec, ("spec",)), *matches)):
+        return
+    for position, host in enumerate(found.entries(spec.get("hosts"), _HOSTS)):
+        if host == "*":
+            found.catch_all((*_HOSTS, position), 'is "*", which matches any host; list the hosts')
+        # Istio completes a short name to that of a Service in the object's own namespace.
+        elif not (isinstance(host, str) and "." not in host and plain_name(host)):
+            found.add(host, (*_HOSTS, position))
+    for match, field in matches:
+        # Only Istio's own webhook holds these to `hosts`.
+        if "sniHosts" in match:
+            found.add_each(match["sniHosts"], (*field, "sniHosts"))
+
+
+def _matches(found: FoundNames, spec: dict[str, Any]) -> Iterator[tuple[dict[str, Any], Field]]:
+    for protocol in ("http", "tls", "tcp"):
+        for position, route in enumerate(found.entries(spec.get(protocol), ("spec", protocol))):
+            field = ("spec", protocol, position, "match")
+            for index, match in enumerate(found.entries(mapping(route).get("match"), field)):
+                if isinstance(match, dict) and ("gateways" in match or "sniHosts" in match):
+                    yield match, (*field, index)
+
+
+def _names_a_gateway(found: FoundNames, part: dict[str, Any], field: Field) -> bool:
+    """Only the bare word stands for the sidecars: `shop/mesh` is a Gateway."""
+    return any(one != "mesh" for one in found.entries(part.get("gateways"), (*field, "gateways")))

@@ -1,0 +1,159 @@
+"""The hosts to which a Traefik `match` is confined.
+
+A match is a Go expression: calls with string arguments, joined by `&&`, `||`, `!` and brackets.
+Only that much of Go is read. Whatever is not proved confined is a catch-all.
+"""
+
+import re
+from typing import Any, NamedTuple
+
+from claimkeeper.rules.routes.kinds.host_patterns import names_of_pattern
+from claimkeeper.rules.routes.kinds.reading import FoundNames, mapping, plain_name
+from claimkeeper.rules.routes.names import is_wildcard
+
+# In characters: one match, and all those of one object.
+MAX_MATCH = 8_192
+MAX_MATCHES = 32_768
+# Of brackets and negations.
+MAX_DEPTH = 32
+
+_SPACE = r"[ \t\r\n]*+"
+_STRING = r'`[^`]*+`|"(?:[^"\\\n]|\\.)*+"'
+_ARGUMENTS = rf"(?:{_SPACE}(?:{_STRING}){_SPACE}(?:,|(?=\))))*+{_SPACE}"
+# An operator, a call's name and arguments, or else the rest of the text.
+_TOKEN = re.compile(rf"{_SPACE}(?:(&&|\|\||[!()])|([A-Za-z]++){_SPACE}\(({_ARGUMENTS})\)|(?s:.+))")
+_ARGUMENT = re.compile(_STRING)
+_ROUTES = ("spec", "routes")
+
+# The names that cover every request that an expression matches. None if it is not confined.
+_Cover = list[str] | None
+
+
+_SYNTAX = "cannot be read; write only matchers with quoted arguments, &&, ||, ! and brackets"
+
+
+class Matchers(NamedTuple):
+    """Those that look at the host, in lower case, and what to tell a route that has none."""
+
+    exact: tuple[str, ...]
+    pattern: str
+    advice: str
+
+    def read(self, found: FoundNames, spec: dict[str, Any], _: dict[str, Any]) -> None:
+        total = 0
+        for position, route in enumerate(found.entries(spec.get("routes"), _ROUTES)):
+            field, match = (*_ROUTES, position, "match"), mapping(route).get("match")
+            text = match if isinstance(match, str) else ""
+            if (total := total + len(text)) > MAX_MATCHES:
+                limit = f"{MAX_MATCHES} characters, which is the most that are read"
+                found.catch_all(field, f"takes this object's matches past {limit}; split it")
+                return
+            try:
+                cover = _Parser(self, text).whole() if text else None
+            except _Unread as error:
+                found.catch_all(field, str(error))
+                continue
+            if cover is None:
+                found.catch_all(field, f"is not confined to named hosts; {self.advice}")
+            for name in cover or ():
+                found.add(name, field)
+
+
+HTTP = Matchers(
+    ("host", "hostheader"),
+    "hostregexp",
+    "join each alternative by && to Host(`www.example.com`), or to a pattern such as "
+    r"HostRegexp(`^.+\.example\.com$`)",
+)
+TCP = Matchers(
+    ("hostsni",),
+    "hostsniregexp",
+    "use TLS, and join each alternative by && to HostSNI(`db.example.com`), since a plain TCP "
+    "route, with HostSNI(`*`), takes every connection of its entry point",
+)
+
+
+class _Unread(Exception):
+    """Its text follows the field's name."""
+
+
+class _Parser:
+    """Negation is carried down to the calls, so `&&` and `||` swap their meanings under it."""
+
+    def __init__(self, matchers: Matchers, text: str) -> None:
+        if len(text) > MAX_MATCH:
+            raise _Unread(f"is longer than the limit of {MAX_MATCH} characters; split the route")
+        self._matchers = matchers
+        # The next token is the last. The first is what `_TOKEN` gives for unreadable text.
+        self._tokens = [("", "", ""), *reversed(_TOKEN.findall(text.rstrip(" \t\r\n")))]
+
+    def whole(self) -> _Cover:
+        cover = self._alternatives(0, negated=False)
+        if len(self._tokens) > 1:
+            raise _Unread(_SYNTAX)
+        return cover
+
+    def _alternatives(self, depth: int, *, negated: bool) -> _Cover:
+        covers = [self._conditions(depth, negated=negated)]
+        while self._take("||"):
+            covers.append(self._conditions(depth, negated=negated))
+        return _all_of(covers) if negated else _any_of(covers)
+
+    def _conditions(self, depth: int, *, negated: bool) -> _Cover:
+        covers = [self._operand(depth, negated=negated)]
+        while self._take("&&"):
+            covers.append(self._operand(depth, negated=negated))
+        return _any_of(covers) if negated else _all_of(covers)
+
+    def _operand(self, depth: int, *, negated: bool) -> _Cover:
+        if depth > MAX_DEPTH:
+            raise _Unread(f"is nested deeper than the limit of {MAX_DEPTH}; flatten it")
+        operator, matcher, arguments = self._tokens.pop()
+        if matcher:
+            return None if negated else self._call(matcher.lower(), arguments)
+        if operator == "!":
+            return self._operand(depth + 1, negated=not negated)
+        if operator == "(":
+            cover = self._alternatives(depth + 1, negated=negated)
+            if self._take(")"):
+                return cover
+        raise _Unread(_SYNTAX)
+
+    def _take(self, operator: str) -> bool:
+        return self._tokens[-1][0] == operator and bool(self._tokens.pop())
+
+    def _call(self, matcher: str, arguments: str) -> _Cover:
+        """The older syntax takes several arguments, and matches any of them."""
+        if matcher in self._matchers.exact:
+            read = _exact
+        elif matcher == self._matchers.pattern:
+            read = names_of_pattern
+        else:
+            return None
+        return _any_of([read(_unquoted(one)) for one in _ARGUMENT.findall(arguments)]) or None
+
+
+def _exact(pattern: str) -> _Cover:
+    return [name] if (name := plain_name(pattern)) else None
+
+
+def _unquoted(literal: str) -> str:
+    """Empty, which confines nothing, for any escape but that of a backslash."""
+    text = literal[1:-1]
+    if literal[0] == "`":
+        return text
+    return "" if "\\" in text.replace("\\\\", "") else text.replace("\\\\", "\\")
+
+
+def _any_of(covers: list[_Cover]) -> _Cover:
+    if len(covers) == 1:
+        return covers[0]
+    return None if None in covers else [name for cover in covers for name in cover or ()]
+
+
+def _all_of(covers: list[_Cover]) -> _Cover:
+    """Any one of them covers what all match, so this takes the one that asks for least."""
+    confined = [cover for cover in covers if cover]
+    if len(confined) <= 1:
+        return confined[0] if confined else None
+    return min(confined, key=lambda cover: (sum(map(is_wildcard, cover)), len(cover)))

@@ -1,0 +1,1 @@
+"""The rules on Takoform's kinds: one spelling, one holder, and no dead-letter cycle."""

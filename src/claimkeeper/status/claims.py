@@ -1,0 +1,186 @@
+"""The status of HostnameClaims and ClusterHostnameClaims, on the elected replica."""
+
+import asyncio
+import json
+import logging
+import math
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from typing import Any, NamedTuple, Protocol
+
+from claimkeeper.admission.route_policy import RoutePolicy
+from claimkeeper.ledger.store import Conflict, StoreError
+from claimkeeper.ledger.views import now
+from claimkeeper.rules.routes.chains import Ownership
+from claimkeeper.rules.routes.claims import CLUSTER_CLAIMS, RESERVATION, ClaimFact
+from claimkeeper.rules.wording import quoted
+from claimkeeper.status.claim_force import ClaimForce
+from claimkeeper.status.conflicts import ClaimKey, Glance, Grounds
+from claimkeeper.status.fairness import FairQueue, Slices
+from claimkeeper.status.routes import RouteConflicts
+
+log = logging.getLogger(__name__)
+
+# A status write costs the API server about as much as a create: at most 20 a second.
+_WRITE_PAUSE_SECONDS = 0.05
+_RETRY_SECONDS = 2.0
+# The cluster's claims are listed for at most a tenth of the time, and at most once a second.
+_LIST_REST, _LIST_PAUSE_SECONDS = 9, 1.0
+
+
+class ClaimReport(NamedTuple):
+    """The content of a claim's status, apart from its timestamps."""
+
+    generation: int
+    ready: bool
+    message: str
+    conflicting_routes: int
+
+
+class ClaimStatusWriter(Protocol):
+    async def report(self, claim: ClaimFact, report: ClaimReport) -> None:
+        """Raises Conflict unless the claim is still at the fact's version."""
+
+
+class _Due(NamedTuple):
+    claim: ClaimFact
+    report: ClaimReport
+    # The first of its names that is not in force.
+    lost: str | None
+    # From when the views have called for this report.
+    since: float
+
+
+class ClaimStatuses:
+    def __init__(
+        self, policy: RoutePolicy, conflicts: RouteConflicts, writer: ClaimStatusWriter
+    ) -> None:
+        self._policy, self._survey, self._writer = policy, conflicts.survey, writer
+        self._due: dict[ClaimKey, _Due] = {}
+        # A write that a sync may be waiting for takes turns apart from the other writes.
+        self._awaited, self._others = FairQueue[ClaimKey](), FairQueue[ClaimKey]()
+        self._added = asyncio.Event()
+        self._listed_at = self._may_list_at = -math.inf
+        self._began = 0
+
+    async def run(self) -> None:
+        """For one term of office: runs until cancelled."""
+        if not self._policy.route_rule.strict:
+            return
+        slices = Slices()
+        force = ClaimForce(self._policy, slices, self._judged)
+        self._began = max(self._policy.views[key].version for key in force.kinds)
+
+        def recounted(_namespace: str, claims: list[ClaimKey]) -> None:
+            for claim in claims:
+                force.mark(claim)
+
+        with ExitStack() as stack:
+
+            def listen(listeners: list[Any], listener: Callable[..., None]) -> None:
+                listeners.append(listener)
+                stack.callback(listeners.remove, listener)
+
+            stack.callback(slices.cancel)
+            stack.callback(self._due.clear)
+            for kind in force.kinds:
+                listen(self._policy.views[kind].listeners, force.changed)
+                listen(self._policy.views[kind].listeners, self._changed)
+            listen(self._policy.labels.listeners, force.relabelled)
+            listen(self._survey.listeners, recounted)
+            while True:
+                for key in self._next_writes():
+                    await self._write(key)
+                    await asyncio.sleep(_WRITE_PAUSE_SECONDS)
+                self._added.clear()
+                await self._added.wait()
+
+    def _changed(self, old: ClaimFact | None, _new: ClaimFact | None) -> None:
+        if old:
+            self._withdraw((old.kind, old.namespace, old.name))
+
+    def _judged(self, claim: ClaimFact, lost: list[str], contact: str) -> None:
+        key = claim.kind, claim.namespace, claim.name
+        message = _not_in_force(lost, contact) if lost else "every hostname is in force"
+        report = ClaimReport(claim.generation, not lost, message, self._survey.refused[key])
+        if report == _reported(claim):
+            self._withdraw(key)
+        elif (due := self._due.get(key)) is None or (due.claim, due.report) != (claim, report):
+            self._due[key] = _Due(claim, report, lost[0] if lost else None, now())
+            self._enqueue(key)
+
+    def _withdraw(self, key: ClaimKey) -> None:
+        self._due.pop(key, None)
+        for turns in (self._awaited, self._others):
+            turns.discard(key[1], key)
+
+    def _enqueue(self, key: ClaimKey) -> None:
+        if due := self._due.get(key):
+            said = _reported(due.claim)
+            unseen = said is None or said.generation != due.claim.generation
+            fresh = unseen and due.claim.version > self._began
+            (self._awaited if fresh else self._others).add(key[1], key)
+            self._added.set()
+
+    def _next_writes(self) -> Iterator[ClaimKey]:
+        while self._awaited or self._others:
+            for turns in (self._awaited, self._awaited, self._awaited, self._others):
+                if turns and (key := turns.pop()[1]) in self._due:
+                    yield key
+
+    async def _write(self, key: ClaimKey) -> None:
+        due = self._due[key]
+        try:
+            if due.lost is None or await self._borne_out(due, due.lost):
+                await self._writer.report(due.claim, due.report)
+                return
+        except Conflict:
+            return  # The claim has changed, and that change has it judged again.
+        except StoreError as error:
+            about = dict(zip(("kind", "namespace", "object"), key, strict=True))
+            log.warning("status not written", extra=about | {"cause": str(error)})
+        asyncio.get_running_loop().call_later(_RETRY_SECONDS, self._enqueue, key)
+
+    async def _borne_out(self, due: _Due, hostname: str) -> bool:
+        """A passing false alarm would fail a sync."""
+        if not await self._cluster_claims_seen(due.since):
+            return False
+        grounds = Grounds(self._policy)
+        known = Ownership(self._policy.route_rule, Glance(self._policy, {}, grounds.labels))
+        chain = [claim for link in known.chain(hostname) for claim in link.claims]
+        if any(claim.uid == due.claim.uid for claim in chain):
+            return False
+        return await grounds.hold(claim for claim in chain if claim.kind != RESERVATION)
+
+    async def _cluster_claims_seen(self, since: float) -> bool:
+        """Whether their view has all that was stored then. Only a list shows a new one."""
+        if self._listed_at < since and (began := now()) >= self._may_list_at:
+            try:
+                live, _ = await self._policy.query(CLUSTER_CLAIMS.key, self._policy.blank())
+            finally:
+                self._may_list_at = now() + max((now() - began) * _LIST_REST, _LIST_PAUSE_SECONDS)
+            if live.highest_version() <= self._policy.views[CLUSTER_CLAIMS.key].version:
+                self._listed_at = began
+        return self._listed_at >= since
+
+
+def _reported(claim: ClaimFact) -> ClaimReport | None:
+    status = json.loads(claim.status or "{}")
+    conditions = {one["type"]: one for one in status.get("conditions") or ()}
+    if (ready := conditions.get("Ready")) is None:
+        return None
+    return ClaimReport(
+        status.get("observedGeneration"),
+        ready["status"] == "True",
+        ready.get("message"),
+        status.get("conflictingRoutes"),
+    )
+
+
+def _not_in_force(lost: list[str], contact: str) -> str:
+    more = f" and {len(lost) - 1} more" if lost[1:] else ""
+    return (
+        f"not in force: hostname {quoted(lost[0])}{more}; another claim has or covers it, and is "
+        "neither shared with this namespace nor open to it; remove it here, or ask that claim's "
+        "owner" + (f"; contact: {quoted(contact)}" if contact else "")
+    )

@@ -1,0 +1,153 @@
+"""Stored routes that should not have a hostname. They are reported, and never repaired."""
+
+import asyncio
+import logging
+from collections.abc import Iterator
+from typing import Protocol
+
+from claimkeeper.admission.route_policy import RoutePolicy
+from claimkeeper.ledger.store import StoreError
+from claimkeeper.rules.facts import RouteFact
+from claimkeeper.rules.routes import messages
+from claimkeeper.rules.routes.chains import Ownership
+from claimkeeper.rules.routes.holdings import conflicts_on
+from claimkeeper.rules.wording import quoted
+from claimkeeper.status.conflicts import Conflicts, Glance, Grounds
+from claimkeeper.status.fairness import SLICE_SECONDS, FairQueue, Slices
+from claimkeeper.status.recount import Recount
+from claimkeeper.status.survey import Involvement, RouteKey, Survey
+
+log = logging.getLogger(__name__)
+
+_RETRY_SECONDS = 2.0
+# Turning the rule on in an old cluster can find thousands at once.
+_EVENT_PAUSE_SECONDS = 0.1
+_PASSED_OVER_A_TURN = 2048
+
+
+class EventWriter(Protocol):
+    async def warn(self, route: RouteFact, reason: str, message: str) -> None:
+        """Posts a Warning Event on the route."""
+
+
+class RouteConflicts:
+    """Follows the views from its creation on, on every replica."""
+
+    def __init__(self, policy: RoutePolicy, writer: EventWriter) -> None:
+        self._policy, self._writer = policy, writer
+        self._findings, slices = Conflicts(), Slices()
+        self._recount = Recount(policy, self._findings, slices)
+        self.survey = Survey(policy, self._findings, slices)
+        self.hostnames = self._findings.hostnames
+
+    async def announce(self) -> None:
+        """For one term of office: one Event on each route that has a part, until cancelled."""
+        untold = _Untold(self.survey)
+        self.survey.listeners.append(untold.surveyed)
+        try:
+            while True:
+                namespace, key, part = await untold.take()
+                if await self._tell(namespace, key, part):
+                    part.told_in = untold
+                else:
+                    untold.failed.add(namespace)
+                await asyncio.sleep(_EVENT_PAUSE_SECONDS)
+        finally:
+            self.survey.listeners.remove(untold.surveyed)
+
+    async def _tell(self, namespace: str, key: RouteKey, part: Involvement) -> bool:
+        (kind, name), hostname, rule = key, part.named[0], self._policy.route_rule
+        route = self._policy.views[kind].index.get(namespace, name)
+        if not isinstance(route, RouteFact) or route.uid != part.uid:
+            return False
+        if hostname not in route.hostnames:
+            return False
+        grounds = Grounds(self._policy)
+        stored = Glance(self._policy, self._recount.oldest_beneath, grounds.labels)
+        known = Ownership(rule, stored)
+        if found := conflicts_on(known, hostname).get(namespace):
+            message = messages.conflict(found, strict=rule.strict)
+            other = stored.oldest(found.rival[1], found.rival[0]) if found.rival else None
+            about = {"holder": _name(other)}
+        else:
+            outranked = self._findings.outranked_by(namespace, hostname)
+            newer = conflicts_on(known, outranked) if outranked else {}
+            loser = next((one for one in newer if newer[one].rival == (hostname, namespace)), None)
+            if loser is None:
+                return False
+            found, message = newer[loser], _for_the_older(hostname)
+            other = stored.oldest(loser, found.hostname)
+            about = {"holder": _name(route), "newer": _name(other)}
+
+        extra = {"hostname": hostname, "hostnames": part.total, "route": _name(route), **about}
+        try:
+            if not await grounds.hold(filter(None, (route, other, *found.claims()))):
+                return False
+            await self._writer.warn(route, "HostnameConflict", message + _the_rest(part))
+        except StoreError as error:
+            log.warning("route conflict not reported", extra=extra | {"cause": str(error)})
+            return False
+        log.warning("route conflict", extra=extra)
+        return True
+
+
+class _Untold:
+    """The routes whose present part has had no Event in this term. Namespaces take turns."""
+
+    def __init__(self, survey: Survey) -> None:
+        self._survey = survey
+        # By namespace, the rest of its last survey.
+        self._left: dict[str, Iterator[tuple[RouteKey, Involvement]]] = {}
+        # The namespaces to go through once more.
+        self.failed: set[str] = set()
+        self._turns, self._added = FairQueue[None](), asyncio.Event()
+        for namespace in survey.routes:
+            self.surveyed(namespace)
+
+    def surveyed(self, namespace: str, _claims: object = ()) -> None:
+        self._left[namespace] = iter(self._survey.routes.get(namespace, {}).items())
+        self._turns.add(namespace, None)
+        self._added.set()
+
+    async def take(self) -> tuple[str, RouteKey, Involvement]:
+        while True:
+            while not self._turns:
+                self._added.clear()
+                await self._added.wait()
+            namespace, _ = self._turns.pop()
+            for passed, (key, part) in enumerate(self._left[namespace]):
+                if part.told_in is not self:
+                    self._turns.add(namespace, None)
+                    return namespace, key, part
+                if passed == _PASSED_OVER_A_TURN:
+                    self._turns.add(namespace, None)
+                    break
+            else:
+                self._finished(namespace)
+            await asyncio.sleep(SLICE_SECONDS)
+
+    def _finished(self, namespace: str) -> None:
+        del self._left[namespace]
+        if namespace in self.failed:
+            self.failed.remove(namespace)
+            asyncio.get_running_loop().call_later(_RETRY_SECONDS, self.surveyed, namespace)
+
+
+def _for_the_older(hostname: str) -> str:
+    return (
+        f"a newer route of another namespace can also receive requests for hostname "
+        f"{quoted(hostname)}; remove it here if it is not yours, or ask an administrator; "
+        f"{messages.BY_AGE}"
+    )
+
+
+def _the_rest(part: Involvement) -> str:
+    if part.total == 1:
+        return ""
+    unnamed = part.total - len(part.named)
+    more = f" and {unnamed} more" if unnamed else ""
+    return f"; also in conflict: {', '.join(map(quoted, part.named[1:]))}{more}"
+
+
+def _name(route: RouteFact | None) -> str:
+    return f"{route.kind} {route.namespace}/{route.name}" if route else ""

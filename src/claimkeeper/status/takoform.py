@@ -1,0 +1,142 @@
+"""Re-runs the rules on what is stored, on the elected replica.
+
+It handles a hostname in another spelling, a missing or wrong copy of the tenant label, and a status
+that differs from the verdict. It deletes nothing and adds no finalizer.
+"""
+
+import asyncio
+import logging
+from typing import Protocol
+
+from claimkeeper.ledger.store import Conflict, Live, Store, StoreError
+from claimkeeper.ledger.views import Views, now
+from claimkeeper.rules.facts import Fact, Reason, Report
+from claimkeeper.rules.takoform.kinds import REFERENCES, Kind
+from claimkeeper.rules.takoform.tenancy import Tenancy
+from claimkeeper.status.judgement import Judgement, judge
+from claimkeeper.status.worklist import Key, Worklist
+
+log = logging.getLogger(__name__)
+
+_WRITERS = 4
+# A status write costs the API server about as much as a create. While new claims keep arriving,
+# status lets a burst pass at 5 writes a second, and takes 20 once it is far behind. A sync waits
+# for status, though, so up to this rate of claims no change is held back for longer than this.
+_STEADY_CLAIMS_A_SECOND = 40
+_LONGEST_WAIT_SECONDS = 1.5
+_BUSY_SECONDS = 0.25
+_BURST_PAUSE_SECONDS = _WRITERS / 5
+_BUSY_PAUSE_SECONDS = _WRITERS / 20
+_FAR_BEHIND = 1000
+_RETRY_SECONDS = 2.0
+
+
+class StatusWriter(Protocol):
+    """Writes to a stored object. Both raise Conflict unless it is still at the fact's version."""
+
+    async def adopt(self, fact: Fact, tenant: str | None) -> None:
+        """Has a domain stored with its canonical hostname and this copy of the tenant label."""
+
+    async def report(self, kind: Kind, fact: Fact, report: Report) -> None: ...
+
+
+class TakoformStatuses:
+    def __init__(
+        self,
+        store: Store,
+        writer: StatusWriter,
+        views: Views,
+        tenancy: Tenancy,
+        *,
+        adopts: bool = True,
+    ) -> None:
+        """Unless it `adopts`, it writes status alone, and leaves spellings and labels be."""
+        self._adopts = adopts
+        self.worklist = Worklist(views)
+        self._store, self._writer, self._views, self._tenancy = store, writer, views, tenancy
+        self._live = Live(store, views)
+        self._busy: dict[Key, bool] = {}
+
+    async def run(self) -> None:
+        """For one term of office: runs until cancelled."""
+        try:
+            with self.worklist.following():
+                async with asyncio.TaskGroup() as writers:
+                    for _ in range(_WRITERS):
+                        writers.create_task(self._work())
+        finally:
+            self.worklist, self._busy = Worklist(self._views), {}
+
+    async def _work(self) -> None:
+        while True:
+            kind, fact = await self.worklist.take()
+            key = Key(kind, fact.namespace, fact.name)
+            if key in self._busy:
+                self._busy[key] = True  # Its present writer takes it up again.
+                continue
+            self._busy[key], wrote = False, True
+            try:
+                wrote = await self._reverify(kind, fact)
+            except Conflict:
+                pass  # The object has changed, and that change will mark it.
+            except Exception as error:
+                # One object's fault, even an unforeseen one, must not end the replica.
+                about = {"kind": kind, "namespace": fact.namespace, "object": fact.name}
+                log.warning(
+                    "status not written",
+                    extra=about | {"cause": str(error)},
+                    exc_info=not isinstance(error, StoreError),
+                )
+                self._later(key)
+                await asyncio.sleep(_BUSY_PAUSE_SECONDS)
+            if self._busy.pop(key):
+                self.worklist.mark(key)
+            await (self._give_way() if wrote else asyncio.sleep(0))
+
+    async def _give_way(self) -> None:
+        far_behind = len(self.worklist) > _FAR_BEHIND
+        resume = now() + (_BUSY_PAUSE_SECONDS if far_behind else _BURST_PAUSE_SECONDS)
+        while (pause := min(resume, self.worklist.last_new_claim + _BUSY_SECONDS) - now()) > 0.01:
+            steady = self.worklist.claims_a_second() <= _STEADY_CLAIMS_A_SECOND
+            if steady and self.worklist.longest_wait() > _LONGEST_WAIT_SECONDS:
+                return
+            await asyncio.sleep(pause)
+
+    async def _reverify(self, kind: Kind, fact: Fact) -> bool:
+        """Returns whether it called the API server."""
+        found = judge(kind, fact, self._views, self._tenancy)
+        if kind is Kind.CONSUMER and (loser := found.other):
+            self.worklist.mark(Key(kind, loser.namespace, loser.name))
+        copy = fact.tenant_copy if self._tenancy.single else found.report.tenant
+        adopted = not self._adopts or (fact.canonical and fact.tenant_copy == copy)
+        if found.report == fact.report:
+            # Status comes first, so that an object which cannot be rewritten is still judged.
+            if not adopted:
+                await self._writer.adopt(fact, copy)
+            return not adopted
+        if await self._borne_out(fact, found):
+            await self._writer.report(kind, fact, found.report)
+        else:
+            self._later(Key(kind, fact.namespace, fact.name))
+        return True
+
+    async def _borne_out(self, fact: Fact, found: Judgement) -> bool:
+        """Views of different kinds lag apart, and a passing false alarm would fail a sync."""
+        report = found.report
+        if report.reason is Reason.NO_TENANT:
+            namespace = await self._store.read_namespace(fact.namespace)
+            return namespace is not None and namespace.tenant is None
+        if report.reason is Reason.HOSTNAME_CONFLICT and found.other and report.tenant:
+            both = {fact.namespace, found.other.namespace}
+            together = await self._live.members(report.tenant, both) == both
+            return together and not await self._live.outdated(Kind.DOMAIN, [found.other])
+        if report.reason is Reason.DEPENDENCY_MISSING:
+            for field, name, uid in report.references:
+                if uid is None and await self._store.exists(
+                    REFERENCES[field], fact.namespace, name
+                ):
+                    return False
+        return True
+
+    def _later(self, key: Key) -> None:
+        asyncio.get_running_loop().call_later(_RETRY_SECONDS, self.worklist.mark, key)

@@ -1,0 +1,147 @@
+"""Which objects need judging again after a change: those that it can affect, and no others."""
+
+import asyncio
+import math
+from collections import OrderedDict, deque
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any, NamedTuple
+
+from claimkeeper.ledger.views import View, Views, now
+from claimkeeper.rules.facts import Fact, Namespace, Reason, Target
+from claimkeeper.rules.takoform.kinds import REFERENCES, Kind
+from claimkeeper.status.judgement import references
+
+# The rate of new claims is taken over this many.
+_RATE_SAMPLE = 60
+
+
+class Key(NamedTuple):
+    kind: Kind
+    namespace: str
+    name: str
+
+
+class Worklist:
+    def __init__(self, views: Views) -> None:
+        self.last_new_claim = -math.inf
+        self._views = views
+        # A fresh change goes ahead of the first pass over everything, which can be long.
+        self._recent: OrderedDict[Key, float] = OrderedDict()
+        self._new_claims: deque[float] = deque(maxlen=_RATE_SAMPLE)
+        self._first_pass: list[tuple[Kind, list[Fact]]] = []
+        self._marked = asyncio.Event()
+        # From a target and a kind to the names of that kind's objects that refer to it.
+        self._referrers: dict[tuple[Key, Kind], set[str]] = {}
+        self._cycle_losers: dict[str, set[str]] = {}
+
+    def __len__(self) -> int:
+        return len(self._recent) + sum(len(facts) for _, facts in self._first_pass)
+
+    def longest_wait(self) -> float:
+        """Of the changes that are still to be judged."""
+        return now() - next(iter(self._recent.values()), now())
+
+    def claims_a_second(self) -> float:
+        if len(self._new_claims) < _RATE_SAMPLE:
+            return 0
+        return _RATE_SAMPLE / max(now() - self._new_claims[0], 1e-3)
+
+    @contextmanager
+    def following(self) -> Iterator[None]:
+        """Lists everything stored, and then follows the views."""
+        with ExitStack() as stack:
+
+            def listen(view: View[Any], listener: Callable[[Any, Any], None]) -> None:
+                view.listeners.append(listener)
+                stack.callback(view.listeners.remove, listener)
+
+            for kind, view in self._views.claims.items():
+                self._first_pass.append((kind, list(view.index)))
+                listen(view, partial(self._claim_changed, kind))
+            for kind, targets in self._views.targets.items():
+                listen(targets, partial(self._target_changed, kind))
+            listen(self._views.namespaces, self._namespace_changed)
+            yield
+
+    def mark(self, key: Key) -> None:
+        self._recent.setdefault(key, now())
+        self._marked.set()
+
+    async def take(self) -> tuple[Kind, Fact]:
+        """The next object to judge. From here on, a change to what it depends on marks it."""
+        while True:
+            if self._recent:
+                key, _ = self._recent.popitem(last=False)
+            elif self._first_pass:
+                kind, facts = self._first_pass[-1]
+                if not facts:
+                    self._first_pass.pop()
+                    continue
+                listed = facts.pop()
+                key = Key(kind, listed.namespace, listed.name)
+            else:
+                self._marked.clear()
+                await self._marked.wait()
+                continue
+            if fact := self._views.claims[key.kind].index.get(key.namespace, key.name):
+                self._remember(key.kind, fact)
+                return key.kind, fact
+
+    def _remember(self, kind: Kind, fact: Fact) -> None:
+        for field, name in references(kind, fact):
+            target = Key(REFERENCES[field], fact.namespace, name)
+            self._referrers.setdefault((target, kind), set()).add(fact.name)
+        if fact.report and fact.report.reason is Reason.DEAD_LETTER_CYCLE:
+            self._cycle_losers.setdefault(fact.namespace, set()).add(fact.name)
+
+    def _forget(self, kind: Kind, fact: Fact) -> None:
+        for field, name in references(kind, fact):
+            target = Key(REFERENCES[field], fact.namespace, name)
+            _discard(self._referrers, (target, kind), fact.name)
+        if kind is Kind.CONSUMER:
+            _discard(self._cycle_losers, fact.namespace, fact.name)
+
+    def _claim_changed(self, kind: Kind, old: Fact | None, new: Fact | None) -> None:
+        if old:
+            self._forget(kind, old)
+            self._recent.pop(Key(kind, old.namespace, old.name), None)
+        if new and (old is None or old.subject != new.subject):
+            self.last_new_claim = now()
+            self._new_claims.append(self.last_new_claim)
+        for fact in filter(None, (old, new)):
+            self._mark_holders(kind, fact, {self._views.tenant_of(fact.namespace)})
+            if kind is Kind.CONSUMER:
+                for name in self._cycle_losers.get(fact.namespace, ()):
+                    self.mark(Key(kind, fact.namespace, name))
+
+    def _target_changed(self, kind: Kind, old: Target | None, new: Target | None) -> None:
+        target = new or old
+        if target is None or (old and new and old.uid == new.uid):
+            return
+        for referrer in self._views.claims:
+            for name in self._referrers.get(
+                (Key(kind, target.namespace, target.name), referrer), ()
+            ):
+                self.mark(Key(referrer, target.namespace, name))
+
+    def _namespace_changed(self, old: Namespace | None, new: Namespace | None) -> None:
+        namespace = new or old
+        if namespace is None or (old and new and old.tenant == new.tenant):
+            return
+        tenants = {one.tenant if one else None for one in (old, new)}
+        for domain in self._views.claims[Kind.DOMAIN].index.within(namespace.name).values():
+            self._mark_holders(Kind.DOMAIN, domain, tenants)
+
+    def _mark_holders(self, kind: Kind, fact: Fact, tenants: set[str | None]) -> None:
+        for holder in self._views.claims[kind].index.holders(fact.namespace).get(fact.subject, ()):
+            if self._views.tenant_of(holder.namespace) in tenants:
+                self.mark(Key(kind, holder.namespace, holder.name))
+
+
+def _discard(sets: dict[Any, set[str]], key: object, member: str) -> None:
+    if (members := sets.get(key)) is not None:
+        members.discard(member)
+        if not members:
+            del sets[key]

@@ -1,0 +1,28 @@
+"""The QueueConsumers of a queue. It has one."""
+
+from contextlib import suppress
+
+from claimkeeper.cluster.objects import to_fact
+from claimkeeper.kube.client import Json
+from claimkeeper.rules.precedence import queue_rank
+from claimkeeper.rules.sources import CONSUMERS
+from claimkeeper.rules.takoform.kinds import Kind
+from claimkeeper.rules.takoform.tenancy import Tenancy
+from claimkeeper.who.answer import Claimant, claimant_of
+from claimkeeper.who.inquiry import Forbidden, Inquiry
+
+
+async def find_consumers(inquiry: Inquiry) -> list[Claimant]:
+    answer, home = inquiry.answer, inquiry.home
+
+    def drains_it(body: Json) -> bool:
+        return any(claim.subject == answer.name for claim in CONSUMERS.claims(body["spec"]))
+
+    if (bodies := await inquiry.matching(Kind.CONSUMER.path(home), drains_it)) is None:
+        answer.doubts.append(f"you may not list {Kind.CONSUMER.plural} in {home}")
+        return []
+    with suppress(Forbidden):
+        if await inquiry.read(Kind.QUEUE.path(home, answer.name)) is None:
+            answer.notes.append(f"namespace {home} has no {Kind.QUEUE} of that name")
+    consumers = sorted((to_fact(Kind.CONSUMER, Tenancy(), body) for body in bodies), key=queue_rank)
+    return [claimant_of(Kind.CONSUMER, one, holds=one is consumers[0]) for one in consumers]
