@@ -4,7 +4,7 @@ from itertools import product
 
 import pytest
 
-from claimkeeper.rules.sources import route_source
+from claimkeeper.rules.routes.kinds.catalogue import route_source
 from tests.support import objects, routes
 from tests.support.api import eventually, path_of
 from tests.support.routes import (

@@ -70,9 +70,9 @@ class Server:
 
     def __init__(self, rule, facts):
         keys = ["Ingress", "HTTPRoute", *(CLAIM_KEYS if rule.strict else ())]
-        cluster, views = Cluster(), Views(routes={key: View(None) for key in keys})
+        cluster, views = Cluster(), Views(routes={key: View() for key in keys})
         cluster.stored |= {key: {} for key in keys}
-        store, labels = _Store(cluster, Network()), View(None)
+        store, labels = _Store(cluster, Network()), View()
         policy = RoutePolicy(rule, store, views.routes, labels)
         self.admitter = Admitter(store, views, Tenancy(), Random(0), policy)
         self.conflicts = RouteConflicts(policy, None)
@@ -81,7 +81,7 @@ class Server:
         for name, own in LABELS.items():
             labels.put(NamespaceLabels(name, name, 1, own))
         for key, view in views.routes.items():
-            view.replace(Index(None, cluster.stored[key].values()), cluster.revision_of(key))
+            view.replace(Index(cluster.stored[key].values()), cluster.revision_of(key))
 
     async def admits(self, new):
         write = Write(new.namespace, new.name, new.uid, 0)

@@ -57,7 +57,7 @@ async def test_an_object_that_comes_back_is_no_longer_taken_for_deleted():
     routes, replica = two_routes(cluster), Replica(cluster, routes=RULE)
     view = replica.views.routes["HTTPRoute"]
     for listed in ([], routes):
-        view.replace(Index(None, listed), view.version)
+        view.replace(Index(listed), view.version)
     await assert_one_of_two_updates_is_admitted(cluster, replica, routes)
 
 

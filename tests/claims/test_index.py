@@ -18,7 +18,7 @@ def some_name(random):
 @pytest.mark.parametrize("seed", range(5))
 def test_it_finds_what_a_search_through_every_route_does(seed, monkeypatch):
     monkeypatch.setattr("claimkeeper.rules.index._MAX_BLOCK", 4)
-    random, index, stored = Random(seed), Index(None), {}
+    random, index, stored = Random(seed), Index(), {}
     for _ in range(400):
         place = random.choice("xyz"), str(random.randrange(6))
         if random.random() < 0.3:
@@ -62,7 +62,7 @@ def steps(job):
 def test_a_change_costs_the_same_however_many_routes_have_its_hostnames():
     def cost(routes):
         hostnames = [f"{n}.example" for n in range(100)]
-        index = Index(None, (route("shop", *hostnames) for _ in range(routes)))
+        index = Index(route("shop", *hostnames) for _ in range(routes))
         new = route("shop", *hostnames)
         return steps(lambda: index.put(new)), steps(lambda: index.put(new._replace(version=2)))
 
@@ -71,10 +71,10 @@ def test_a_change_costs_the_same_however_many_routes_have_its_hostnames():
 
 
 def test_a_search_beneath_a_wildcard_does_not_visit_the_askers_own_names():
-    index = Index(None, [route("shop", *(f"{n}.a.com" for n in range(20_000)))])
+    index = Index([route("shop", *(f"{n}.a.com" for n in range(20_000)))])
     assert steps(lambda: list(index.route_names.used_within("*.a.com", {"shop"}))) < 2_000
 
 
 def test_a_claims_lists_count_toward_its_namespaces_hostnames():
     stored = claim("shop", "*.a.com", sharedWith=["blog", "wiki"], openTo=selecting(team="shop"))
-    assert Index(None, [stored]).sizes == {"shop": 5}
+    assert Index([stored]).sizes == {"shop": 5}

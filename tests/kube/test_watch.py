@@ -33,7 +33,7 @@ async def test_an_internal_error_names_its_object_and_frees_no_name(
     api, ns, client, caplog, monkeypatch
 ):
     monkeypatch.setattr("claimkeeper.cluster.watchers._FAULT_RETRY_SECONDS", 0.01)
-    view, faults = View(Kind.WORKER), [KeyError("in the list"), KeyError("in the watch")]
+    view, faults = View(), [KeyError("in the list"), KeyError("in the watch")]
 
     def parse(body):
         if faults:

@@ -6,11 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from claimkeeper.rules.routes.kinds.catalogue import catalogue
+from claimkeeper.rules.routes.kinds.catalogue import STANDARD_KINDS, catalogue
 from claimkeeper.rules.routes.kinds.extra import ExtraKind
 from claimkeeper.rules.routes.kinds.reading import MAX_ENTRIES
 from claimkeeper.rules.routes.rule import RouteRule
-from claimkeeper.rules.sources import ROUTES
 from tests.support import routes, strict
 from tests.support.strict import ALIAS, PATH_MATCHER
 
@@ -36,9 +35,9 @@ def names(key, spec, annotations=None):
 
 
 def test_the_catalogue_begins_with_the_released_kinds():
-    assert catalogue(strict=False, extra=[ExtraKind.parse(json.dumps(NESTED))]) is ROUTES
-    assert tuple(source.key for source in catalogue(strict=True)) == strict.STRICT_KINDS
-    assert strict.STRICT_KINDS[:4] == tuple(source.key for source in ROUTES)
+    assert catalogue(strict=False, extra=[ExtraKind.parse(json.dumps(NESTED))]) is STANDARD_KINDS
+    assert tuple(source.key for source in catalogue()) == strict.STRICT_KINDS
+    assert strict.STRICT_KINDS[:4] == tuple(source.key for source in STANDARD_KINDS)
 
 
 @pytest.mark.parametrize("key", [*strict.STRICT_KINDS, strict.VIRTUAL_SERVER, strict.SERVICE])

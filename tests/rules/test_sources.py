@@ -2,8 +2,8 @@
 
 import pytest
 
-from claimkeeper.rules.sources import CONSUMERS, DOMAINS, INGRESSES, ROUTES, route_source
-from claimkeeper.rules.takoform.holding import Asked
+from claimkeeper.rules.routes.kinds.catalogue import INGRESSES, STANDARD_KINDS, route_source
+from claimkeeper.rules.takoform.holding import CONSUMERS, DOMAINS, Asked
 from claimkeeper.rules.takoform.hostnames import InvalidHostname
 
 HOSTS = {"hostnames": ["*.a.com", "intranet", "*.a.com"]}
@@ -42,7 +42,7 @@ def test_the_quick_reading_of_an_ingress_gives_the_same_names(spec):
     assert INGRESSES.hostnames({"spec": spec}) == tuple(INGRESSES.names({"spec": spec}))
 
 
-@pytest.mark.parametrize("source", ROUTES[1:], ids=lambda source: source.kind)
+@pytest.mark.parametrize("source", STANDARD_KINDS[1:], ids=lambda source: source.kind)
 @pytest.mark.parametrize(
     ("parents", "claims"),
     [
@@ -63,14 +63,14 @@ def test_a_route_claims_its_hostnames_unless_a_mesh_has_all_its_parents(source, 
     assert found == (["*.a.com", "intranet"] if claims else [])
 
 
-@pytest.mark.parametrize("source", ROUTES[1:], ids=lambda source: source.kind)
+@pytest.mark.parametrize("source", STANDARD_KINDS[1:], ids=lambda source: source.kind)
 @pytest.mark.parametrize(("scope", "claims"), [("All", True), ("None", False), ("", False)])
 def test_a_mesh_route_claims_its_hostnames_if_it_uses_default_gateways(source, scope, claims):
     spec = HOSTS | {"parentRefs": [MESH], "useDefaultGateways": scope}
     assert bool(source.claims(spec)) == claims
 
 
-@pytest.mark.parametrize("source", [CONSUMERS, *ROUTES], ids=lambda source: source.kind)
+@pytest.mark.parametrize("source", [CONSUMERS, *STANDARD_KINDS], ids=lambda source: source.kind)
 @pytest.mark.parametrize(
     "spec",
     [None, [], {"rules": "a", "hostnames": "a", "queue": "a"}, {"rules": [1], "hostnames": [1]}],

@@ -6,7 +6,7 @@ from claimkeeper.rules.routes.kinds.catalogue import catalogue
 from claimkeeper.rules.routes.kinds.traefik import MAX_DEPTH, MAX_MATCH, MAX_MATCHES
 from tests.support.strict import INGRESS_ROUTE, INGRESS_ROUTE_TCP, traefik_route
 
-SOURCES = {source.key: source for source in catalogue(strict=True)}
+SOURCES = {source.key: source for source in catalogue()}
 A = "Host(`a.com`)"
 
 

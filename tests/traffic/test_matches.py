@@ -23,7 +23,7 @@ from tests.support.traefik import (
     traefik,
 )
 
-SOURCES = {source.key: source for source in catalogue(strict=True)}
+SOURCES = {source.key: source for source in catalogue()}
 EXPRESSIONS = 200
 # The status of Traefik's service `noop@internal`.
 REACHED = 418

@@ -12,7 +12,7 @@ that file, and the release that it upgrades may lack these values.
   "routes" (dig "routes" "mode" "disabled" $values)
   "exempt" (dig "routes" "exemptNamespaces" (list "kube-system") $values)
   "reserved" (dig "routes" "reserved" list $values)
-  "strict" (and (dig "routes" "strict" false $values) (ne (dig "routes" "mode" "disabled" $values) "disabled"))
+  "strict" (ne (dig "routes" "mode" "disabled" $values) "disabled")
   "allowCatchAll" (dig "routes" "allowCatchAll" false $values)
   "extraKinds" (dig "routes" "extraKinds" list $values)
   "maxHostnames" (dig "routes" "maxHostnamesPerNamespace" 250000 $values | int64 | toString)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from claimkeeper.admission.route_ruling import RouteCase, RouteRuling, suffix
@@ -22,14 +22,12 @@ from claimkeeper.ledger.views import View
 from claimkeeper.rules import waiting
 from claimkeeper.rules.facts import NamespaceLabels, RouteFact, labels_in
 from claimkeeper.rules.index import Index
-from claimkeeper.rules.precedence import route_rank
-from claimkeeper.rules.routes.chains import Ownership
 from claimkeeper.rules.routes.claims import CLAIM_KEYS, ClaimFact
-from claimkeeper.rules.routes.holdings import IndexedHoldings, conflicts_on
+from claimkeeper.rules.routes.holdings import IndexedHoldings
 from claimkeeper.rules.routes.names import above
 from claimkeeper.rules.routes.rule import RouteRule
 
-_Stored = RouteFact | ClaimFact
+_Stored = RouteFact
 _Labels = NamespaceLabels | None
 
 
@@ -56,7 +54,7 @@ class RoutePolicy(Policy[_Ask, RouteEntry]):
     ) -> None:
         """`views` are of the rule's sources. Only a strict rule needs `labels`."""
         self.route_rule, self.views = route_rule, views
-        self.labels = labels or View[NamespaceLabels](None)
+        self.labels = labels or View[NamespaceLabels]()
         self.entitling = CLAIM_KEYS & views.keys()
         self._store = store
         # By source: a query, its highest version, and the view's floor when it began.
@@ -118,7 +116,7 @@ class RoutePolicy(Policy[_Ask, RouteEntry]):
         self, source: str, ledger: AnyLedger[RouteEntry]
     ) -> tuple[Index[RouteFact], int]:
         view, watermark = self.views[source], ledger.watermarks.get(source, 0)
-        floor, index = view.floor, Index[Any](None)
+        floor, index = view.floor, Index[Any]()
         self._queries.pop(source, None)
         # An early entry relies on watermarks never falling back to a value that they have had.
         # One gives way only if the store itself is behind it: restored, or without that CRD.
@@ -234,15 +232,3 @@ def _content(fact: _Stored) -> tuple[object, ...]:
     if isinstance(fact, ClaimFact):
         return fact.uid, fact.generation
     return fact.uid, fact.hostnames
-
-
-def holders(hostname: str, indexes: Iterable[Index[RouteFact]]) -> list[RouteFact]:
-    return [route for index in indexes for route in index.routes_with(hostname)]
-
-
-def blamed(rule: RouteRule, hostname: str, routes: Iterable[RouteFact]) -> list[RouteFact]:
-    """Of the stored routes that have a hostname, those of namespaces that should not."""
-    oldest_first = sorted(routes, key=route_rank)
-    facts = [route._replace(hostnames=(hostname,)) for route in oldest_first]
-    losers = conflicts_on(Ownership(rule, IndexedHoldings.of(facts)), hostname)
-    return [route for route in oldest_first if route.namespace in losers]

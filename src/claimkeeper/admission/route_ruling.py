@@ -17,7 +17,7 @@ from claimkeeper.ledger.policy import Blocked, Broken, Granted, Ruling
 from claimkeeper.rules.facts import NamespaceLabels, RouteFact
 from claimkeeper.rules.routes import messages
 from claimkeeper.rules.routes.chains import Ownership
-from claimkeeper.rules.routes.claims import CLAIM_KEYS, CLUSTER_CLAIMS, ClaimFact
+from claimkeeper.rules.routes.claims import CLAIM_KEYS, CLUSTER_CLAIMS
 from claimkeeper.rules.routes.holdings import IndexedHoldings
 from claimkeeper.rules.routes.names import CATCH_ALL, is_wildcard, parent, within
 from claimkeeper.rules.routes.rule import RouteRule
@@ -45,7 +45,7 @@ class RouteCase:
 
     # What verdicts on this write have rested on since it was last read live. Deletes and labels
     # never pass through the ledger, so only a live read shows that these still hold.
-    rests_on: dict[RouteFact | ClaimFact, None] = field(default_factory=dict)
+    rests_on: dict[RouteFact, None] = field(default_factory=dict)
     labels_used: list[tuple[str, NamespaceLabels | None]] = field(default_factory=list)
     # By namespace, as last read live. They take the place of the view's.
     labels: dict[str, NamespaceLabels | None] = field(default_factory=dict)
@@ -55,11 +55,9 @@ class RouteCase:
     first_come_near_claims: bool = False
 
     @classmethod
-    def of(
-        cls, entry: RouteEntry, hostnames: Sequence[str], parents: Sequence[str], *, strict: bool
-    ) -> Self:
+    def of(cls, entry: RouteEntry, hostnames: Sequence[str], parents: Sequence[str]) -> Self:
         """Fills in the entry's digests. `parents` are the wildcards above the hostnames."""
-        suffixes = [suffix(name) for name in hostnames if strict and is_wildcard(name)]
+        suffixes = [suffix(name) for name in hostnames if is_wildcard(name)]
         watched = {name: digest(name) for name in (*hostnames, *parents, *suffixes)}
         # A catch-all route holds nothing, and no verdict asks what lies beneath `*`.
         digests = [
@@ -109,7 +107,7 @@ class RouteRuling:
             return Broken("limit", messages.with_cause(over, Cause.LIMIT), ())
         overlaps = _Overlaps(self._rule, self._case, pending)
         unknown: list[RouteEntry] = []
-        holders: list[RouteFact | ClaimFact] = []
+        holders: list[RouteFact] = []
         for found in self._verdicts:
             near = overlaps.of(found.hostname)
             if not found.admitted:
@@ -173,18 +171,18 @@ class RouteRuling:
         route = next(self._stored.routes(namespace, hostname), None) if hostname else None
         return [route] if route else []
 
-    def _rivals_holder(self, one: _Overlap) -> Sequence[RouteFact | ClaimFact]:
+    def _rivals_holder(self, one: _Overlap) -> Sequence[RouteFact]:
         namespace = one.entry.namespace
         if one.is_claim and one.name:
             return [c for c in self._stored.claims(one.name) if c.namespace == namespace][:1]
         return self._holder(namespace, one.name)
 
     def _refusal(self, found: Verdict) -> Broken:
-        rests_on: list[RouteFact | ClaimFact] = list(islice(found.claims(), MAX_CLAIMS_READ))
+        rests_on: list[RouteFact] = list(islice(found.claims(), MAX_CLAIMS_READ))
         if found.rival:
             rests_on[:0] = self._holder(found.rival[1], found.rival[0])
         holder = "{0.kind} {0.namespace}/{0.name}".format(rests_on[0]) if rests_on else ""
-        message = messages.refusal(found, strict=self._rule.strict, remedy=self._case.remedy)
+        message = messages.refusal(found, remedy=self._case.remedy)
         rule = "route" if found.cause is Cause.TAKEN else str(found.cause)
         return Broken(rule, messages.with_cause(message, found.cause), rests_on, holder)
 

@@ -59,7 +59,7 @@ class RouteWrites:
         if len(parents) > MAX_PARENTS:
             raise _over(messages.too_many_parents(MAX_PARENTS))
         entry = RouteEntry(kind, write.uid, write.namespace, write.name, write.base, ())
-        return RouteCase.of(entry, hostnames, parents, strict=self._rule.strict)
+        return RouteCase.of(entry, hostnames, parents)
 
     async def _decide(self, request: Request, case: RouteCase) -> Sequence[str]:
         async def attempt() -> None:

@@ -5,9 +5,11 @@ from hashlib import sha256
 from typing import NamedTuple
 
 from claimkeeper.rules.routes.claims import CLAIM_SOURCES, CLUSTER_CLAIMS
-from claimkeeper.rules.routes.kinds.reading import RouteKind
+from claimkeeper.rules.routes.kinds.catalogue import INGRESSES, STANDARD_KINDS
+from claimkeeper.rules.routes.kinds.reading import RouteSource
 from claimkeeper.rules.routes.rule import RouteRule
-from claimkeeper.rules.sources import CONSUMERS, DOMAINS, INGRESSES, ROUTES, Source
+from claimkeeper.rules.sources import Source
+from claimkeeper.rules.takoform.holding import CONSUMERS, DOMAINS
 from claimkeeper.rules.takoform.tenancy import Tenancy
 
 
@@ -53,7 +55,9 @@ def takoform_webhooks(tenancy: Tenancy) -> Iterator[ExpectedWebhook]:
 
 
 def route_webhooks(rule: RouteRule) -> Iterator[ExpectedWebhook]:
-    ids = {source.key: "validate-route" for source in ROUTES} | {INGRESSES.key: "validate-ingress"}
+    ids = {source.key: "validate-route" for source in STANDARD_KINDS} | {
+        INGRESSES.key: "validate-ingress"
+    }
     ids |= {source.key: "validate-claim" for source in CLAIM_SOURCES}
     writes: dict[str, list[MatchedWrite]] = {}
     for key, source in rule.sources.items():
@@ -82,5 +86,5 @@ def _writes(source: Source) -> Iterator[MatchedWrite]:
     scope = "Cluster" if source is CLUSTER_CLAIMS else "Namespaced"
     for operation in ("CREATE", "UPDATE"):
         yield MatchedWrite(*where, source.plural, operation, scope)
-    if isinstance(source, RouteKind) and source.annotations:
+    if isinstance(source, RouteSource) and source.annotations:
         yield MatchedWrite(*where, f"{source.plural}/status", "UPDATE", scope)

@@ -2,7 +2,8 @@
 
 from claimkeeper.kube.client import Client
 from claimkeeper.kube.connection import ClusterError
-from claimkeeper.rules.sources import INGRESSES, Source
+from claimkeeper.rules.routes.kinds.catalogue import INGRESSES
+from claimkeeper.rules.sources import Source
 from claimkeeper.rules.takoform.kinds import GROUP
 
 _CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"

@@ -13,10 +13,10 @@ from claimkeeper.kube.client import Client, Json
 from claimkeeper.kube.connection import ApiError
 from claimkeeper.rules import wording
 from claimkeeper.rules.routes.claims import CLAIM_VERSION, HOSTNAME_CLAIMS
+from claimkeeper.rules.routes.kinds.catalogue import INGRESSES
 from claimkeeper.rules.routes.messages import cause_of, without_cause
 from claimkeeper.rules.routes.names import CATCH_ALL
 from claimkeeper.rules.routes.verdict import Cause
-from claimkeeper.rules.sources import INGRESSES
 from claimkeeper.rules.wording import REFUSAL_PREFIX
 
 _WEBHOOKS = '.claimkeeper.takoform.com" denied the request: '

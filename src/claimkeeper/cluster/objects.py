@@ -4,7 +4,7 @@ import hashlib
 import json
 from functools import lru_cache
 from sys import intern
-from typing import Any
+from typing import Any, cast
 
 import rfc8785
 
@@ -20,8 +20,9 @@ from claimkeeper.rules.facts import (
     RouteFact,
     Target,
 )
-from claimkeeper.rules.routes.claims import CLAIM_SOURCES, ClaimFact, to_claim
-from claimkeeper.rules.sources import CLAIMING, Source
+from claimkeeper.rules.routes.claims import CLAIM_SOURCES, to_claim
+from claimkeeper.rules.routes.kinds.reading import RouteSource
+from claimkeeper.rules.takoform.holding import Asked, asked_by
 from claimkeeper.rules.takoform.kinds import REFERENCES, Kind
 from claimkeeper.rules.takoform.tenancy import Tenancy
 
@@ -55,11 +56,11 @@ def to_labels(body: Json) -> NamespaceLabels:
     return NamespaceLabels(intern(meta["name"]), meta["uid"], version, meta.get("labels") or {})
 
 
-def to_route_or_claim(source: Source, body: Json) -> RouteFact | ClaimFact:
+def to_route_or_claim(source: RouteSource, body: Json) -> RouteFact:
     return to_claim(source, body) if source in CLAIM_SOURCES else to_route(source, body)
 
 
-def to_route(source: Source, body: Json) -> RouteFact:
+def to_route(source: RouteSource, body: Json) -> RouteFact:
     meta = body["metadata"]
     return RouteFact(
         namespace=intern(meta["namespace"]),
@@ -76,7 +77,7 @@ def to_route(source: Source, body: Json) -> RouteFact:
 def to_fact(kind: Kind, tenancy: Tenancy, body: Json) -> Fact:
     """The CRD's schema guarantees the shape that this relies on."""
     meta, spec = body["metadata"], body["spec"]
-    ((subject, dead_letter),) = CLAIMING[kind].claims(spec)
+    subject, dead_letter = cast(Asked, asked_by(kind, spec))
     spelling = copy = None
     if kind is Kind.DOMAIN:
         spelling = spec["hostname"]

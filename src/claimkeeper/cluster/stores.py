@@ -27,15 +27,15 @@ from claimkeeper.ledger.contention import Turns
 from claimkeeper.ledger.entries import Ledger, RouteLedger, Scope
 from claimkeeper.ledger.store import StoreError, UnreadableLedger
 from claimkeeper.rules.facts import Fact, Namespace, NamespaceLabels, RouteFact
-from claimkeeper.rules.routes.claims import ClaimFact
+from claimkeeper.rules.routes.kinds.catalogue import STANDARD_KINDS
+from claimkeeper.rules.routes.kinds.reading import RouteSource
 from claimkeeper.rules.routes.rule import RouteRule
-from claimkeeper.rules.sources import ROUTES, Source
 from claimkeeper.rules.takoform.kinds import Kind
 from claimkeeper.rules.takoform.tenancy import Tenancy
 
 log = logging.getLogger(__name__)
 
-SOURCES = {source.kind: source for source in ROUTES}
+SOURCES = {source.kind: source for source in STANDARD_KINDS}
 
 
 class ClusterStore:
@@ -120,9 +120,7 @@ class ClusterRouteStore:
         self._turns = turns
         self._versions: dict[str, str | None] = {}
 
-    async def read_route(
-        self, kind: str, namespace: str, name: str
-    ) -> RouteFact | ClaimFact | None:
+    async def read_route(self, kind: str, namespace: str, name: str) -> RouteFact | None:
         source = self._sources[kind]
         with store_errors():
             if (version := self._versions.get(kind) or await self._discover(source)) is None:
@@ -152,7 +150,7 @@ class ClusterRouteStore:
             listed = await self._client.call("GET", source.path(version), params={"limit": "1"})
         return int(listed["metadata"]["resourceVersion"])
 
-    async def scan_routes(self, kind: str) -> AsyncIterator[RouteFact | ClaimFact]:
+    async def scan_routes(self, kind: str) -> AsyncIterator[RouteFact]:
         source = self._sources[kind]
         with store_errors():
             if version := await self._discover(source):
@@ -178,7 +176,7 @@ class ClusterRouteStore:
         version = await swap_lease(self._client, self._leases, to_route_lease(ledger, self._lease))
         return ledger._replace(version=version)
 
-    async def _discover(self, source: Source) -> str | None:
+    async def _discover(self, source: RouteSource) -> str | None:
         self._versions[source.key] = version = await installed_version(self._client, source)
         return version
 

@@ -15,7 +15,7 @@ from claimkeeper.kube.connection import ApiError, ClusterError
 from claimkeeper.kube.watch import events
 from claimkeeper.ledger.views import View, Views
 from claimkeeper.rules.index import Index, T
-from claimkeeper.rules.sources import Source
+from claimkeeper.rules.routes.kinds.reading import RouteSource
 from claimkeeper.rules.takoform.tenancy import Tenancy
 
 log = logging.getLogger(__name__)
@@ -82,7 +82,7 @@ class Watcher(Generic[T]):
             await self._load(since=None)
 
     async def _load(self, since: int | None) -> None:
-        index: Index[T] = Index(self._view.index.kind)
+        index: Index[T] = Index(by_namespace=self._view.index.by_namespace)
         listed = Json()
         async with aclosing(self._client.stream(self._path, since=since, metadata=listed)) as items:
             async for body in items:
@@ -147,7 +147,7 @@ class RouteWatcher(Watcher[Any]):
 
     _LIST_AGAIN_ON = (404, *Watcher._LIST_AGAIN_ON)
 
-    def __init__(self, client: Client, source: Source, view: View[Any]) -> None:
+    def __init__(self, client: Client, source: RouteSource, view: View[Any]) -> None:
         super().__init__(client, source.plural, partial(to_route_or_claim, source), view)
         self._source = source
 
@@ -155,7 +155,7 @@ class RouteWatcher(Watcher[Any]):
         view = self._view
         while (version := await installed_version(self._client, self._source)) is None:
             view.floor = 0
-            view.replace(Index(None), view.version)
+            view.replace(Index(), view.version)
             view.stalled.clear()
             with suppress(TimeoutError):
                 async with asyncio.timeout(_ABSENT_POLL_SECONDS):

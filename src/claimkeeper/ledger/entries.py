@@ -7,7 +7,6 @@ from enum import StrEnum
 from typing import NamedTuple, Self
 
 from claimkeeper.rules.facts import Fact, RouteFact
-from claimkeeper.rules.routes.claims import ClaimFact
 from claimkeeper.rules.takoform.kinds import Kind
 
 # The API server gives up on a write after 34 s, and on any request after 60 s.
@@ -19,7 +18,7 @@ MAX_ROUTE_BYTES = 96 * 2**10
 DIGEST_LENGTH = 8
 # The keys, punctuation, base and nonce of a stored route entry.
 _ROUTE_ENTRY_BYTES = 110
-AnyFact = Fact | RouteFact | ClaimFact
+AnyFact = Fact | RouteFact
 
 
 class Scope(NamedTuple):

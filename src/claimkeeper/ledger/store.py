@@ -11,7 +11,6 @@ from claimkeeper.ledger.entries import Ledger, RouteLedger, Scope
 from claimkeeper.ledger.views import Views
 from claimkeeper.rules.facts import Fact, Namespace, NamespaceLabels, RouteFact
 from claimkeeper.rules.index import Index
-from claimkeeper.rules.routes.claims import ClaimFact
 from claimkeeper.rules.takoform.holding import Named
 from claimkeeper.rules.takoform.kinds import Kind
 from claimkeeper.rules.takoform.tenancy import WHOLE_CLUSTER
@@ -70,9 +69,7 @@ class Store(Protocol):
 class RouteStore(Protocol):
     """A kind whose CRD is not installed has no objects. Any other failure raises StoreError."""
 
-    async def read_route(
-        self, kind: str, namespace: str, name: str
-    ) -> RouteFact | ClaimFact | None:
+    async def read_route(self, kind: str, namespace: str, name: str) -> RouteFact | None:
         """`kind` is a source's key."""
 
     async def read_labels(self, namespace: str) -> NamespaceLabels | None: ...
@@ -80,7 +77,7 @@ class RouteStore(Protocol):
     async def revision(self, kind: str) -> int:
         """The version that a consistent list of that kind would have now. 0 without its CRD."""
 
-    def scan_routes(self, kind: str) -> AsyncIterator[RouteFact | ClaimFact]:
+    def scan_routes(self, kind: str) -> AsyncIterator[RouteFact]:
         """One consistent list of the cluster."""
 
     async def read_route_ledger(self) -> RouteLedger | None: ...
@@ -155,4 +152,7 @@ class Live:
         else:
             namespaces = sorted({*await self._store.namespaces_of(scope.key), *arrivals})
         listings = await each(lambda namespace: self.listing(scope.kind, namespace), namespaces)
-        return Index(scope.kind, (fact for listing in listings for fact in listing))
+        return Index(
+            (fact for listing in listings for fact in listing),
+            by_namespace=scope.kind is Kind.CONSUMER,
+        )

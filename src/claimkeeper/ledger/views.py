@@ -27,8 +27,8 @@ def now() -> float:
 
 
 class View(Generic[T]):
-    def __init__(self, kind: Kind | None) -> None:
-        self.index: Index[T] = Index(kind)
+    def __init__(self, *, by_namespace: bool = False) -> None:
+        self.index: Index[T] = Index(by_namespace=by_namespace)
         self.version = 0
         # No round may use the view before it has reached this version, whatever a ledger says.
         self.floor = 0
@@ -127,12 +127,12 @@ def _note(moments: OrderedDict[str, float], uid: str, seconds: float) -> None:
 @dataclass(frozen=True)
 class Views:
     claims: dict[Kind, View[Fact]] = field(
-        default_factory=lambda: {kind: View(kind) for kind in (Kind.DOMAIN, Kind.CONSUMER)}
+        default_factory=lambda: {Kind.DOMAIN: View(), Kind.CONSUMER: View(by_namespace=True)}
     )
     targets: dict[Kind, View[Target]] = field(
-        default_factory=lambda: {kind: View(kind) for kind in (Kind.WORKER, Kind.QUEUE)}
+        default_factory=lambda: {kind: View() for kind in (Kind.WORKER, Kind.QUEUE)}
     )
-    namespaces: View[Namespace] = field(default_factory=lambda: View(None))
+    namespaces: View[Namespace] = field(default_factory=lambda: View())
     # By kind. Empty unless the route rule is on.
     routes: dict[str, View[RouteFact]] = field(default_factory=dict)
 

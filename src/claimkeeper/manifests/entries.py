@@ -3,7 +3,7 @@
 from difflib import get_close_matches
 from functools import lru_cache
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 from unicodedata import normalize
 
 from claimkeeper.manifests import schema, templates
@@ -19,14 +19,14 @@ from claimkeeper.manifests.repository.chart_values import RELEASE, RELEASE_GROUP
 from claimkeeper.manifests.repository.near_misses import route_meant
 from claimkeeper.manifests.spelling import intended
 from claimkeeper.rules import wording
+from claimkeeper.rules.routes.kinds.catalogue import route_source
 from claimkeeper.rules.routes.rule import RouteRule
-from claimkeeper.rules.sources import (
-    CLAIMING,
-    CONSUMERS,
-    DOMAINS,
-    Field,
+from claimkeeper.rules.sources import Field
+from claimkeeper.rules.takoform.holding import (
+    HOLDING_KINDS,
+    Asked,
+    asked_by,
     references,
-    route_source,
 )
 from claimkeeper.rules.takoform.hostnames import InvalidHostname
 from claimkeeper.rules.takoform.kinds import API_VERSION, GROUP, Kind
@@ -159,12 +159,12 @@ class Reader(RouteReader):
             self._mark(entry, "tenant", body, optional)
             if self._rule.strict and isinstance(every := dig(body, *optional[:-1]), dict):
                 entry.labels = {key: name_in(value) for key, value in every.items()}
-        elif kind in CLAIMING:
+        elif kind in HOLDING_KINDS:
             self._references(entry, body, Kind(kind), {path for path, _ in faults})
         if kind is Kind.DOMAIN and isinstance(dig(body, "spec", "hostname"), str):
             self._hostname(entry, body)
         elif kind is Kind.CONSUMER and "queue" in entry.references:
-            ((entry.subject, dead_letter),) = CONSUMERS.claims(body["spec"])
+            entry.subject, dead_letter = cast(Asked, asked_by(Kind.CONSUMER, body["spec"]))
             entry.dead_letter = dead_letter if "deadLetterQueue" in entry.references else None
         return entry
 
@@ -188,7 +188,7 @@ class Reader(RouteReader):
         try:
             # The server refuses a U-label. Here it claims the A-label that --fix would write.
             meant = spec if spelling.isascii() else {**spec, "hostname": intended(spelling)}
-            ((entry.subject, _),) = DOMAINS.claims(meant)
+            entry.subject, _ = cast(Asked, asked_by(Kind.DOMAIN, meant))
         except InvalidHostname as error:
             self._fault(body, path, str(error), entry.identity)
             return

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from claimkeeper.manifests.findings import Finding, Identity, Place, Rule, Severity, Side
 from claimkeeper.rules.facts import Fact, RouteFact
-from claimkeeper.rules.routes.claims import ClaimFact, Terms
+from claimkeeper.rules.routes.claims import Terms
 from claimkeeper.rules.takoform.holding import Added, Asked, added
 
 
@@ -29,7 +29,7 @@ class Entry:
     # For a route or a claim: each hostname that it claims, and where that is written.
     hostnames: dict[str, Place] = field(default_factory=dict)
     # For a stored object: what the webhook and status know of it, and so rank it by.
-    fact: Fact | RouteFact | ClaimFact | None = None
+    fact: Fact | RouteFact | None = None
     # For a manifest: the stored object that it replaces.
     replaces: "Entry | None" = None
     # For a rendered object: its kustomization, and the file of each field that a patch sets.

@@ -13,13 +13,14 @@ from claimkeeper.manifests.entries import NAMESPACE, Entry, Reader, dig, optiona
 from claimkeeper.manifests.ownership.gateways import Attachments
 from claimkeeper.rules.facts import Fact
 from claimkeeper.rules.routes.claims import CLAIM_KEYS, CLUSTER_CLAIMS, to_claim
+from claimkeeper.rules.routes.kinds.catalogue import GATEWAY_GROUP, STANDARD_KINDS
 from claimkeeper.rules.routes.rule import RouteRule
-from claimkeeper.rules.sources import CLAIMING, GATEWAY_GROUP, ROUTES
+from claimkeeper.rules.takoform.holding import HOLDING_KINDS
 from claimkeeper.rules.takoform.kinds import Kind
 from claimkeeper.rules.takoform.tenancy import Tenancy
 
 # Those without strict. A listing has its own rule's.
-ROUTE_SOURCES = {source.kind: source for source in ROUTES}
+ROUTE_SOURCES = {source.kind: source for source in STANDARD_KINDS}
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _NAMESPACES = "/api/v1/namespaces"
@@ -114,7 +115,7 @@ class Listing:
                     for key, value in entry.labels.items()
                     if not _was_applied(body, ("metadata", "labels", key))
                 }
-            if kind in CLAIMING:
+            if kind in HOLDING_KINDS:
                 entry.fact = self._fact(entry, body)
         self._dated.append((body["metadata"]["creationTimestamp"], entry))
 

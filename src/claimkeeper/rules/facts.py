@@ -1,6 +1,7 @@
 """What a replica remembers of each stored object. It may hold 100,000: keep them small."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -65,8 +66,9 @@ class Fact(NamedTuple):
     stalled_since: str | None = None
 
 
-class RouteFact(NamedTuple):
-    """A route. Its identity includes its kind, which is its source's key."""
+@dataclass(frozen=True, slots=True)
+class RouteFact:
+    """An object that the route rule reads. Its identity includes its kind, a source's key."""
 
     namespace: str
     name: str
@@ -76,6 +78,10 @@ class RouteFact(NamedTuple):
     hostnames: tuple[str, ...]
     terminating: bool = False
     created: str = ""
+
+    def size(self) -> int:
+        """What it counts toward its namespace's limit of hostnames: all that a replica keeps."""
+        return len(self.hostnames)
 
 
 class Target(NamedTuple):

@@ -1,20 +1,15 @@
-"""Which objects of one kind have which hostnames, and which hostnames lie beneath a wildcard.
-
-A change costs the names that it adds or removes, however many other objects have them.
-
-Stored objects of one kind at one moment, by name and by what they claim.
-"""
+"""Stored objects of one kind at one moment, by name and by the names that they hold."""
 
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Set
+from dataclasses import replace
 from itertools import chain
 from operator import itemgetter
 from typing import Any, Generic, TypeVar
 
 from claimkeeper.rules.facts import Fact, Namespace, NamespaceLabels, RouteFact, Target
 from claimkeeper.rules.routes.claims import ClaimFact
-from claimkeeper.rules.takoform.kinds import Kind
 
 # Names are ordered by this key, so that all beneath one wildcard are neighbours. It is computed at
 # each comparison and not kept, and a name costs the same however many labels it has.
@@ -30,6 +25,11 @@ T = TypeVar("T", Fact, Target, Namespace, RouteFact, ClaimFact, NamespaceLabels)
 
 
 class RouteNames:
+    """Which objects have which hostnames, and which hostnames lie beneath a wildcard.
+
+    A change costs the names that it adds or removes, however many other objects have them.
+    """
+
     def __init__(self) -> None:
         self._users: dict[str, _Users] = {}
         # The ordered names in blocks. Each has the lowest key that it may hold, and a count of its
@@ -127,8 +127,9 @@ class RouteNames:
 
 
 class Index(Generic[T]):
-    def __init__(self, kind: Kind | None, items: Iterable[T] = ()) -> None:
-        self.kind = kind
+    def __init__(self, items: Iterable[T] = (), *, by_namespace: bool = False) -> None:
+        """`by_namespace`: a subject means something only within its namespace, as a queue does."""
+        self.by_namespace = by_namespace
         self._named: dict[str, dict[str, T]] = {}
         self._holders: dict[str, dict[str, tuple[Fact, ...]]] = {}
         # These two are filled for routes and HostnameClaims.
@@ -172,7 +173,7 @@ class Index(Generic[T]):
 
     def put(self, item: T) -> T | None:
         """Returns what the item replaces."""
-        if isinstance(item, RouteFact | ClaimFact):
+        if isinstance(item, RouteFact):
             replaced: T | None = self._put_route(item)
             return replaced
         old = self.pop(item.namespace, item.name)
@@ -196,9 +197,9 @@ class Index(Generic[T]):
                 holders[old.subject] = rest
             elif not holders:
                 del self._holders[group]
-        elif isinstance(old, RouteFact | ClaimFact):
+        elif isinstance(old, RouteFact):
             self.route_names.remove(namespace, name, old.hostnames)
-            self._resize(namespace, -size_of(old))
+            self._resize(namespace, -old.size())
         return old
 
     def _put_route(self, item: Any) -> Any:
@@ -208,14 +209,14 @@ class Index(Generic[T]):
         if (old := named.get(name)) is None:
             self.route_names.add(namespace, name, item.hostnames)
         elif old.hostnames == item.hostnames:
-            item = item._replace(hostnames=old.hostnames)
+            item = replace(item, hostnames=old.hostnames)
         else:
             gone = dict(zip(old.hostnames, old.hostnames, strict=True))
             self.route_names.add(namespace, name, [h for h in item.hostnames if h not in gone])
-            item = item._replace(hostnames=tuple(gone.pop(h, h) for h in item.hostnames))
+            item = replace(item, hostnames=tuple(gone.pop(h, h) for h in item.hostnames))
             self.route_names.remove(namespace, name, gone)
         named[name] = item
-        self._resize(namespace, size_of(item) - (size_of(old) if old else 0))
+        self._resize(namespace, item.size() - (old.size() if old else 0))
         return old
 
     def _resize(self, namespace: str, change: int) -> None:
@@ -223,8 +224,4 @@ class Index(Generic[T]):
             self.sizes[namespace] = size
 
     def _group(self, namespace: str) -> str:
-        return namespace if self.kind is Kind.CONSUMER else ""
-
-
-def size_of(item: RouteFact | ClaimFact) -> int:
-    return item.size() if isinstance(item, ClaimFact) else len(item.hostnames)
+        return namespace if self.by_namespace else ""

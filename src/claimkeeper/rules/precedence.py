@@ -7,7 +7,6 @@ never accepted, so the order is stable across restarts and elections.
 from collections.abc import Iterable, Mapping
 
 from claimkeeper.rules.facts import VIOLATIONS, Fact, Reason, Report, RouteFact
-from claimkeeper.rules.routes.claims import ClaimFact
 from claimkeeper.rules.takoform.holding import way_back
 
 Rank = tuple[bool, str, str, str]
@@ -47,7 +46,7 @@ def edge_rank(consumer: Fact) -> Rank:
     )
 
 
-def route_rank(route: RouteFact | ClaimFact) -> tuple[str, str, str, str]:
+def route_rank(route: RouteFact) -> tuple[str, str, str, str]:
     """claimkeeper writes no status on routes, so age alone decides."""
     return route.created, route.namespace, route.name, route.kind
 

@@ -2,8 +2,8 @@
 
 from claimkeeper.kube.client import Client, Json
 from claimkeeper.kube.connection import ApiError
+from claimkeeper.rules.routes.kinds.catalogue import INGRESSES
 from claimkeeper.rules.routes.rule import MAX_ADDED
-from claimkeeper.rules.sources import INGRESSES
 from claimkeeper.rules.takoform.kinds import API_VERSION, Kind
 from claimkeeper.rules.wording import REFUSAL_PREFIX
 

@@ -48,9 +48,7 @@ class Recount:
         if any(view.index.sizes for view in policy.views.values()):
             self._start_over("")
 
-    def _changed(
-        self, old: RouteFact | ClaimFact | None, new: RouteFact | ClaimFact | None
-    ) -> None:
+    def _changed(self, old: RouteFact | None, new: RouteFact | None) -> None:
         if fact := new or old:
             self._add(self._short, fact.namespace, _Job.CHANGED, changed_names(old, new))
 
@@ -167,9 +165,7 @@ class Recount:
         self._moment = None
 
 
-def changed_names(
-    old: RouteFact | ClaimFact | None, new: RouteFact | ClaimFact | None
-) -> Collection[str]:
+def changed_names(old: RouteFact | None, new: RouteFact | None) -> Collection[str]:
     """Those on which the object now has another effect."""
     before, after = (one.hostnames if one else () for one in (old, new))
     if not old or not new:

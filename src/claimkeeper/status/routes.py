@@ -66,7 +66,7 @@ class RouteConflicts:
         stored = Glance(self._policy, self._recount.oldest_beneath, grounds.labels)
         known = Ownership(rule, stored)
         if found := conflicts_on(known, hostname).get(namespace):
-            message = messages.conflict(found, strict=rule.strict)
+            message = messages.conflict(found)
             other = stored.oldest(found.rival[1], found.rival[0]) if found.rival else None
             about = {"holder": _name(other)}
         else:

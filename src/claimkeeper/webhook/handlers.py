@@ -18,8 +18,8 @@ from claimkeeper.ledger.request import Refused
 from claimkeeper.ledger.store import Store, StoreError, each
 from claimkeeper.ledger.views import Views, now
 from claimkeeper.rules import wording
-from claimkeeper.rules.sources import CLAIMING, references
 from claimkeeper.rules.specs import ConsumerSpec, DomainSpec
+from claimkeeper.rules.takoform.holding import asked_by, references
 from claimkeeper.rules.takoform.hostnames import InvalidHostname, canonical
 from claimkeeper.rules.takoform.kinds import GROUP, REFERENCES, VERSION, Kind
 from claimkeeper.rules.takoform.tenancy import LABEL_VALUE, Tenancy
@@ -145,9 +145,11 @@ class Handlers:
         review, write = call.review, call.review.write()
         specs = review.object.spec, review.old_object.spec if review.old_object else None
         try:
-            (new,), old = (CLAIMING[kind].claims(one) for one in specs)
+            new, old = (asked_by(kind, one) for one in specs)
         except InvalidHostname as error:
             raise Refused("canonical", str(error)) from None
+        if new is None:
+            raise MalformedReview("the spec has not passed its schema")
         names, before = (references(kind, one) for one in specs)
         del specs
         review.release()
@@ -155,7 +157,7 @@ class Handlers:
         await self._admitter.claim(
             kind,
             write,
-            next(iter(old), None),
+            old,
             new,
             dry_run=call.reserves_nothing,
             deadline=call.deadline,

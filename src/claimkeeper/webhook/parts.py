@@ -38,7 +38,7 @@ class Parts:
         self._client, self._settings = client, settings
         tenancy, namespace = settings.tenancy, settings.namespace
         rule = settings.route_rule
-        routes = {key: View[Any](None) for key in rule.sources} if settings.routes else {}
+        routes = {key: View[Any]() for key in rule.sources} if settings.routes else {}
         self.views = views = (
             Views(routes=routes) if settings.takoform else Views({}, {}, routes=routes)
         )

@@ -7,10 +7,11 @@ from claimkeeper.kube.client import Json
 from claimkeeper.ledger.request import Refused, Undecided
 from claimkeeper.rules.routes import messages
 from claimkeeper.rules.routes.claims import CLAIM_GROUP, CLUSTER_CLAIMS, ClaimFact, to_claim
+from claimkeeper.rules.routes.kinds.catalogue import GATEWAY_GROUP, INGRESSES
+from claimkeeper.rules.routes.kinds.reading import RouteSource
 from claimkeeper.rules.routes.names import CATCH_ALL
 from claimkeeper.rules.routes.rule import RouteRule
 from claimkeeper.rules.routes.verdict import Cause
-from claimkeeper.rules.sources import GATEWAY_GROUP, INGRESSES, Source
 from claimkeeper.webhook.handlers import ANY, Call, Patch, Webhook
 from claimkeeper.webhook.review import ROLLOUT_RETRY_SECONDS, MalformedReview, Review
 
@@ -80,7 +81,7 @@ class RouteHandlers:
             raise Refused(refusal.rule, message, refusal.holder) from None
 
 
-def _change(source: Source, review: Review) -> _Change:
+def _change(source: RouteSource, review: Review) -> _Change:
     old, new = (source.names(body) if body else {} for body in _bodies(review))
     return _Change(
         [hostname for hostname in new if hostname not in old],
@@ -90,7 +91,7 @@ def _change(source: Source, review: Review) -> _Change:
     )
 
 
-def _claims(source: Source, review: Review) -> tuple[ClaimFact | None, ClaimFact]:
+def _claims(source: RouteSource, review: Review) -> tuple[ClaimFact | None, ClaimFact]:
     old, new = _bodies(review)
     try:
         return to_claim(source, old) if old else None, to_claim(source, new)

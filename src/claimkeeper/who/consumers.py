@@ -5,7 +5,7 @@ from contextlib import suppress
 from claimkeeper.cluster.objects import to_fact
 from claimkeeper.kube.client import Json
 from claimkeeper.rules.precedence import queue_rank
-from claimkeeper.rules.sources import CONSUMERS
+from claimkeeper.rules.takoform.holding import asked_by
 from claimkeeper.rules.takoform.kinds import Kind
 from claimkeeper.rules.takoform.tenancy import Tenancy
 from claimkeeper.who.answer import Claimant, claimant_of
@@ -16,7 +16,9 @@ async def find_consumers(inquiry: Inquiry) -> list[Claimant]:
     answer, home = inquiry.answer, inquiry.home
 
     def drains_it(body: Json) -> bool:
-        return any(claim.subject == answer.name for claim in CONSUMERS.claims(body["spec"]))
+        return (
+            asked := asked_by(Kind.CONSUMER, body["spec"])
+        ) is not None and asked.subject == answer.name
 
     if (bodies := await inquiry.matching(Kind.CONSUMER.path(home), drains_it)) is None:
         answer.doubts.append(f"you may not list {Kind.CONSUMER.plural} in {home}")

@@ -11,8 +11,7 @@ from claimkeeper.kube.client import Json
 from claimkeeper.rules import wording
 from claimkeeper.rules.facts import Fact
 from claimkeeper.rules.precedence import hostname_rank
-from claimkeeper.rules.sources import DOMAINS
-from claimkeeper.rules.takoform.holding import Asked
+from claimkeeper.rules.takoform.holding import Asked, asked_by
 from claimkeeper.rules.takoform.kinds import API_VERSION, REFERENCE_PATTERN, Kind
 from claimkeeper.rules.takoform.tenancy import WHOLE_CLUSTER, Tenancy
 from claimkeeper.who.answer import Claimant, Standing, claimant_of
@@ -134,7 +133,7 @@ async def _stored(inquiry: Inquiry, namespace: str | None) -> list[Fact] | None:
     # Not by field selector: a domain from before the install may be stored in any spelling.
     claim = Asked(inquiry.answer.name)
     bodies = await inquiry.matching(
-        Kind.DOMAIN.path(namespace), lambda body: claim in DOMAINS.claims(body["spec"])
+        Kind.DOMAIN.path(namespace), lambda body: claim == asked_by(Kind.DOMAIN, body["spec"])
     )
     if bodies is None:
         return None

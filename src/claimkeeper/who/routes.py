@@ -17,15 +17,15 @@ from claimkeeper.kube.connection import ApiError
 from claimkeeper.rules.facts import RouteFact
 from claimkeeper.rules.routes.claims import CLAIM_SOURCES, HOSTNAME_CLAIMS, ClaimFact, to_claim
 from claimkeeper.rules.routes.holdings import IndexedHoldings
+from claimkeeper.rules.routes.kinds.reading import RouteSource
 from claimkeeper.rules.routes.rule import RouteRule
 from claimkeeper.rules.routes.verdict import Cause
-from claimkeeper.rules.sources import Source
 from claimkeeper.who.answer import Claimant, Standing
 from claimkeeper.who.inquiry import Forbidden, Inquiry
 from claimkeeper.who.standings import decide, standings
 
 _NAMESPACES = "/api/v1/namespaces"
-_Facts = list[RouteFact | ClaimFact]
+_Facts = list[RouteFact]
 
 
 async def find_routes(inquiry: Inquiry) -> list[Claimant]:
@@ -59,10 +59,10 @@ async def find_routes(inquiry: Inquiry) -> list[Claimant]:
     return found
 
 
-async def _stored(inquiry: Inquiry, rule: RouteRule) -> tuple[_Facts, set[Source]]:
+async def _stored(inquiry: Inquiry, rule: RouteRule) -> tuple[_Facts, set[RouteSource]]:
     """What the user may list, and the kinds of which that is not all."""
     facts: _Facts = []
-    hidden: set[Source] = set()
+    hidden: set[RouteSource] = set()
     only_at_home: dict[str, None] = {}
     nowhere: list[str] = []
     for source in rule.sources.values():
@@ -82,7 +82,9 @@ async def _stored(inquiry: Inquiry, rule: RouteRule) -> tuple[_Facts, set[Source
     return facts, hidden
 
 
-async def _listed(inquiry: Inquiry, rule: RouteRule, source: Source, path: str) -> _Facts | None:
+async def _listed(
+    inquiry: Inquiry, rule: RouteRule, source: RouteSource, path: str
+) -> _Facts | None:
     """None if the user may not list it. Under strict, other hostnames bear on this one."""
     read = to_claim if source in CLAIM_SOURCES else to_route
     try:

@@ -73,7 +73,7 @@ def decide(answer: Answer, rule: RouteRule, stored: IndexedHoldings) -> None:
         return
     answer.contact = found.contact
     if answer.namespace and not found.admitted:
-        answer.notes.append(refusal(found, strict=True))
+        answer.notes.append(refusal(found))
     elif answer.namespace and (lender := found.lender(asker)):
         answer.contact = lender.contact
         answer.notes.append(borrowed(answer.name, lender))

@@ -129,7 +129,7 @@ class IdentityWithoutKind(RoutePolicy):
     """Keeps one route for each namespace and name."""
 
     async def judge(self, asks, snapshot, *rest):
-        merged = Index(None, (route for index in snapshot.values() for route in index))
+        merged = Index(route for index in snapshot.values() for route in index)
         return await super().judge(asks, {"any kind": merged}, *rest)
 
 

@@ -35,7 +35,7 @@ class Replica:
         """`routes` is a RouteRule. `lag` is the watches' steady delay, or a map of it by kind."""
         self.cluster, self.network = cluster, network or Network()
         self.tenancy = Tenancy(single=cluster.single_tenant)
-        self.views = Views(routes={kind: View(None) for kind in ROUTE_KINDS} if routes else {})
+        self.views = Views(routes={kind: View() for kind in ROUTE_KINDS} if routes else {})
         self.store = store(cluster, self.network)
         turns = Turns(self.store)
         self.store.swap_ledger = partial(turns.swap, self.store.swap_ledger)
@@ -100,7 +100,7 @@ class Replica:
         self.spawn(self._watch(kind, view, len(self.cluster.events[kind])))
 
     def _list(self, kind, view):
-        index = Index(view.index.kind, self.cluster.stored[kind].values())
+        index = Index(self.cluster.stored[kind].values(), by_namespace=view.index.by_namespace)
         return index, self.cluster.revision_of(kind)
 
     async def _deliver(self, kind, event):

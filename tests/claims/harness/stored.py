@@ -31,7 +31,7 @@ class Stored:
     """The store and both writers. The views of the kinds in `lagging` wait for `catch_up`."""
 
     def __init__(self, rule=STRICT):
-        self.views = {key: View(None) for key in rule.sources}
+        self.views = {key: View() for key in rule.sources}
         self.policy = RoutePolicy(rule, self, self.views)
         self.conflicts = RouteConflicts(self.policy, self)
         self.events, self.reports, self.lagging, self.failures = [], [], set(), 0

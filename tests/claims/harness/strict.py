@@ -90,7 +90,7 @@ class StrictReplica(Replica):
         self, cluster, network=None, rule=STRICT, store=StrictStore, policy=RoutePolicy, **parts
     ):
         kinds = [kind for kind in (CLUSTERS, CLAIMS, EXTRA) if kind in rule.sources]
-        more, labels = {kind: View(None) for kind in kinds}, View(None)
+        more, labels = {kind: View() for kind in kinds}, View()
 
         def strict_policy(rule, store, views):
             return policy(rule, store, views | more, labels)

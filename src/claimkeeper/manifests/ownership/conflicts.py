@@ -107,7 +107,7 @@ class _Judging:
             if found.admitted:
                 self.held.extend(claim, [hostname])
             else:
-                message = messages.refusal(found, strict=True)
+                message = messages.refusal(found)
                 yield from self._finding(claim, found, message, self.held.holdings())
 
         known = self.held.known()
@@ -154,7 +154,7 @@ class _Judging:
             self.held.extend(route, admitted)
 
     def _conflict(self, route: Entry, found: Verdict) -> str:
-        return messages.conflict(found, strict=self._rule.strict, remedy=route.remedy)
+        return messages.conflict(found, remedy=route.remedy)
 
     def _finding(
         self,

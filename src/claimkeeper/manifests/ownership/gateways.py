@@ -13,11 +13,12 @@ from claimkeeper.kube.client import Client, Json
 from claimkeeper.kube.connection import ApiError
 from claimkeeper.manifests.fields import dig
 from claimkeeper.manifests.findings import CLUSTER, Finding, Identity, Rule, Severity, some_of
+from claimkeeper.rules.routes.kinds.catalogue import GATEWAY_GROUP
 from claimkeeper.rules.routes.rule import RouteRule
-from claimkeeper.rules.sources import GATEWAY_GROUP, Source
+from claimkeeper.rules.sources import Source
 from claimkeeper.rules.wording import quoted
 
-_GATEWAYS = Source("Gateway", GATEWAY_GROUP, "gateways", None, lambda _: iter(()))
+_GATEWAYS = Source(GATEWAY_GROUP, "Gateway", "gateways", None)
 
 
 class Attachments:

@@ -26,7 +26,7 @@ class Held:
         # The namespaces whose labels were asked for, and are not known.
         self.assumed: set[str] = set()
         self._indexes: dict[str, Index[Any]] = {}
-        self._facts: dict[Entry, RouteFact | ClaimFact] = {}
+        self._facts: dict[Entry, RouteFact] = {}
         self._entries: dict[str, Entry] = {}
         self._serial = count()
 
@@ -39,13 +39,13 @@ class Held:
         created = old.fact.created if old and old.fact else _NOT_STORED
         key = entry.key or entry.kind
         shared = (entry.namespace, f"{entry.name} {uid}", uid, 0, key, tuple(hostnames))
-        fact: RouteFact | ClaimFact
+        fact: RouteFact
         if entry.terms is None:
             fact = RouteFact(*shared, created=created)
         else:
             fact = ClaimFact(*shared, created=created, terms=entry.terms)
         if key not in self._indexes:
-            self._indexes[key] = Index[Any](None)
+            self._indexes[key] = Index[Any]()
         self._indexes[key].put(fact)
         self._facts[entry], self._entries[uid] = fact, entry
 
@@ -65,7 +65,7 @@ class Held:
     def known(self) -> Ownership:
         return Ownership(self.rule, self.holdings())
 
-    def entry_of(self, fact: RouteFact | ClaimFact) -> Entry:
+    def entry_of(self, fact: RouteFact) -> Entry:
         return self._entries[fact.uid]
 
     def refusing(self, found: Verdict) -> Iterator[tuple[Entry, str]]:

@@ -11,9 +11,10 @@ from claimkeeper.manifests.ownership import contents
 from claimkeeper.manifests.repository import chart_values
 from claimkeeper.manifests.repository.unjudged import Unjudged, Why
 from claimkeeper.rules.routes.claims import CLUSTER_CLAIMS, terms_of
+from claimkeeper.rules.routes.kinds.reading import RouteSource
 from claimkeeper.rules.routes.names import CATCH_ALL
 from claimkeeper.rules.routes.rule import RouteRule
-from claimkeeper.rules.sources import Field, Source
+from claimkeeper.rules.sources import Field
 from claimkeeper.rules.wording import quoted
 
 NAMESPACE = "Namespace"
@@ -26,7 +27,7 @@ class RouteReader:
         self.findings: list[Finding] = []
         self.unjudged: list[Unjudged] = []
 
-    def add_route(self, source: Source, body: dict[str, Any]) -> Entry:
+    def add_route(self, source: RouteSource, body: dict[str, Any]) -> Entry:
         """A route's schema is someone else's, so only its hostnames are read."""
         # Where two groups have a kind of one name, the later is called by its key.
         first = next((one for one in self._rule.kinds if one.kind == source.kind), source)
@@ -74,7 +75,7 @@ class RouteReader:
         entry.namespace, entry.hostnames, entry.is_route = namespace, hostnames, any_whole
         return entry
 
-    def add_claim(self, source: Source, body: dict[str, Any]) -> Entry:
+    def add_claim(self, source: RouteSource, body: dict[str, Any]) -> Entry:
         """One with a faulty spec would not be stored, so it claims nothing."""
         entry = self._entry(source.kind, body)
         entry.key = source.key

@@ -11,9 +11,9 @@ from claimkeeper.manifests.findings import Place
 from claimkeeper.manifests.repository.chart_values import RELEASE, routes_in
 from claimkeeper.manifests.repository.deployers import sources_of
 from claimkeeper.manifests.repository.unjudged import Unjudged, Why
-from claimkeeper.rules.sources import ROUTES
+from claimkeeper.rules.routes.kinds.catalogue import STANDARD_KINDS
 
-_READ_KINDS = {source.kind: source.group for source in ROUTES}
+_READ_KINDS = {source.kind: source.group for source in STANDARD_KINDS}
 # Other kinds that send a hostname's requests somewhere, each with the start of its group.
 _OTHER_KINDS = {
     "IngressRoute": "traefik.",

@@ -36,8 +36,6 @@ class RuleSettings(Protocol):
     @property
     def reserved(self) -> Mapping[str, frozenset[str]]: ...
     @property
-    def strict(self) -> bool: ...
-    @property
     def allow_catch_all(self) -> bool: ...
 
 
@@ -111,18 +109,19 @@ class Ownership:
 
     def wildcards_above(self, hostname: str) -> tuple[str, ...]:
         """Those that a route has, the nearest first. A catch-all holds nothing."""
-        nearest = parent(hostname) if self.rule.strict else None
+        nearest = parent(hostname)
         if nearest is None or parent(nearest) is None:
             return ()
         if nearest not in self._wildcards:
             used = any(one not in self.rule.exempt for one in self.holdings.users(nearest))
-            self._wildcards[nearest] = (nearest,) * used + self.wildcards_above(nearest)
+            higher = self.wildcards_above(nearest)
+            self._wildcards[nearest] = (nearest, *higher) if used else higher
         return self._wildcards[nearest]
 
     def _extend(self, hostname: str) -> Link | None:
         rule, labels_of = self.rule, self.holdings.labels
         by_namespace: dict[str, list[ClaimFact]] = {}
-        for claim in self.holdings.claims(hostname) if rule.strict else ():
+        for claim in self.holdings.claims(hostname):
             by_namespace.setdefault(claim.namespace, []).append(claim)
         clusters = by_namespace.pop("", [])
         if hostname in rule.reserved:
@@ -131,7 +130,7 @@ class Ownership:
         last = None
         if clusters:
             last = Link(hostname, clusters, None)
-        elif rule.strict and (nearest := parent(hostname)):
+        elif nearest := parent(hostname):
             last = self.last_link(nearest)
         for namespace, claims in by_namespace.items():
             if (

@@ -2,10 +2,11 @@
 
 import json
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from claimkeeper.rules.sources import Field, Source
-from claimkeeper.rules.takoform.holding import Asked
+from claimkeeper.rules.facts import RouteFact
+from claimkeeper.rules.routes.kinds.reading import FoundNames, Mention, RouteSource
 
 CLAIM_GROUP = "claimkeeper.takoform.com"
 CLAIM_VERSION = "v1beta1"
@@ -58,19 +59,14 @@ class Terms(NamedTuple):
     contact: str = ""
 
 
-class ClaimFact(NamedTuple):
-    """It begins as a RouteFact does. A ClusterHostnameClaim's namespace is empty."""
+_NO_TERMS = Terms()
 
-    namespace: str
-    name: str
-    uid: str
-    version: int
-    kind: str
-    hostnames: tuple[str, ...]
-    terminating: bool = False
-    created: str = ""
-    terms: Terms = Terms()
-    # These two serve status alone.
+
+@dataclass(frozen=True, slots=True)
+class ClaimFact(RouteFact):
+    """A ClusterHostnameClaim's namespace is empty."""
+
+    terms: Terms = _NO_TERMS
     generation: int = 0
     # As JSON, so that a fact can be hashed.
     status: str = ""
@@ -79,7 +75,6 @@ class ClaimFact(NamedTuple):
         return namespace == self.namespace or self.terms.shared_with.has(namespace, labels_of)
 
     def size(self) -> int:
-        """What it counts toward its namespace's limit of hostnames: all that a replica keeps."""
         return len(self.hostnames) + self.terms.shared_with.size() + self.terms.open_to.size()
 
 
@@ -106,23 +101,24 @@ def _requirements(selector: Mapping[str, Any]) -> Iterator[Requirement]:
         yield Requirement(term["key"], values, wanted=operator in ("In", "Exists"))
 
 
-def _hostnames(spec: Any) -> Iterator[tuple[Asked, Field]]:
-    hostnames = spec.get("hostnames") if isinstance(spec, dict) else None
-    for position, hostname in enumerate(hostnames if isinstance(hostnames, list) else ()):
+def _read(found: FoundNames, spec: dict[str, Any], _: dict[str, Any]) -> None:
+    """The CRD's schema holds the names to their canonical form."""
+    field = ("spec", "hostnames")
+    for position, hostname in enumerate(found.entries(spec.get("hostnames"), field)):
         if hostname and isinstance(hostname, str):
-            yield Asked(hostname), ("hostnames", position)
+            found.names.setdefault(hostname, Mention((*field, position)))
 
 
 # Their version is discovered, since with `crds.install=false` the CRDs may be missing.
-HOSTNAME_CLAIMS = Source("HostnameClaim", CLAIM_GROUP, "hostnameclaims", None, _hostnames)
-CLUSTER_CLAIMS = Source(
-    "ClusterHostnameClaim", CLAIM_GROUP, "clusterhostnameclaims", None, _hostnames
+HOSTNAME_CLAIMS = RouteSource(CLAIM_GROUP, "HostnameClaim", "hostnameclaims", None, _read)
+CLUSTER_CLAIMS = RouteSource(
+    CLAIM_GROUP, "ClusterHostnameClaim", "clusterhostnameclaims", None, _read
 )
 CLAIM_SOURCES = (CLUSTER_CLAIMS, HOSTNAME_CLAIMS)
 CLAIM_KEYS = frozenset(source.key for source in CLAIM_SOURCES)
 
 
-def to_claim(source: Source, body: Mapping[str, Any]) -> ClaimFact:
+def to_claim(source: RouteSource, body: Mapping[str, Any]) -> ClaimFact:
     """From a stored object, or from a manifest, which lacks most of the metadata."""
     meta = body["metadata"]
     return ClaimFact(
@@ -131,7 +127,7 @@ def to_claim(source: Source, body: Mapping[str, Any]) -> ClaimFact:
         uid=meta.get("uid", ""),
         version=int(meta.get("resourceVersion") or 0),
         kind=source.key,
-        hostnames=tuple(source.names(body)),
+        hostnames=source.hostnames(body),
         terminating="deletionTimestamp" in meta,
         created=meta.get("creationTimestamp") or "",
         terms=terms_of(body["spec"]),

@@ -31,11 +31,11 @@ class IndexedHoldings:
         self._oldest: dict[tuple[str, str], RouteFact] = {}
 
     @classmethod
-    def of(cls, facts: Iterable[RouteFact | ClaimFact], labels: LabelsOf = _no_labels) -> Self:
+    def of(cls, facts: Iterable[RouteFact], labels: LabelsOf = _no_labels) -> Self:
         indexes: dict[str, Index[Any]] = {}
         for fact in facts:
             if fact.kind not in indexes:
-                indexes[fact.kind] = Index[Any](None)
+                indexes[fact.kind] = Index[Any]()
             indexes[fact.kind].put(fact)
         return cls(indexes, labels)
 

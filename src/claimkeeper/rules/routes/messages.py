@@ -17,29 +17,6 @@ BY_AGE = "only age decides here, and the older route may have added its name lat
 _NAME_A_HOST = "this route can match any host; name its hostnames"
 
 
-def route_taken(hostname: str) -> str:
-    """Names neither the other namespace nor its object, which the writer may not read."""
-    return (
-        f"hostname {quoted(hostname)} belongs to another namespace; choose another hostname, or "
-        "ask an administrator to share or move it with routes.reserved"
-    )
-
-
-def route_reserved(hostname: str) -> str:
-    return (
-        f"hostname {quoted(hostname)} is reserved for other namespaces; choose another hostname, "
-        "or ask an administrator to add this namespace to routes.reserved"
-    )
-
-
-def route_conflict(hostname: str, *, reserved: bool) -> str:
-    whose = "is reserved for other namespaces" if reserved else "is also used by another namespace"
-    return (
-        f"hostname {quoted(hostname)} {whose}; remove it here, or ask an administrator to share "
-        "or move it with routes.reserved"
-    )
-
-
 def too_many_hostnames(count: int, limit: int) -> str:
     return (
         f"this write adds {count} hostnames, and one write may add at most {limit}; "
@@ -61,7 +38,7 @@ def without_cause(refusal: str) -> str:
     return _CAUSE.sub("", refusal)
 
 
-def refusal(found: Verdict, *, strict: bool, remedy: str = "") -> str:
+def refusal(found: Verdict, remedy: str = "") -> str:
     """Why a name may not be added. `remedy` is that of a catch-all's mention."""
     name = found.hostname
     if name == CATCH_ALL:
@@ -69,9 +46,10 @@ def refusal(found: Verdict, *, strict: bool, remedy: str = "") -> str:
         how = f"only {allowed}" if found.cause is Cause.CATCH_ALL else "all names are claimed"
         return f"a catch-all is refused: {remedy or _NAME_A_HOST} ({how}){_contact(found.contact)}"
     if found.cause is Cause.RESERVED:
-        return route_reserved(name)
-    if not strict:
-        return route_taken(name)
+        return (
+            f"hostname {quoted(name)} is reserved for other namespaces; choose another hostname, "
+            "or ask an administrator to add this namespace to routes.reserved"
+        )
     if found.cause is Cause.LIMIT:
         return (
             f"hostname {quoted(name)} is in {MAX_CLAIMS_PER_NAME} HostnameClaims of this namespace "
@@ -81,14 +59,16 @@ def refusal(found: Verdict, *, strict: bool, remedy: str = "") -> str:
     return f"{_fault(found)}; {other}, or {_ask(found)}"
 
 
-def conflict(found: Verdict, *, strict: bool, remedy: str = "") -> str:
+def conflict(found: Verdict, remedy: str = "") -> str:
     """The same of a stored route. Where age decides, that is no proof of who was first."""
     if found.hostname == CATCH_ALL:
         return f"this route is a catch-all: {remedy or _NAME_A_HOST}{_contact(found.contact)}"
-    if not strict or found.cause is Cause.RESERVED:
-        message = route_conflict(found.hostname, reserved=found.cause is Cause.RESERVED)
-    else:
-        message = f"{_fault(found, stored=True)}; remove it here, or {_ask(found)}"
+    if found.cause is Cause.RESERVED:
+        return (
+            f"hostname {quoted(found.hostname)} is reserved for other namespaces; remove it here, "
+            "or ask an administrator to share or move it with routes.reserved"
+        )
+    message = f"{_fault(found, stored=True)}; remove it here, or {_ask(found)}"
     return f"{message}; {BY_AGE}" if found.rival else message
 
 

@@ -1,7 +1,6 @@
 """Whether a namespace may add a hostname. Admission, stored conflicts, `who` and `check` ask here.
 
-docs/claims.md has the same steps as a table. Without `strict` there are no claims but reservations,
-and no name covers another.
+docs/claims.md has the same steps as a table.
 """
 
 from enum import StrEnum
@@ -116,7 +115,7 @@ def _by_right(known: Ownership, namespace: str, hostname: str) -> Verdict:
     found = Verdict(hostname, Cause.FREE, link=last)
     if other := _other_user(known, namespace, hostname):
         return found._replace(cause=Cause.TAKEN, rival=(hostname, other))
-    if rule.strict and is_wildcard(hostname):
+    if is_wildcard(hostname):
         found = _beneath(known, namespace, found)
     return _above(known, namespace, found) if found.cause.admits else found
 

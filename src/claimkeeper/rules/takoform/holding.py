@@ -5,9 +5,17 @@ records share a tenant or a namespace is for the caller to know.
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from claimkeeper.rules import wording
+from claimkeeper.rules.sources import Source
+from claimkeeper.rules.takoform.hostnames import canonical
+from claimkeeper.rules.takoform.kinds import GROUP, REFERENCES, VERSION, Kind
+
+DOMAINS = Source(GROUP, Kind.DOMAIN, Kind.DOMAIN.plural, VERSION)
+CONSUMERS = Source(GROUP, Kind.CONSUMER, Kind.CONSUMER.plural, VERSION)
+# The kinds whose objects hold a name. Workers and queues are only referred to.
+HOLDING_KINDS = (Kind.DOMAIN, Kind.CONSUMER)
 
 
 class Named(Protocol):
@@ -18,7 +26,7 @@ class Named(Protocol):
 
 
 class Asked(NamedTuple):
-    """What one object claims: a canonical hostname, or a queue and perhaps an edge out of it."""
+    """What one object asks for: a canonical hostname, or a queue and perhaps an edge out of it."""
 
     subject: str
     dead_letter: str | None = None
@@ -32,7 +40,7 @@ class Asker(Named, Protocol):
 
 
 class Added(NamedTuple):
-    """Which claims a write adds. Only those are judged, so a violator can still be edited."""
+    """What a write adds. Only that is judged, so a violator can still be edited."""
 
     subject: bool
     edge: bool
@@ -40,6 +48,16 @@ class Added(NamedTuple):
 
 N = TypeVar("N", bound=Named)
 C = TypeVar("C", bound=Asker)
+
+
+def asked_by(kind: Kind, spec: object) -> Asked | None:
+    """None for a spec of another shape. Raises InvalidHostname for a domain's bad hostname."""
+    if kind is Kind.DOMAIN:
+        if isinstance(spec, dict) and "hostname" in spec:
+            return Asked(canonical(spec["hostname"]))
+        return None
+    queue = _text(spec, "queue", "name")
+    return Asked(queue, _text(spec, "deadLetterQueue", "name")) if queue else None
 
 
 def added(old: Asked | None, new: Asked) -> Added:
@@ -54,9 +72,9 @@ def is_same(one: Named, other: Named) -> bool:
     return one.name == other.name and one.namespace == other.namespace
 
 
-def rivals(claimant: Named, holders: Iterable[N]) -> list[N]:
-    """Those holders of a hostname or queue that stand in the claimant's way."""
-    return [holder for holder in holders if not is_same(holder, claimant)]
+def rivals(asker: Named, holders: Iterable[N]) -> list[N]:
+    """Those holders of a hostname or queue that stand in the asker's way."""
+    return [holder for holder in holders if not is_same(holder, asker)]
 
 
 def way_back(consumer: Asker, consumers_of: Callable[[str], Iterable[C]]) -> list[C] | None:
@@ -93,3 +111,15 @@ def cycle_queues(consumer: Asker, path: Iterable[Asker]) -> list[str]:
 
 def cycle_message(consumer: Asker, path: Sequence[Asker]) -> str:
     return wording.cycle(cycle_queues(consumer, path), [one.name for one in (consumer, *path)])
+
+
+def references(kind: Kind, spec: object) -> dict[str, str]:
+    """The name of the worker or queue in each reference of a domain or consumer, by field."""
+    fields = REFERENCES if kind is Kind.CONSUMER else ["worker"]
+    return {field: name for field in fields if (name := _text(spec, field, "name"))}
+
+
+def _text(value: Any, *keys: str) -> str | None:
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value if value and isinstance(value, str) else None

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from claimkeeper.rules.routes.claims import CLAIM_GROUP
-from claimkeeper.rules.routes.kinds.reading import FoundNames, RouteKind, strict_source
+from claimkeeper.rules.routes.kinds.reading import FoundNames, RouteSource
 from claimkeeper.rules.sources import Field
 from claimkeeper.rules.takoform.kinds import GROUP
 from claimkeeper.rules.takoform.tenancy import NAME_PATTERN
@@ -72,7 +72,7 @@ class ExtraKind:
         lists = (",".join(self.fields), ",".join(self.annotations))
         return " ".join((self.group, self.version, self.kind, self.plural, *lists))
 
-    def source(self) -> RouteKind:
+    def source(self) -> RouteSource:
         paths = [field.replace(_EACH, f".{_EACH}").split(".")[1:] for field in self.fields]
 
         def read(found: FoundNames, spec: dict[str, Any], annotations: dict[str, Any]) -> None:
@@ -81,9 +81,7 @@ class ExtraKind:
             for key in self.annotations:
                 found.add_annotation(annotations, key)
 
-        return strict_source(
-            self.group, self.kind, self.plural, read, self.version, self.annotations
-        )
+        return RouteSource(self.group, self.kind, self.plural, self.version, read, self.annotations)
 
 
 def _fault(given: dict[str, Any]) -> str | None:

@@ -1,13 +1,16 @@
-"""The names of Kubernetes' own kinds: Ingresses, and Gateway API's routes and ListenerSets.
-
-The names of Contour's HTTPProxy and Istio's VirtualService.
-"""
+"""The names in Ingresses, Gateway API's kinds, Contour's HTTPProxy and Istio's VirtualService."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from claimkeeper.rules.routes.kinds.reading import MAX_NAME, FoundNames, mapping, plain_name
-from claimkeeper.rules.sources import Field, Mention, is_mesh_route
+from claimkeeper.rules.routes.kinds.reading import (
+    MAX_NAME,
+    FoundNames,
+    Mention,
+    mapping,
+    plain_name,
+)
+from claimkeeper.rules.sources import Field
 
 _ALIAS = "nginx.ingress.kubernetes.io/server-alias"
 _WWW_REDIRECT = "nginx.ingress.kubernetes.io/from-to-www-redirect"
@@ -25,6 +28,14 @@ _HOSTNAMES = ("spec", "hostnames")
 _BACKTICK = "has a backtick, with which it can add hosts to a Traefik rule; write %60 or \\x60"
 
 _HOSTS = ("spec", "hosts")
+# The core group is written "", and by some meshes "core". Left out, the group is Gateway API's.
+_MESH_PARENTS = (
+    ("", "Service"),
+    ("core", "Service"),
+    ("policy.linkerd.io", "Server"),
+    ("policy.linkerd.io", "EgressNetwork"),
+    ("networking.istio.io", "ServiceEntry"),
+)
 
 
 def read_ingress(found: FoundNames, spec: dict[str, Any], annotations: dict[str, Any]) -> None:
@@ -112,8 +123,10 @@ def _has_backtick(item: Any, key: str) -> bool:
 
 
 def _keep(found: FoundNames, hosts: Iterable[Any], field: Field) -> None:
-    """Past the limit, the hosts that count without `strict` still count, so that strict never
-    admits more. The API server has checked their spelling, which makes this quick."""
+    """Past the limit a route still holds its plain hosts, or growing would free them for others.
+
+    The API server has checked their spelling, which makes this quick.
+    """
     names = (host for host in hosts if isinstance(host, str) and 0 < len(host) <= MAX_NAME)
     found.names = dict.fromkeys(names, Mention(field)) | found.names
 
@@ -152,3 +165,16 @@ def _matches(found: FoundNames, spec: dict[str, Any]) -> Iterator[tuple[dict[str
 def _names_a_gateway(found: FoundNames, part: dict[str, Any], field: Field) -> bool:
     """Only the bare word stands for the sidecars: `shop/mesh` is a Gateway."""
     return any(one != "mesh" for one in found.entries(part.get("gateways"), (*field, "gateways")))
+
+
+def is_mesh_route(spec: dict[str, Any]) -> bool:
+    """Whether a Gateway API route is attached to a mesh alone, so that no Gateway serves it."""
+    parents = spec.get("parentRefs")
+    if not parents or not isinstance(parents, list):
+        return False
+    if spec.get("useDefaultGateways") not in (None, "", "None"):
+        return False
+    return all(
+        isinstance(one, dict) and (one.get("group"), one.get("kind")) in _MESH_PARENTS
+        for one in parents
+    )

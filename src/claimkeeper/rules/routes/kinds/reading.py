@@ -1,13 +1,12 @@
-"""What all strict kinds share: one spelling for a name, and a bound on the work for one object."""
+"""What all kinds of route share: one spelling for a name, and a bound on the work for one."""
 
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from claimkeeper.rules.routes.names import CATCH_ALL
-from claimkeeper.rules.sources import Field, Mention, Source
-from claimkeeper.rules.takoform.holding import Asked
+from claimkeeper.rules.sources import Field, Source
 from claimkeeper.rules.wording import quoted
 
 MAX_NAME = 253
@@ -34,6 +33,14 @@ def shown(field: Field) -> str:
     if field[0] == "metadata":
         return f"the annotation {field[-1]}"
     return "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in field)[1:]
+
+
+class Mention(NamedTuple):
+    """Where an object asks for a hostname."""
+
+    field: Field
+    # Only for a catch-all: why it can match any host, and what to write instead.
+    remedy: str = ""
 
 
 class FoundNames:
@@ -96,8 +103,8 @@ Read = Callable[[FoundNames, dict[str, Any], dict[str, Any]], None]
 
 
 @dataclass(frozen=True, eq=False)
-class RouteKind(Source):
-    """A kind of route whose names cover every request that an object could receive."""
+class RouteSource(Source):
+    """A kind that the route rule reads. A route's names cover every request it could receive."""
 
     _read: Read
     # The keys of the annotations that it reads.
@@ -110,17 +117,5 @@ class RouteKind(Source):
         self._read(found, mapping(body.get("spec")), annotations)
         return found.names
 
-    def claims(self, spec: object) -> dict[Asked, Field]:
-        """Misses what annotations add. Use `names`."""
-        return {Asked(name): one.field[1:] for name, one in self.names({"spec": spec}).items()}
-
-
-def strict_source(
-    group: str,
-    kind: str,
-    plural: str,
-    read: Read,
-    version: str | None = None,
-    annotations: tuple[str, ...] = (),
-) -> RouteKind:
-    return RouteKind(kind, group, plural, version, lambda _: iter(()), read, annotations)
+    def hostnames(self, body: Any) -> tuple[str, ...]:
+        return tuple(self.names(body))
