@@ -1,4 +1,4 @@
-# docs/releasing.md says what to set up, and what this publishes.
+# CONTRIBUTING.md says what to set up, and what this publishes.
 name: Release
 
 on:

@@ -67,20 +67,20 @@ def api(reader):
 
 
 def test_adopting_goes_from_warn_through_an_audit_to_enforce(reader, api, ns):
-    reader.run("adopting.md", "1. Warn")
+    reader.run("takoform.md", "1. Warn")
     api.store(objects.worker(ns), holder := domain(ns, "holder", "a.example.com"))
     api.wait_for_reason(holder, "Accepted")
     reply = api.create(rival := domain(ns, "rival", "a.example.com"))
     assert reply.ok
     assert reply.warnings[0].startswith("would be refused: ")
-    assert f"{ns}/holder" in reader.run("adopting.md", "1. Warn", 1)
+    assert f"{ns}/holder" in reader.run("takoform.md", "1. Warn", 1)
 
-    assert "rival" in reader.run("adopting.md", "2. Audit", status=1)
+    assert "rival" in reader.run("takoform.md", "2. Audit", status=1)
     api.delete(rival).stored()
-    reader.run("adopting.md", "2. Audit")
+    reader.run("takoform.md", "2. Audit")
 
     # The next test runs `helm test`, for both rules.
-    reader.run("adopting.md", "4. Enforce", lines=1)
+    reader.run("takoform.md", "4. Enforce", lines=1)
     assert f"{ns}/holder" in api.create(rival).refusal()
     assert f"{ns}/holder" in reader.run("monitoring.md", "Logs")
 

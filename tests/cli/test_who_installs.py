@@ -201,7 +201,7 @@ class TestWithRoutesEnforced:
             config[part] += ada[part]
         (tmp_path / "team.yaml").write_text(yaml.safe_dump(config))
 
-        examples = console_examples("cli.md")
+        examples = console_examples("troubleshooting.md")
         assert len(examples) > 5
         for command, shown in examples:
             script = f"cd {tmp_path} && KUBECONFIG=team.yaml {command} 2>&1"

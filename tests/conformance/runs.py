@@ -47,7 +47,7 @@ def marks(report):
 
 def documented(command):
     """What the manual shows this command to print."""
-    return dict(console_examples("conformance.md"))[command]
+    return dict(console_examples("operating.md"))[command]
 
 
 def without_times(report):

@@ -9,7 +9,7 @@ from scripts.picture import PICTURE, ROOT, draw
 from tests.support.pages import console_examples
 
 # tests/cli and tests/conformance check these pages, whose examples need a set-up of their own.
-ELSEWHERE = {"check.md", "cli.md", "conformance.md"}
+ELSEWHERE = {"check.md", "operating.md", "troubleshooting.md"}
 PAGES = ["../README.md", *sorted(page.name for page in ROOT.glob("docs/*.md"))]
 
 
