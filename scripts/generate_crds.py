@@ -8,7 +8,7 @@ import yaml
 from pydantic import BaseModel
 
 from claimkeeper.rules.routes.claims import CLAIM_SOURCES, CLAIM_VERSION, CLUSTER_CLAIMS
-from claimkeeper.rules.routes.kinds.catalogue import REVISION, STANDARD_KINDS, catalogue
+from claimkeeper.rules.routes.kinds.catalogue import INGRESSES, REVISION, STANDARD_KINDS, catalogue
 from claimkeeper.rules.sources import Source
 from claimkeeper.rules.specs import CLAIM_SPECS, SPECS
 from claimkeeper.rules.takoform.kinds import GROUP, REFERENCES, VERSION, Kind
@@ -226,7 +226,7 @@ def files() -> dict[Path, str]:
 
 def route_kinds() -> str:
     """The catalogue, from which the chart makes its webhooks' rules and its roles."""
-    released = {source.key for source in STANDARD_KINDS}
+    webhooks = {source.key: "route" for source in STANDARD_KINDS} | {INGRESSES.key: "ingress"}
     kinds = [
         {
             "group": source.group,
@@ -234,11 +234,11 @@ def route_kinds() -> str:
             "kind": source.kind,
             "plural": source.plural,
             "annotations": list(getattr(source, "annotations", ())),
-            "strictOnly": source.key not in released,
+            "webhook": webhooks.get(source.key, "other"),
         }
         for source in catalogue()
     ]
-    header = HEADER.replace("specs.py", "route_kinds")
+    header = HEADER.replace("specs.py", "routes/kinds")
     return header + yaml.safe_dump({"revision": REVISION, "kinds": kinds}, sort_keys=False)
 
 

@@ -22,21 +22,20 @@ mode: enforce
 # Refuse a write that adds a reference to a worker or queue that does not exist.
 strictReferences: false
 
-# A hostname of an Ingress, HTTPRoute, GRPCRoute or TLSRoute belongs to one namespace.
+# A hostname belongs to one namespace. A route is judged by every request that it could receive:
+# wildcards, catch-alls and host annotations count. Covers Ingress, Gateway API, and the kinds of
+# Traefik, Contour and Istio.
 routes:
-  # disabled, warn or enforce.
+  # disabled, warn or enforce. The last two also install the CRDs of hostname claims.
   mode: disabled
   # Neither judged nor counted as holders. The release's own namespace always is exempt.
   exemptNamespaces: [kube-system]
   # Hostnames that these namespaces may all use and no other may, such as
   #   - {hostname: www.example.com, namespaces: [shop, blog]}
   reserved: []
-  # Judge a route by every request that it could receive: wildcards, catch-alls, host annotations,
-  # and the kinds of Traefik, Contour and Istio. Also installs HostnameClaims.
-  strict: false
-  # With strict: admit routes that can match any host.
+  # Admit routes that can match any host.
   allowCatchAll: false
-  # With strict: more kinds to judge, such as
+  # More kinds to judge, such as
   #   - {group: k8s.nginx.org, version: v1, kind: VirtualServer, plural: virtualservers,
   #      fields: [spec.host]}
   #   - {group: "", version: v1, kind: Service, plural: services,
@@ -96,7 +95,7 @@ ports:
 # nodes, and the namespace needs the privileged Pod Security profile.
 hostNetwork: false
 
-# Enough for 100,000 claims. There is no CPU limit, since throttling would delay every write.
+# Enough for 100,000 held names. There is no CPU limit, since throttling would delay every write.
 resources:
   requests:
     cpu: 100m

@@ -1,4 +1,4 @@
-# Generated from src/claimkeeper/rules/route_kinds by `make generate`. Do not edit.
+# Generated from src/claimkeeper/rules/routes/kinds by `make generate`. Do not edit.
 revision: 1
 kinds:
 - group: networking.k8s.io
@@ -9,70 +9,70 @@ kinds:
   - nginx.ingress.kubernetes.io/server-alias
   - nginx.ingress.kubernetes.io/from-to-www-redirect
   - traefik.ingress.kubernetes.io/router.pathmatcher
-  strictOnly: false
+  webhook: ingress
 - group: gateway.networking.k8s.io
   version: '*'
   kind: HTTPRoute
   plural: httproutes
   annotations: []
-  strictOnly: false
+  webhook: route
 - group: gateway.networking.k8s.io
   version: '*'
   kind: GRPCRoute
   plural: grpcroutes
   annotations: []
-  strictOnly: false
+  webhook: route
 - group: gateway.networking.k8s.io
   version: '*'
   kind: TLSRoute
   plural: tlsroutes
   annotations: []
-  strictOnly: false
+  webhook: route
 - group: gateway.networking.k8s.io
   version: '*'
   kind: ListenerSet
   plural: listenersets
   annotations: []
-  strictOnly: true
+  webhook: other
 - group: gateway.networking.x-k8s.io
   version: '*'
   kind: XListenerSet
   plural: xlistenersets
   annotations: []
-  strictOnly: true
+  webhook: other
 - group: traefik.io
   version: '*'
   kind: IngressRoute
   plural: ingressroutes
   annotations: []
-  strictOnly: true
+  webhook: other
 - group: traefik.io
   version: '*'
   kind: IngressRouteTCP
   plural: ingressroutetcps
   annotations: []
-  strictOnly: true
+  webhook: other
 - group: traefik.containo.us
   version: '*'
   kind: IngressRoute
   plural: ingressroutes
   annotations: []
-  strictOnly: true
+  webhook: other
 - group: traefik.containo.us
   version: '*'
   kind: IngressRouteTCP
   plural: ingressroutetcps
   annotations: []
-  strictOnly: true
+  webhook: other
 - group: projectcontour.io
   version: '*'
   kind: HTTPProxy
   plural: httpproxies
   annotations: []
-  strictOnly: true
+  webhook: other
 - group: networking.istio.io
   version: '*'
   kind: VirtualService
   plural: virtualservices
   annotations: []
-  strictOnly: true
+  webhook: other

@@ -1,65 +1,100 @@
 {{/*
-Which rules are on, as JSON: `takoform` and `routes` are each "disabled", "warn" or "enforce".
-`strict` is false while the route rule is off, so that one value turns all of it off.
-
-The defaults of values.yaml are repeated here, because `helm upgrade --reuse-values` does not read
-that file, and the release that it upgrades may lack these values.
+A replica's settings, as the arguments of its container. `serve` starts from this list, and `who`
+and `check` read it back from the Deployment, all through `Settings` in cluster/settings.py.
 */}}
-{{- define "claimkeeper.rules" -}}
-{{- $values := .Values | toJson | fromJson -}}
-{{- dict
-  "takoform" (dig "takoform" "enabled" true $values | ternary (dig "mode" "enforce" $values) "disabled")
-  "routes" (dig "routes" "mode" "disabled" $values)
-  "exempt" (dig "routes" "exemptNamespaces" (list "kube-system") $values)
-  "reserved" (dig "routes" "reserved" list $values)
-  "strict" (ne (dig "routes" "mode" "disabled" $values) "disabled")
-  "allowCatchAll" (dig "routes" "allowCatchAll" false $values)
-  "extraKinds" (dig "routes" "extraKinds" list $values)
-  "maxHostnames" (dig "routes" "maxHostnamesPerNamespace" 250000 $values | int64 | toString)
-  | toJson -}}
+{{- define "claimkeeper.settings" -}}
+{{- $routes := .Values.routes }}
+{{- $tls := .Values.tls -}}
+- serve
+- --namespace={{ .Release.Namespace }}
+- --name={{ include "claimkeeper.name" . }}
+{{ include "claimkeeper.tenancyArgs" . }}
+{{- if not .Values.takoform.enabled }}
+- --no-takoform
+{{- else if eq .Values.mode "warn" }}
+- --mode=warn
+{{- end }}
+{{- if .Values.strictReferences }}
+- --strict-references
+{{- end }}
+{{- if ne $routes.mode "disabled" }}
+- --routes={{ $routes.mode }}
+{{- range $routes.exemptNamespaces }}
+- --route-exempt-namespace={{ . }}
+{{- end }}
+{{- range $routes.reserved }}
+- --route-reserved={{ .hostname }}={{ join "," .namespaces }}
+{{- end }}
+{{- /*
+--reuse-values keeps a pinned image. Without this flag, 0.3.0's would become ready and then answer
+none of the route webhooks.
+*/}}
+- --route-strict
+{{- if $routes.allowCatchAll }}
+- --route-allow-catch-all
+{{- end }}
+{{- range $routes.extraKinds }}
+- {{ printf "--route-extra-kind=%s" (toJson .) | quote }}
+{{- end }}
+- --route-max-hostnames={{ int64 $routes.maxHostnamesPerNamespace }}
+{{- end }}
+- --port={{ .Values.ports.webhook }}
+- --metrics-port={{ .Values.ports.metrics }}
+- --shutdown-delay={{ .Values.shutdownDelaySeconds }}
+- --log-level={{ .Values.logLevel }}
+{{- if eq $tls.mode "builtin" }}
+- --ca-lifetime={{ int64 $tls.builtin.caLifetimeSeconds }}
+- --leaf-lifetime={{ int64 $tls.builtin.leafLifetimeSeconds }}
+{{- else }}
+- --tls-dir=/etc/claimkeeper/tls
+{{- end }}
+{{- if $tls.clientAuth.caConfigMap }}
+- --client-ca-file=/etc/claimkeeper/client-ca/ca.crt
+{{- end }}
+{{- range $tls.clientAuth.names }}
+{{- /* The kubelet expands $(NAME) in arguments, and reads $$ as $. */}}
+- {{ printf "--client-name=%s" . | replace "$" "$$" | quote }}
+{{- end }}
+{{- end }}
+
+{{/* The mode of the rules for domains and queue consumers: disabled, warn or enforce. */}}
+{{- define "claimkeeper.takoformMode" -}}
+{{- .Values.takoform.enabled | ternary .Values.mode "disabled" -}}
 {{- end }}
 
 {{/* The namespaces whose routes are not judged, as JSON. */}}
 {{- define "claimkeeper.exempt" -}}
-{{- append (include "claimkeeper.rules" . | fromJson).exempt .Release.Namespace | uniq | sortAlpha | toJson -}}
+{{- append .Values.routes.exemptNamespaces .Release.Namespace | uniq | sortAlpha | toJson -}}
 {{- end }}
 
-{{/* Exactly `RouteRule.fingerprint`, in rules/routing.py. */}}
+{{/* Exactly `RouteRule.fingerprint`, in rules/routes/rule.py. */}}
 {{- define "claimkeeper.fingerprint" -}}
-{{- $rules := include "claimkeeper.rules" . | fromJson }}
-{{- $lines := list }}
+{{- $routes := .Values.routes }}
+{{- $lines := list (printf "revision=%v" (.Files.Get "files/route-kinds.yaml" | fromYaml).revision) }}
 {{- range include "claimkeeper.exempt" . | fromJsonArray }}
 {{- $lines = append $lines (printf "exempt=%s" .) }}
 {{- end }}
-{{- range $rules.reserved }}
+{{- range $routes.reserved }}
 {{- $lines = append $lines (printf "reserved=%s=%s" .hostname (.namespaces | uniq | sortAlpha | join ",")) }}
 {{- end }}
-{{- if $rules.strict }}
-{{- $lines = append $lines (printf "revision=%v" (.Files.Get "files/route-kinds.yaml" | fromYaml).revision) }}
-{{- range $rules.extraKinds }}
+{{- range $routes.extraKinds }}
 {{- $lines = append $lines (printf "extra=%s %s %s %s %s %s" .group .version .kind .plural (join "," .fields) (join "," .annotations)) }}
 {{- end }}
-{{- if $rules.allowCatchAll }}{{ $lines = append $lines "catch-all" }}{{ end }}
-{{- end }}
+{{- if $routes.allowCatchAll }}{{ $lines = append $lines "catch-all" }}{{ end }}
 {{- sortAlpha $lines | join "\n" | sha256sum | trunc 12 -}}
 {{- end }}
 
 {{/*
-The kinds of route that are judged, as JSON, by the handler that judges them. `spec` says whether
+The kinds of route that are judged, as JSON, by the webhook that judges them. `spec` says whether
 any name is read from the spec.
 */}}
 {{- define "claimkeeper.routeKinds" -}}
-{{- $rules := include "claimkeeper.rules" . | fromJson }}
 {{- $by := dict "ingress" list "route" list "other" list }}
 {{- range (.Files.Get "files/route-kinds.yaml" | fromYaml).kinds }}
-{{- if or $rules.strict (not .strictOnly) }}
-{{- $handler := .strictOnly | ternary "other" (eq .kind "Ingress" | ternary "ingress" "route") }}
-{{- $_ := set . "annotations" ($rules.strict | ternary .annotations list) }}
-{{- $_ = set $by $handler (append (get $by $handler) (set . "spec" true)) }}
+{{- $_ := set $by .webhook (append (get $by .webhook) (set . "spec" true)) }}
 {{- end }}
-{{- end }}
-{{- range $rules.strict | ternary $rules.extraKinds list }}
-{{- $_ := set $by "other" (append $by.other (set . "spec" (not (empty .fields)))) }}
+{{- range .Values.routes.extraKinds }}
+{{- $_ := set $by "other" (append $by.other (set (deepCopy .) "spec" (not (empty .fields)))) }}
 {{- end }}
 {{- toJson $by -}}
 {{- end }}

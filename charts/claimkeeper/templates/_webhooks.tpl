@@ -1,36 +1,37 @@
 {{/*
 What each webhook that is turned on matches, by configuration. `when` names a match condition and
-its template in _conditions.tpl. No webhook is called for a DELETE.
+its template in _conditions.tpl or _route_conditions.tpl. No webhook is called for a DELETE.
 
-Under routes.strict a path ends in the fingerprint of the settings. The API server so picks the
+A route webhook's path ends in the fingerprint of the settings. The API server so picks the
 rules for all replicas at once, and a replica that has other settings does not judge.
 */}}
 {{- define "claimkeeper.webhooks" -}}
-{{- $rules := include "claimkeeper.rules" . | fromJson }}
+{{- $mode := .Values.mode }}
+{{- $routes := .Values.routes.mode }}
 {{- $takoform := "apiGroups: [edge.forms.takoform.com], apiVersions: [v1beta1]" }}
 {{- $namespaces := `apiGroups: [""], apiVersions: [v1], scope: Cluster` }}
 {{- $writes := "operations: [CREATE, UPDATE], scope: Namespaced" }}
-{{- if ne $rules.takoform "disabled" }}
+{{- if .Values.takoform.enabled }}
 Mutating:
   - id: mutate-domain
-    mode: {{ $rules.takoform }}
+    mode: {{ $mode }}
     rules: [{ {{ $takoform }}, resources: [workercustomdomains], {{ $writes }} }]
     when: [spec-or-tenant-label-changes, needsMutation]
 {{- end }}
 Validating:
-  {{- if ne $rules.takoform "disabled" }}
+  {{- if .Values.takoform.enabled }}
   - id: validate-consumer
-    mode: {{ $rules.takoform }}
+    mode: {{ $mode }}
     rules: [{ {{ $takoform }}, resources: [queueconsumers], {{ $writes }} }]
     when: [spec-changes, specChanges]
   - id: validate-domain
-    mode: {{ $rules.takoform }}
+    mode: {{ $mode }}
     rules: [{ {{ $takoform }}, resources: [workercustomdomains], {{ $writes }} }]
     when: [spec-changes, specChanges]
   {{- if not .Values.singleTenant }}
   # Both subresources can change labels too.
   - id: validate-namespace
-    mode: {{ $rules.takoform }}
+    mode: {{ $mode }}
     rules: [{ {{ $namespaces }}, resources: [namespaces, namespaces/status, namespaces/finalize], operations: [UPDATE] }]
     when: [tenant-changes, tenantChanges]
   # A domain can outlive a Namespace that was finalized by force, and joins the tenant again with a
@@ -38,43 +39,41 @@ Validating:
   - id: validate-new-namespace
     handler: validate-namespace
     bestEffort: true
-    mode: {{ $rules.takoform }}
+    mode: {{ $mode }}
     rules: [{ {{ $namespaces }}, resources: [namespaces], operations: [CREATE] }]
     when: [has-a-tenant, hasTenant]
   {{- end }}
   {{- end }}
-  {{- if ne $rules.routes "disabled" }}
+  {{- if ne $routes "disabled" }}
   {{- $exempt := include "claimkeeper.exempt" . }}
   {{- $kinds := include "claimkeeper.routeKinds" . | fromJson }}
-  {{- $suffix := $rules.strict | ternary (printf "/%s" (include "claimkeeper.fingerprint" .)) "" | quote }}
+  {{- $suffix := printf "/%s" (include "claimkeeper.fingerprint" .) | quote }}
   - id: validate-ingress
-    mode: {{ $rules.routes }}
+    mode: {{ $routes }}
     suffix: {{ $suffix }}
     exempt: {{ $exempt }}
     rules: {{ include "claimkeeper.routeWrites" $kinds.ingress }}
-    when: [adds-a-hostname, {{ $rules.strict | ternary "ingressWidens" "ingressAddsHostname" }}]
+    when: [adds-a-hostname, ingressWidens]
   - id: validate-route
-    mode: {{ $rules.routes }}
+    mode: {{ $routes }}
     suffix: {{ $suffix }}
     exempt: {{ $exempt }}
     rules: {{ include "claimkeeper.routeWrites" $kinds.route }}
-    when: [adds-a-hostname, {{ $rules.strict | ternary "routeWidens" "routeAddsHostname" }}]
-  {{- if $rules.strict }}
+    when: [adds-a-hostname, routeWidens]
   - id: validate-other-route
-    mode: {{ $rules.routes }}
+    mode: {{ $routes }}
     suffix: {{ $suffix }}
     exempt: {{ $exempt }}
     rules: {{ include "claimkeeper.routeWrites" $kinds.other }}
     when: [may-add-a-hostname, otherRouteChanges]
   # An exemption covers routes alone: a claim keeps others out, wherever it is.
   - id: validate-claim
-    mode: {{ $rules.routes }}
+    mode: {{ $routes }}
     suffix: {{ $suffix }}
     rules:
       - { apiGroups: [claimkeeper.takoform.com], apiVersions: ["*"], resources: [hostnameclaims], {{ $writes }} }
       - { apiGroups: [claimkeeper.takoform.com], apiVersions: ["*"], resources: [clusterhostnameclaims], operations: [CREATE, UPDATE], scope: Cluster }
     when: [spec-changes, specChanges]
-  {{- end }}
   {{- end }}
 {{- end }}
 

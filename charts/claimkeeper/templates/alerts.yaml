@@ -1,8 +1,7 @@
 {{- if .Values.monitoring.alerts }}
 {{- $name := include "claimkeeper.name" . }}
-{{- $rules := include "claimkeeper.rules" . | fromJson }}
 {{- /* Where every rule only warns, no failure of claimkeeper's stops a write. */}}
-{{- $urgent := has "enforce" (list $rules.takoform $rules.routes) | ternary "critical" "warning" }}
+{{- $urgent := has "enforce" (list (include "claimkeeper.takoformMode" .) .Values.routes.mode) | ternary "critical" "warning" }}
 {{- $tls := .Values.tls }}
 {{- $expiry := 604800 }}
 {{- with get (dict "builtin" $tls.builtin.leafLifetimeSeconds "certManager" $tls.certManager.durationSeconds) $tls.mode }}

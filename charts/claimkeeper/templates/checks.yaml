@@ -1,13 +1,13 @@
 {{- /* Values that depend on each other. A schema can neither compare two nor give a remedy. */}}
 {{- $tls := .Values.tls }}
 {{- $ports := .Values.ports }}
-{{- $rules := include "claimkeeper.rules" . | fromJson }}
+{{- $routes := .Values.routes }}
 
-{{- if eq $rules.takoform "disabled" }}
-{{- if eq $rules.routes "disabled" }}
+{{- if not .Values.takoform.enabled }}
+{{- if eq $routes.mode "disabled" }}
 {{- fail "takoform.enabled=false with routes.mode=disabled leaves no rule turned on; set routes.mode to warn or enforce" }}
 {{- end }}
-{{- if and (eq (toString .Values.mode) "warn") (eq $rules.routes "enforce") }}
+{{- if and (eq .Values.mode "warn") (eq $routes.mode "enforce") }}
 {{- fail "mode=warn has no effect with takoform.enabled=false, and routes would be refused; set routes.mode=warn, or mode=enforce" }}
 {{- end }}
 {{- if .Values.strictReferences }}
@@ -17,7 +17,7 @@
 
 {{- $seen := dict }}
 {{- $label := "[a-z0-9]([a-z0-9-]*[a-z0-9])?" }}
-{{- range $rules.reserved }}
+{{- range $routes.reserved }}
 {{- if or (gt (len .hostname) 253) (not (regexMatch (printf `^(\*\.)?%[1]s(\.%[1]s)*$` $label) .hostname)) }}
 {{- fail (printf "routes.reserved has the invalid hostname %q; write it as a route does: in lower-case ASCII, without a root dot, and in at most 253 characters" .hostname) }}
 {{- end }}
@@ -27,10 +27,23 @@
 {{- $_ := set $seen .hostname true }}
 {{- end }}
 
-{{- range $key := list "allowCatchAll" "extraKinds" }}
-{{- if and (get $rules $key) (not $.Values.routes.strict) }}
-{{- fail (printf "routes.%s has no effect without routes.strict; set routes.strict=true, or remove it" $key) }}
-{{- end }}
+{{- /*
+--reuse-values carries 0.3.0's default of false into every later release. Setting it to null does
+not remove it where the user once set it, so the steps overwrite it.
+*/}}
+{{- if and (eq $routes.mode "enforce") (eq (toString $routes.strict) "false") }}
+{{- $upgrade := printf "helm upgrade %s charts/claimkeeper -n %s --reuse-values --set routes.strict=true" .Release.Name .Release.Namespace }}
+{{- fail (join "\n" (list
+  "routes.mode=enforce with routes.strict=false, which was 0.3.0's default, asks for a rule that no longer exists."
+  "The one route rule also refuses a wildcard over another namespace's hostname and a route with no host, so it could refuse writes that pass today."
+  "Nothing has been changed, and no step changes a stored route. Give helm the same chart and image as just now."
+  "1. Audit, with this release's command. If it finds nothing, go to step 3:"
+  "     claimkeeper check --cluster --routes"
+  "2. Warn, which refuses no route, while you mend the findings or add claims:"
+  (printf "     %s --set routes.mode=warn" $upgrade)
+  "3. Enforce:"
+  (printf "     %s --set routes.mode=enforce" $upgrade)
+  "If you keep your values in a file, delete routes.strict there and change routes.mode in the same steps.")) }}
 {{- end }}
 
 {{- if eq $tls.mode "secret" }}

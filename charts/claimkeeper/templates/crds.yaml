@@ -1,6 +1,5 @@
 {{- /* Templated, because Helm never upgrades a chart's crds/ folder. */}}
-{{- $rules := include "claimkeeper.rules" . | fromJson }}
-{{- $wanted := dict "edge.forms.takoform.com" (ne $rules.takoform "disabled") "claimkeeper.takoform.com" $rules.strict }}
+{{- $wanted := dict "edge.forms.takoform.com" .Values.takoform.enabled "claimkeeper.takoform.com" (ne .Values.routes.mode "disabled") }}
 {{- range $path, $_ := .Files.Glob "files/crds/*.yaml" }}
 {{- $crd := $.Files.Get $path | fromYaml }}
 {{- if and $.Values.crds.install (get $wanted $crd.spec.group) }}

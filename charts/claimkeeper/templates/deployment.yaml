@@ -1,6 +1,5 @@
 {{- $name := include "claimkeeper.name" . }}
 {{- $tls := .Values.tls }}
-{{- $rules := include "claimkeeper.rules" . | fromJson }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -45,58 +44,7 @@ spec:
       containers:
         - name: claimkeeper
           {{- include "claimkeeper.container" . | nindent 10 }}
-          args:
-            - serve
-            - --namespace={{ .Release.Namespace }}
-            - --name={{ $name }}
-            {{- include "claimkeeper.tenancyArgs" . | nindent 12 }}
-            {{- if eq $rules.takoform "disabled" }}
-            - --no-takoform
-            {{- else if eq $rules.takoform "warn" }}
-            - --mode=warn
-            {{- end }}
-            {{- if .Values.strictReferences }}
-            - --strict-references
-            {{- end }}
-            {{- if ne $rules.routes "disabled" }}
-            - --routes={{ $rules.routes }}
-            {{- range $rules.exempt }}
-            - --route-exempt-namespace={{ . }}
-            {{- end }}
-            {{- range $rules.reserved }}
-            - --route-reserved={{ .hostname }}={{ join "," .namespaces }}
-            {{- end }}
-            {{- if $rules.strict }}
-            - --route-strict
-            {{- end }}
-            {{- if and $rules.strict $rules.allowCatchAll }}
-            - --route-allow-catch-all
-            {{- end }}
-            {{- range $rules.strict | ternary $rules.extraKinds list }}
-            - {{ printf "--route-extra-kind=%s" (toJson .) | quote }}
-            {{- end }}
-            {{- /* Left out by default, since an image from before the flag would not start. */}}
-            {{- if ne $rules.maxHostnames "250000" }}
-            - --route-max-hostnames={{ $rules.maxHostnames }}
-            {{- end }}
-            {{- end }}
-            - --port={{ .Values.ports.webhook }}
-            - --metrics-port={{ .Values.ports.metrics }}
-            - --shutdown-delay={{ .Values.shutdownDelaySeconds }}
-            - --log-level={{ .Values.logLevel }}
-            {{- if eq $tls.mode "builtin" }}
-            - --ca-lifetime={{ int64 $tls.builtin.caLifetimeSeconds }}
-            - --leaf-lifetime={{ int64 $tls.builtin.leafLifetimeSeconds }}
-            {{- else }}
-            - --tls-dir=/etc/claimkeeper/tls
-            {{- end }}
-            {{- if $tls.clientAuth.caConfigMap }}
-            - --client-ca-file=/etc/claimkeeper/client-ca/ca.crt
-            {{- end }}
-            {{- range $tls.clientAuth.names }}
-            {{- /* The kubelet expands $(NAME) in arguments, and reads $$ as $. */}}
-            - {{ printf "--client-name=%s" . | replace "$" "$$" | quote }}
-            {{- end }}
+          args: {{- include "claimkeeper.settings" . | nindent 12 }}
           ports:
             - name: webhook
               containerPort: {{ .Values.ports.webhook }}

@@ -10,7 +10,7 @@
   "annotations" (list (printf "(%s/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?" $subdomain) "an annotation's key, such as external-dns.alpha.kubernetes.io/hostname")
 }}
 {{- $known := (.Files.Get "files/route-kinds.yaml" | fromYaml).kinds }}
-{{- range $position, $entry := (include "claimkeeper.rules" . | fromJson).extraKinds }}
+{{- range $position, $entry := .Values.routes.extraKinds }}
 {{- $where := printf "routes.extraKinds[%d]" $position }}
 
 {{- range $key, $given := $entry }}
@@ -33,10 +33,10 @@
 {{- end }}
 
 {{- range $known }}
-{{- /* A ledger names a core kind, and the four that need no strict, without their group. */}}
-{{- $bare := and (not $entry.group) (hasKey . "strictOnly") (not .strictOnly) }}
+{{- /* A ledger names a core kind, and the four standard kinds of route, without their group. */}}
+{{- $bare := and (not $entry.group) (has .webhook (list "ingress" "route")) }}
 {{- if or (and (eq .kind $entry.kind) (or $bare (eq .group $entry.group))) (and (eq .group $entry.group) (eq .plural $entry.plural)) }}
-{{- fail (printf "%s clashes with %s (%s), which is %s; give each kind once, or remove this entry" $where .kind .plural (hasKey . "strictOnly" | ternary "built in" "an earlier entry")) }}
+{{- fail (printf "%s clashes with %s (%s), which is %s; give each kind once, or remove this entry" $where .kind .plural (hasKey . "webhook" | ternary "built in" "an earlier entry")) }}
 {{- end }}
 {{- end }}
 {{- $known = append $known $entry }}

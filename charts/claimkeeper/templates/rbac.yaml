@@ -1,6 +1,5 @@
 {{- $name := include "claimkeeper.name" . }}
 {{- $builtin := eq .Values.tls.mode "builtin" }}
-{{- $rules := include "claimkeeper.rules" . | fromJson }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -14,7 +13,7 @@ metadata:
   name: {{ $name }}
   labels: {{- include "claimkeeper.labels" . | nindent 4 }}
 rules:
-  {{- if ne $rules.takoform "disabled" }}
+  {{- if .Values.takoform.enabled }}
   - apiGroups: [edge.forms.takoform.com]
     resources: [moduleworkers, atleastoncequeues, workercustomdomains, queueconsumers]
     verbs: [get, list, watch]
@@ -23,20 +22,16 @@ rules:
     resources: [workercustomdomains, workercustomdomains/status, queueconsumers/status]
     verbs: [patch]
   {{- end }}
-  {{- if or (ne $rules.takoform "disabled") $rules.strict }}
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [get, list, watch]
-  {{- end }}
-  {{- if $rules.strict }}
+  {{- if ne .Values.routes.mode "disabled" }}
   - apiGroups: [claimkeeper.takoform.com]
     resources: [hostnameclaims, clusterhostnameclaims]
     verbs: [get, list, watch]
   - apiGroups: [claimkeeper.takoform.com]
     resources: [hostnameclaims/status, clusterhostnameclaims/status]
     verbs: [patch]
-  {{- end }}
-  {{- if ne $rules.routes "disabled" }}
   {{- $kinds := include "claimkeeper.routeKinds" . | fromJson }}
   {{- include "claimkeeper.routeRights" (list (concat $kinds.ingress $kinds.route $kinds.other) (list "get" "list" "watch")) | nindent 2 }}
   # Only the CRD itself says reliably whether a kind of route can exist.
@@ -48,10 +43,8 @@ rules:
       - {{ .plural }}.{{ .group }}
       {{- end }}
       {{- end }}
-      {{- if $rules.strict }}
       - hostnameclaims.claimkeeper.takoform.com
       - clusterhostnameclaims.claimkeeper.takoform.com
-      {{- end }}
     verbs: [get]
   {{- end }}
   - apiGroups: [""]

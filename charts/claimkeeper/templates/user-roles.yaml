@@ -1,11 +1,10 @@
 {{- /*
 Kubernetes adds these to its own view, edit and admin roles. None may write status: a data plane
-trusts Ready, and in a conflict the object that is already accepted keeps the claim. None has any
+trusts Ready, and in a conflict the object that is already accepted keeps the name. None has any
 right to ClusterHostnameClaims, which are an administrator's.
 */}}
-{{- $rules := include "claimkeeper.rules" . | fromJson }}
-{{- $takoform := ne $rules.takoform "disabled" }}
-{{- if or $takoform $rules.strict }}
+{{- $routes := ne .Values.routes.mode "disabled" }}
+{{- $takoform := .Values.takoform.enabled }}
 {{- $name := include "claimkeeper.name" . }}
 {{- $kinds := list "moduleworkers" "atleastoncequeues" "workercustomdomains" "queueconsumers" }}
 apiVersion: rbac.authorization.k8s.io/v1
@@ -23,7 +22,7 @@ rules:
     resources: [workercustomdomains/status, queueconsumers/status]
     verbs: [get]
   {{- end }}
-  {{- if $rules.strict }}
+  {{- if $routes }}
   - apiGroups: [claimkeeper.takoform.com]
     resources: [hostnameclaims]
     verbs: [get, list, watch]
@@ -42,9 +41,8 @@ rules:
     resources: {{ toJson $kinds }}
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
   {{- end }}
-  {{- if $rules.strict }}
+  {{- if $routes }}
   - apiGroups: [claimkeeper.takoform.com]
     resources: [hostnameclaims]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
   {{- end }}
-{{- end }}

@@ -3,7 +3,6 @@ The mode is in a webhook's path, so it changes for all replicas at once, even du
 Enforcing webhooks fail closed, and warning ones fail open.
 */}}
 {{- $name := include "claimkeeper.name" . }}
-{{- $rules := include "claimkeeper.rules" . | fromJson }}
 {{- range $kind, $webhooks := include "claimkeeper.webhooks" . | fromYaml }}
 {{- range $webhooks }}
 {{- $text := include (printf "claimkeeper.%s" (last .when)) $ }}
@@ -26,12 +25,12 @@ metadata:
     condition.claimkeeper.takoform.com/{{ .id }}: {{ sha256sum .expression | quote }}
     {{- end }}
     {{- /* From these a stopping replica can tell that its own settings have been replaced. */}}
-    {{- if and (eq $kind "Validating") (ne $rules.takoform "disabled") }}
+    {{- if and (eq $kind "Validating") $.Values.takoform.enabled }}
     {{- $settings := printf "%s %t %t" $.Values.tenantLabel $.Values.singleTenant ($.Values.strictReferences | default false) }}
     settings.claimkeeper.takoform.com/takoform: {{ sha256sum $settings | trunc 12 | quote }}
     {{- end }}
-    {{- if and (eq $kind "Validating") (ne $rules.routes "disabled") }}
-    settings.claimkeeper.takoform.com/routes: "{{ include "claimkeeper.fingerprint" $ }}-{{ $rules.maxHostnames }}"
+    {{- if and (eq $kind "Validating") (ne $.Values.routes.mode "disabled") }}
+    settings.claimkeeper.takoform.com/routes: "{{ include "claimkeeper.fingerprint" $ }}-{{ int64 $.Values.routes.maxHostnamesPerNamespace }}"
     {{- end }}
 webhooks:
   {{- range $webhooks }}

@@ -6,10 +6,8 @@ hook's name, whatever its kind. Only the pod stays afterwards, for its log.
 The checks expect refusals, so they cover only the rules that are enforced. If none is, there is no test.
 */}}
 {{- $name := printf "%s-conformance" (include "claimkeeper.name" .) }}
-{{- $rules := include "claimkeeper.rules" . | fromJson }}
-{{- $takoform := eq $rules.takoform "enforce" }}
-{{- $routes := eq $rules.routes "enforce" }}
-{{- $strict := and $routes $rules.strict }}
+{{- $takoform := eq (include "claimkeeper.takoformMode" .) "enforce" }}
+{{- $routes := eq .Values.routes.mode "enforce" }}
 
 {{- define "claimkeeper.testHook" -}}
 {{- $root := index . 0 -}}
@@ -89,8 +87,6 @@ rules:
   {{- if $routes }}
   {{- $kinds := include "claimkeeper.routeKinds" . | fromJson }}
   {{- include "claimkeeper.routeRights" (list (concat $kinds.ingress $kinds.route) (list "create" "get" "patch" "delete")) | nindent 2 }}
-  {{- end }}
-  {{- if $strict }}
   - apiGroups: [claimkeeper.takoform.com]
     resources: [hostnameclaims]
     verbs: [create, get, patch, delete]
@@ -132,10 +128,7 @@ spec:
         {{- if $routes }}
         - --routes
         {{- end }}
-        {{- if $strict }}
-        - --strict-routes
-        {{- end }}
-        {{- if and $strict $rules.allowCatchAll }}
+        {{- if and $routes .Values.routes.allowCatchAll }}
         - --allow-catch-all
         {{- end }}
       resources: {{- toYaml .Values.resources | nindent 8 }}

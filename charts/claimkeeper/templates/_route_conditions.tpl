@@ -1,12 +1,35 @@
 {{/*
-The match conditions under routes.strict, where a route that can match any host asks for "*". They
-follow rules/route_kinds, and may call claimkeeper needlessly but never skip a write that adds a name.
+The route webhooks' match conditions, where a route that can match any host asks for "*". They follow
+rules/routes/kinds, and may call claimkeeper needlessly but never skip a write that adds a name.
 
 An object that is too large to compare within CEL's cost limit calls on any change. The sizes below
 also keep the rest under the 20,000 list entries past which an object counts as a catch-all.
 
-A template about one object takes "object" or "oldObject".
+A template about one object takes "object" or "oldObject". `[x].exists(name, ...)` gives x a
+name, so that it is computed once.
 */}}
+
+{{/*
+CEL has no sets, so finding a new hostname takes time in proportion to the product of the two
+lengths, and an expression that passes its cost limit fails the write. Longer lists than this are
+only compared whole, and claimkeeper works out what a change to them adds.
+*/}}
+{{- define "claimkeeper.longestCompared" }}2048{{ end }}
+
+{{/* The API server raises it for any change of a spec. It is far cheaper to compare than rules. */}}
+{{- define "claimkeeper.newGeneration" -}}
+(!has(object.metadata.generation) || !has(oldObject.metadata.generation)
+|| object.metadata.generation != oldObject.metadata.generation)
+{{- end }}
+
+{{/* A mesh route has no Gateway, not even a default one. */}}
+{{- define "claimkeeper.isMeshRoute" -}}
+(has({{ . }}.spec.parentRefs) && size({{ . }}.spec.parentRefs) > 0
+&& (!has({{ . }}.spec.useDefaultGateways) || {{ . }}.spec.useDefaultGateways in ['', 'None'])
+&& {{ . }}.spec.parentRefs.all(p, has(p.kind) && has(p.group) && p.group + '/' + p.kind in [
+  '/Service', 'core/Service', 'policy.linkerd.io/Server', 'policy.linkerd.io/EgressNetwork',
+  'networking.istio.io/ServiceEntry']))
+{{- end }}
 
 {{/* Whether the annotation `key` of the object is new or changed. Removing one adds no name. */}}
 {{- define "claimkeeper.keyIsSet" -}}
