@@ -13,11 +13,11 @@ from claimkeeper.admission.admitter import Admitter
 from claimkeeper.admission.route_policy import RoutePolicy
 from claimkeeper.ledger.request import Refused, Write
 from claimkeeper.ledger.views import View, Views, now
-from claimkeeper.manifests.entry import Entry
-from claimkeeper.manifests.findings import Place, Rule, Severity
-from claimkeeper.manifests.inventory import Inventory
-from claimkeeper.manifests.judge import judge
-from claimkeeper.manifests.ownership.suggestions import suggest
+from claimkeeper.manifests.judge.inventory import Inventory
+from claimkeeper.manifests.judge.judging import judge
+from claimkeeper.manifests.judge.suggestions import suggest
+from claimkeeper.manifests.read.records import Record
+from claimkeeper.manifests.text.findings import Place, Rule, Severity
 from claimkeeper.rules.facts import NamespaceLabels
 from claimkeeper.rules.index import Index
 from claimkeeper.rules.routes.claims import CLAIM_KEYS, ClaimFact
@@ -25,8 +25,8 @@ from claimkeeper.rules.routes.holdings import IndexedHoldings
 from claimkeeper.rules.routes.rule import RouteRule
 from claimkeeper.rules.takoform.tenancy import Tenancy
 from claimkeeper.status.routes import RouteConflicts
-from claimkeeper.who.answer import Answer, Standing, State
-from claimkeeper.who.standings import decide, standings
+from claimkeeper.who.answer import Availability, Relation, WhoAnswer
+from claimkeeper.who.routes import decide, standings
 from tests.claims.harness.clock import in_virtual_time
 from tests.claims.harness.cluster import Cluster
 from tests.claims.harness.network import Network
@@ -98,7 +98,7 @@ class Server:
 
 def inventory_of(rule, facts, write=None):
     def entry(fact, file=None):
-        made = Entry(fact.kind, fact.namespace, fact.name, file, None, key=fact.kind)
+        made = Record(fact.kind, fact.namespace, fact.name, file, None, key=fact.kind)
         made.hostnames = dict.fromkeys(fact.hostnames, Place(file))
         made.terms, made.fact = getattr(fact, "terms", None), None if file else fact
         return made
@@ -106,8 +106,8 @@ def inventory_of(rule, facts, write=None):
     inventory = Inventory(Tenancy(), route_rule=rule, files=int(write is not None))
     if write:
         manifest = entry(write, "file")
-        inventory.entries[manifest.identity] = manifest
-    namespaces = [Entry("Namespace", "", n, None, None, labels=own) for n, own in LABELS.items()]
+        inventory.records[manifest.identity] = manifest
+    namespaces = [Record("Namespace", "", n, None, None, labels=own) for n, own in LABELS.items()]
     inventory.lay_over([*namespaces, *map(entry, facts)], ())
     return inventory
 
@@ -120,8 +120,8 @@ def blamed_by_check(rule, facts, write=None):
 
 def who(rule, facts, hostname, namespace=None):
     stored = IndexedHoldings.of(facts, lambda name: LABELS.get(name, {}))
-    answer = Answer(hostname, namespace=namespace)
-    answer.claimants = standings(answer, rule, stored)
+    answer = WhoAnswer(hostname, namespace=namespace)
+    answer.parties = standings(answer, rule, stored)
     decide(answer, rule, stored)
     return answer
 
@@ -139,7 +139,7 @@ async def test_every_tool_gives_the_same_verdict_on_a_write(world):
             verdicts.add(admitted := await server.admits(new))
             answer = who(rule, facts, hostname, namespace)
             assert answer.allowed == admitted, case
-            assert admitted or answer.state is not State.FREE, case
+            assert admitted or answer.state is not Availability.FREE, case
             assert (new.name not in blamed_by_check(rule, facts, new)) == admitted, case
             if not any(
                 (namespace, (hostname,)) == (one.namespace, one.hostnames) for one in routes
@@ -162,8 +162,8 @@ async def test_every_tool_blames_the_same_stored_routes(world):
         server = Server(rule, facts := [*claims, *routes])
         await asyncio.sleep(5)
         blamed = blamed_by_check(rule, facts)
-        claimants = [one for name in NAMES for one in who(rule, facts, name).claimants]
-        assert {one.name for one in claimants if one.standing is Standing.LOSES} == blamed, routes
+        parties = [one for name in NAMES for one in who(rule, facts, name).parties]
+        assert {one.name for one in parties if one.standing is Relation.LOSES} == blamed, routes
         disputed = {one.hostnames[0] for one in routes if one.name in blamed}
         assert set(server.conflicts.hostnames) == disputed, routes
         conflicts += len(blamed)

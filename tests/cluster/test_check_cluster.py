@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 import yaml
 
-from claimkeeper.manifests.inventory import Inventory
-from claimkeeper.manifests.judge import judge
-from claimkeeper.manifests.live import context_namespace, lay_under
+from claimkeeper.manifests.judge.inventory import Inventory
+from claimkeeper.manifests.judge.judging import judge
+from claimkeeper.manifests.live.cluster import context_namespace, lay_under
 from claimkeeper.rules.takoform.tenancy import Tenancy
 from tests.manifests.checking import check, dump, run, write
 from tests.support import objects

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from claimkeeper.manifests import routes
-from claimkeeper.manifests.entries import Entry
+from claimkeeper.manifests.judge import takoform
+from claimkeeper.manifests.read.records import Record
 from claimkeeper.rules.takoform.holding import way_back
 from tests.manifests.checking import judged
 from tests.support.objects import consumer, domain, namespace, queue, ring, worker
@@ -111,10 +111,10 @@ def test_edges_of_two_namespaces_make_no_cycle():
 @given(st.lists(st.tuples(st.sampled_from("abcdef"), st.sampled_from([*"abcdef", None]))))
 def test_the_linear_search_agrees_with_the_webhooks_walk(edges):
     consumers = [
-        Entry("QueueConsumer", "ns", f"c{n}", "a.yaml", None, subject, target)
+        Record("QueueConsumer", "ns", f"c{n}", "a.yaml", None, subject, target)
         for n, (subject, target) in enumerate(edges)
     ]
-    graph = routes.Routes(consumers)
+    graph = takoform.ConsumerGraph(consumers)
     walked = [
         way_back(one, lambda name: graph.consumers.get(name, ())) is not None for one in consumers
     ]

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from claimkeeper.manifests.documents import MAX_DEPTH
-from claimkeeper.manifests.sources import MAX_BYTES
+from claimkeeper.manifests.text.documents import MAX_DEPTH
+from claimkeeper.manifests.text.input_files import MAX_BYTES
 from tests.manifests.checking import check, domain_text, dump, write
 from tests.support.objects import API_VERSION, domain, worker
 

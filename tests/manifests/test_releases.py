@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from claimkeeper.manifests.documents import MAX_DEPTH
+from claimkeeper.manifests.text.documents import MAX_DEPTH
 from tests.manifests.checking import check, dump, folder_with_kubectl, judged, reasons, write
 from tests.support.hostname_claims import claim
 from tests.support.routes import ingress, release

@@ -7,8 +7,7 @@ import sys
 
 import pytest
 
-from claimkeeper.manifests import judge
-from claimkeeper.manifests.documents import MAX_VALUES
+from claimkeeper.manifests.text.documents import MAX_VALUES
 from tests.manifests.checking import check, domain_text, dump, run, write
 from tests.support.objects import TENANT_LABEL, domain, namespace, worker
 from tests.support.routes import ingress
@@ -170,8 +169,8 @@ def test_a_crash_is_no_verdict(failure, monkeypatch):
     def crash(*_):
         raise failure
 
-    monkeypatch.setattr(judge, "judge", crash)
-    monkeypatch.setattr("claimkeeper.manifests.drawing.graph_of", crash)
+    monkeypatch.setattr("claimkeeper.manifests.judge.judging.judge", crash)
+    monkeypatch.setattr("claimkeeper.manifests.judge.drawing.graph_of", crash)
     for command in ("check", "graph"):
         result = run(command, "-", stdin=dump(worker("a")))
         assert (result.exit_code, result.stdout) == (2, "")

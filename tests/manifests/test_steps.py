@@ -5,10 +5,10 @@ from itertools import groupby, permutations
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from claimkeeper.manifests.entries import Entry
-from claimkeeper.manifests.findings import Rule
-from claimkeeper.manifests.inventory import Inventory
-from claimkeeper.manifests.judge import judge
+from claimkeeper.manifests.judge.inventory import Inventory
+from claimkeeper.manifests.judge.judging import judge
+from claimkeeper.manifests.read.records import Record
+from claimkeeper.manifests.text.findings import Rule
 from claimkeeper.rules.takoform.tenancy import Tenancy
 from tests.support.objects import CONSUMER, DOMAIN
 
@@ -36,11 +36,11 @@ def is_clean(state):
 
 def warnings(kind, before, after):
     def entries(state, file):
-        return [Entry(kind, "a", name, file, None, *claim) for name, claim in state.items()]
+        return [Record(kind, "a", name, file, None, *claim) for name, claim in state.items()]
 
     inventory = Inventory(Tenancy(single=True), files=1)
-    inventory.entries = {one.identity: one for one in entries(after, "a.yaml")}
-    inventory.lay_over([Entry("Namespace", "", "a", None, None), *entries(before, None)], [])
+    inventory.records = {one.identity: one for one in entries(after, "a.yaml")}
+    inventory.lay_over([Record("Namespace", "", "a", None, None), *entries(before, None)], [])
     judge(inventory)
     assert {one.rule for one in inventory.findings} <= {Rule.ORDER}
     return inventory.findings

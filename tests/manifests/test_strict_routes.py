@@ -2,8 +2,8 @@
 
 import pytest
 
-from claimkeeper.manifests.inventory import Inventory
-from claimkeeper.manifests.judge import judge
+from claimkeeper.manifests.judge.inventory import Inventory
+from claimkeeper.manifests.judge.judging import judge
 from claimkeeper.rules.routes.rule import RouteRule
 from claimkeeper.rules.takoform.tenancy import Tenancy
 from tests.manifests.checking import dump, judged, labelled

@@ -5,33 +5,33 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from claimkeeper.cli import inputs
+from claimkeeper.cli import options
 from claimkeeper.cli.options import Context, Kubeconfig, SingleTenant, TenantLabel
 from claimkeeper.rules.routes.rule import RouteRule
 from claimkeeper.rules.takoform.tenancy import DEFAULT_TENANT_LABEL, Tenancy
 
 if TYPE_CHECKING:
-    from claimkeeper.manifests.inventory import Inventory
+    from claimkeeper.manifests.judge.inventory import Inventory
 
 
-class Format(StrEnum):
+class CheckFormat(StrEnum):
     TEXT = "text"
     JSON = "json"
     GITHUB = "github"
 
 
 def check(
-    paths: inputs.Paths = None,
+    paths: options.Paths = None,
     fix: Annotated[
         bool, typer.Option("--fix", help="Rewrite hostnames in place, in canonical form.")
     ] = False,
-    cluster: inputs.Cluster = False,
+    cluster: options.WithCluster = False,
     context: Context = None,
-    namespace: inputs.Namespace = None,
-    exclude: inputs.Exclude = None,
+    namespace: options.DefaultNamespace = None,
+    exclude: options.Exclude = None,
     output: Annotated[
-        Format, typer.Option("--output", "--format", "-o", help="The form of the report.")
-    ] = Format.TEXT,
+        CheckFormat, typer.Option("--output", "--format", "-o", help="The form of the report.")
+    ] = CheckFormat.TEXT,
     tenant_label: TenantLabel = DEFAULT_TENANT_LABEL,
     single_tenant: SingleTenant = False,
     kubeconfig: Kubeconfig = None,
@@ -94,11 +94,11 @@ def check(
     With --cluster, the installed settings apply unless a flag overrides them. Exits with 0 if there
     is no error, 1 if there is one, and 2 if something could not be checked.
     """
-    inputs.require_input(paths, cluster, context, kubeconfig)
+    options.require_input(paths, cluster, context, kubeconfig)
     if fix and (not paths or "-" in paths):
         raise typer.BadParameter("--fix rewrites files; name files or folders, and not -")
     if suggest_claims:
-        if paths or namespace or output is not Format.TEXT or strict_routes is False:
+        if paths or namespace or output is not CheckFormat.TEXT or strict_routes is False:
             raise typer.BadParameter(
                 "--suggest-claims prints YAML for the whole cluster under strict; use it with "
                 "--cluster, and without paths, -n, -o or --no-strict-routes"
@@ -122,10 +122,10 @@ def check(
     source = invocation.get_parameter_source("tenant_label") if invocation else None
     tenancy_given = tenancy != Tenancy() or (source is not None and source.name != "DEFAULT")
 
-    with inputs.whole_run(), inputs.connected(cluster, context, kubeconfig) as live:
+    with options.whole_run(), options.connected(cluster, context, kubeconfig) as live:
         from claimkeeper.cli import report
-        from claimkeeper.manifests.judge import judge
-        from claimkeeper.manifests.settings import Flags, configured
+        from claimkeeper.cli.settings import Flags, configured
+        from claimkeeper.manifests.judge.judging import judge
 
         flags = Flags(
             tenancy if tenancy_given else None,
@@ -155,9 +155,9 @@ def check(
         else:
             judge(inventory)
             write = {
-                Format.TEXT: report.text,
-                Format.JSON: report.as_json,
-                Format.GITHUB: report.github,
+                CheckFormat.TEXT: report.text,
+                CheckFormat.JSON: report.as_json,
+                CheckFormat.GITHUB: report.github,
             }
             typer.echo("\n".join(write[output](inventory)))
             code = report.exit_code(inventory)
@@ -167,9 +167,9 @@ def check(
 def _suggest(inventory: "Inventory") -> int:
     """Only the YAML goes to standard output. Claims made from half a cluster would be wrong."""
     from claimkeeper.cli import report
-    from claimkeeper.manifests.entries import NAMESPACE
-    from claimkeeper.manifests.findings import Rule, printable, some_of
-    from claimkeeper.manifests.ownership.suggestions import as_yaml, suggest
+    from claimkeeper.manifests.judge.suggestions import as_yaml, suggest
+    from claimkeeper.manifests.read.records import NAMESPACE
+    from claimkeeper.manifests.text.findings import Rule, printable, some_of
 
     rule = inventory.route_rule
     assert rule

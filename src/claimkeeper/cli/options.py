@@ -1,11 +1,46 @@
-"""Options that several commands share."""
+"""The options that several commands share, and the frame of a run of `check` or `graph`."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from claimkeeper.rules.takoform.tenancy import Tenancy
+
+if TYPE_CHECKING:
+    from claimkeeper.manifests.live.cluster import LiveCluster
+
+_COULD_NOT_CHECK = 2
+
+SingleTenant = Annotated[
+    bool, typer.Option("--single-tenant", help="Treat the whole cluster as one tenant.")
+]
+Context = Annotated[
+    str | None, typer.Option("--context", metavar="NAME", help="The kubeconfig context to use.")
+]
+Kubeconfig = Annotated[
+    Path | None,
+    typer.Option(
+        "--kubeconfig", metavar="FILE", help="Use this file, not KUBECONFIG or ~/.kube/config."
+    ),
+]
+
+Paths = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[PATH]...", help="Files, folders, or - for standard input."),
+]
+WithCluster = Annotated[
+    bool, typer.Option("--cluster", help="Lay the files, if any, over the cluster's objects.")
+]
+Exclude = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--exclude", metavar="GLOB", help="Leave out matching files and folders. Repeatable."
+    ),
+]
 
 
 def _label_key(value: str) -> str:
@@ -24,15 +59,77 @@ TenantLabel = Annotated[
         help="The Namespace label that names the tenant.",
     ),
 ]
-SingleTenant = Annotated[
-    bool, typer.Option("--single-tenant", help="Treat the whole cluster as one tenant.")
-]
-Context = Annotated[
-    str | None, typer.Option("--context", metavar="NAME", help="The kubeconfig context to use.")
-]
-Kubeconfig = Annotated[
-    Path | None,
+
+
+def _namespace_name(value: str | None) -> str | None:
+    if value is not None:
+        from claimkeeper.manifests.read.schema import is_namespace_name
+
+        if not is_namespace_name(value):
+            raise typer.BadParameter("write up to 63 lower-case letters, digits and inner hyphens")
+    return value
+
+
+DefaultNamespace = Annotated[
+    str | None,
     typer.Option(
-        "--kubeconfig", metavar="FILE", help="Use this file, not KUBECONFIG or ~/.kube/config."
+        "--namespace",
+        "-n",
+        metavar="NAME",
+        callback=_namespace_name,
+        help="The namespace of manifests that name none. Without files, the one to show.",
+        show_default="default, or with --cluster the context's",
     ),
 ]
+
+
+def require_input(
+    paths: list[str] | None, cluster: bool, context: str | None, kubeconfig: Path | None = None
+) -> None:
+    if not paths and not cluster:
+        raise typer.BadParameter("name a file, a folder or - for standard input, or use --cluster")
+    if "" in (paths or ()):
+        # An unset shell variable would otherwise mean the current folder.
+        raise typer.BadParameter("a path is empty; write . for the current folder")
+    for flag, value in (("--context", context), ("--kubeconfig", kubeconfig)):
+        if value and not cluster:
+            raise typer.BadParameter(f"{flag} has no effect without --cluster; add that")
+
+
+def connected(
+    cluster: bool, context: str | None, kubeconfig: Path | None
+) -> AbstractContextManager["LiveCluster | None"]:
+    if not cluster:
+        return nullcontext()
+    from claimkeeper.manifests.live.cluster import LiveCluster
+
+    return LiveCluster(context, kubeconfig)
+
+
+@contextmanager
+def whole_run() -> Iterator[None]:
+    """A crash exits with 2. Python's own 1 would mean that the manifests have an error."""
+    # Reading makes millions of small values and no cycles, so the collector would search in vain.
+    usual = gc.get_threshold()
+    gc.set_threshold(100_000)
+    try:
+        yield
+    except MemoryError:
+        typer.echo("error: out of memory; check fewer files at once, or use --exclude", err=True)
+        raise typer.Exit(_COULD_NOT_CHECK) from None
+    except Exception:
+        import traceback
+
+        traceback.print_exc()
+        typer.echo("error: claimkeeper failed, so nothing was checked; see above", err=True)
+        raise typer.Exit(_COULD_NOT_CHECK) from None
+    finally:
+        gc.set_threshold(*usual)
+
+
+def default_namespace(namespace: str | None, cluster: bool, context: str | None) -> str:
+    if namespace is None and cluster:
+        from claimkeeper.manifests.live.cluster import context_namespace
+
+        namespace = context_namespace(context)
+    return namespace or "default"

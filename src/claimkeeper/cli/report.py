@@ -7,7 +7,8 @@ from itertools import groupby
 
 import typer
 
-from claimkeeper.manifests.findings import (
+from claimkeeper.manifests.judge.inventory import Inventory, RouteCount
+from claimkeeper.manifests.text.findings import (
     Finding,
     Identity,
     Place,
@@ -17,8 +18,6 @@ from claimkeeper.manifests.findings import (
     printable,
     some_of,
 )
-from claimkeeper.manifests.inventory import Inventory
-from claimkeeper.manifests.repository.counting import RouteCount
 
 CLEAN, FINDINGS, UNCHECKED = 0, 1, 2
 

@@ -15,7 +15,7 @@ _QUEUE = "queue/"
 _COULD_NOT_TELL = 2
 
 
-class Format(StrEnum):
+class WhoFormat(StrEnum):
     TEXT = "text"
     JSON = "json"
 
@@ -34,8 +34,8 @@ def who(
         ),
     ] = None,
     output: Annotated[
-        Format, typer.Option("--output", "-o", help="The form of the answer.")
-    ] = Format.TEXT,
+        WhoFormat, typer.Option("--output", "-o", help="The form of the answer.")
+    ] = WhoFormat.TEXT,
     context: Context = None,
     kubeconfig: Kubeconfig = None,
 ) -> None:
@@ -56,11 +56,10 @@ def who(
 
     from claimkeeper.kube.client import Client
     from claimkeeper.kube.connection import ClusterError
-    from claimkeeper.who import report
-    from claimkeeper.who.answer import Answer
+    from claimkeeper.who.answer import WhoAnswer, as_json, exit_code, text
     from claimkeeper.who.question import ask
 
-    async def run() -> Answer:
+    async def run() -> WhoAnswer:
         async with await Client.from_environment(context, kubeconfig) as client:
             home = client.namespace or "default"
             return await ask(client, subject, is_queue=is_queue, namespace=namespace, home=home)
@@ -73,13 +72,13 @@ def who(
     except Exception:  # Python would exit with 1, which here means that the name is free.
         traceback.print_exc()
         raise typer.Exit(_COULD_NOT_TELL) from None
-    typer.echo(report.as_json(answer) if output is Format.JSON else report.text(answer))
-    raise typer.Exit(report.exit_code(answer))
+    typer.echo(as_json(answer) if output is WhoFormat.JSON else text(answer))
+    raise typer.Exit(exit_code(answer))
 
 
 def _hostname(spelling: str) -> str:
     """The canonical form. Unlike a domain, a route may have a wildcard or a single label."""
-    from claimkeeper.manifests.spelling import intended
+    from claimkeeper.manifests.read.spelling import intended
 
     if spelling == "*":
         return spelling

@@ -1,13 +1,16 @@
-"""What `who` finds out."""
+"""What `who` finds out, and that as text for people and as JSON."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from enum import StrEnum
+
+import orjson
 
 from claimkeeper.rules.facts import Fact
 from claimkeeper.rules.takoform.kinds import Kind
+from claimkeeper.rules.wording import quoted
 
 
-class Standing(StrEnum):
+class Relation(StrEnum):
     HOLDS = "holds"
     # It is stored, but another object keeps the claim, or its namespace may not have it.
     LOSES = "loses"
@@ -20,7 +23,7 @@ class Standing(StrEnum):
     BENEATH = "beneath"
 
 
-class State(StrEnum):
+class Availability(StrEnum):
     HELD = "held"
     PENDING = "pending"
     RESERVED = "reserved"
@@ -29,10 +32,10 @@ class State(StrEnum):
 
 
 @dataclass(frozen=True)
-class Claimant:
+class Party:
     """An object that has or wants the claim. What the user may not know of it is None."""
 
-    standing: Standing
+    standing: Relation
     kind: str | None = None
     namespace: str | None = None
     name: str | None = None
@@ -59,21 +62,21 @@ class ChainClaim:
     contact: str
 
 
-def claimant_of(kind: Kind, fact: Fact, *, holds: bool, tenant: str | None = None) -> Claimant:
+def party_of(kind: Kind, fact: Fact, *, holds: bool, tenant: str | None = None) -> Party:
     said = fact.report
     reason = said.reason if said and said.generation == fact.generation else None
-    standing = Standing.HOLDS if holds else Standing.LOSES
-    return Claimant(standing, kind, fact.namespace, fact.name, tenant, reason, fact.terminating)
+    standing = Relation.HOLDS if holds else Relation.LOSES
+    return Party(standing, kind, fact.namespace, fact.name, tenant, reason, fact.terminating)
 
 
 @dataclass
-class Answer:
+class WhoAnswer:
     # A canonical hostname, or a queue's name.
     name: str
     is_queue: bool = False
     # The namespace that the answer is for, where it may be different in another.
     namespace: str | None = None
-    claimants: list[Claimant] = field(default_factory=list)
+    parties: list[Party] = field(default_factory=list)
     # Whether the hostname is kept from the asking namespace, and for whom if the user may know.
     reserved: bool = False
     reserved_for: list[str] = field(default_factory=list)
@@ -92,12 +95,121 @@ class Answer:
     contact: str = ""
 
     @property
-    def state(self) -> State:
-        standings = {claimant.standing for claimant in self.claimants}
-        if Standing.HOLDS in standings or self.overlapped:
-            return State.HELD
-        if Standing.PENDING in standings:
-            return State.PENDING
+    def state(self) -> Availability:
+        standings = {party.standing for party in self.parties}
+        if Relation.HOLDS in standings or self.overlapped:
+            return Availability.HELD
+        if Relation.PENDING in standings:
+            return Availability.PENDING
         if self.reserved:
-            return State.RESERVED
-        return State.UNKNOWN if self.doubts else State.FREE
+            return Availability.RESERVED
+        return Availability.UNKNOWN if self.doubts else Availability.FREE
+
+
+_EXIT_CODES = {Availability.FREE: 1, Availability.UNKNOWN: 2}
+_HEADLINES = {
+    Availability.HELD: "{} is held",
+    Availability.PENDING: "{} is being claimed",
+    Availability.RESERVED: "{} is reserved",
+    Availability.FREE: "{} is free",
+    Availability.UNKNOWN: "could not tell who holds {}",
+}
+
+
+def exit_code(answer: WhoAnswer) -> int:
+    return _EXIT_CODES.get(answer.state, 0)
+
+
+def text(answer: WhoAnswer) -> str:
+    subject, seen_from = answer.name, ""
+    if answer.is_queue:
+        subject = f"queue {answer.namespace}/{answer.name}"
+    elif answer.namespace:
+        seen_from = f", as seen from namespace {answer.namespace}"
+    lines = [_HEADLINES[answer.state].format(subject) + seen_from]
+    if answer.parties:
+        header = ("STANDING", "KIND", "OBJECT", "HOSTNAME", "TENANT", "READY")
+        lines += _table([header, *map(_row, answer.parties)])
+    if answer.chain:
+        header = ("CLAIMED", "KIND", "OBJECT", "MAY USE", "OPEN TO", "CONTACT")
+        lines += _table([header, *map(_claim_row, answer.chain)])
+    if answer.strict and answer.allowed is not None:
+        lines.append(f"namespace {answer.namespace} may {'' if answer.allowed else 'not '}use it")
+    if answer.contact:
+        lines.append(f"contact: {quoted(answer.contact)}")
+    if answer.reserved_for:
+        lines.append(f"note: on routes it is reserved for {', '.join(answer.reserved_for)}")
+    elif answer.reserved and not answer.strict:
+        lines.append("note: on routes it is reserved for other namespaces")
+    lines += (f"note: {note}" for note in [*answer.notes, *answer.doubts])
+    if answer.unseen:
+        lines.append(f"not visible with your rights: {', '.join(answer.unseen)}")
+    return "\n".join(map(_printable, lines))
+
+
+def as_json(answer: WhoAnswer) -> str:
+    document: dict[str, object] = {
+        "name": answer.name,
+        "type": "queue" if answer.is_queue else "hostname",
+        "namespace": answer.namespace,
+        "state": answer.state,
+        "claimants": [_party(one, answer) for one in answer.parties],
+        "reservedFor": answer.reserved_for,
+        "notes": [*answer.notes, *answer.doubts],
+        "unseen": answer.unseen,
+    }
+    if answer.strict:
+        chain = list(map(_claim, answer.chain))
+        document |= {"chain": chain, "allowed": answer.allowed, "contact": answer.contact or None}
+    return orjson.dumps(document, option=orjson.OPT_INDENT_2).decode()
+
+
+def _party(one: Party, answer: WhoAnswer) -> dict[str, object]:
+    return {key: value for key, value in asdict(one).items() if answer.strict or key != "hostname"}
+
+
+def _claim(one: ChainClaim) -> dict[str, object]:
+    return {
+        "hostname": one.hostname,
+        "kind": one.kind,
+        "namespace": one.namespace,
+        "name": one.name,
+        "members": {"namespaces": one.members, "selector": one.member_selector},
+        "openTo": {"namespaces": one.open_to, "selector": one.open_selector},
+        "contact": one.contact or None,
+    }
+
+
+def _table(rows: list[tuple[str, ...]]) -> list[str]:
+    columns = [column for column in zip(*rows, strict=True) if set(column[1:]) != {"-"}]
+    padded = [[cell.ljust(max(map(len, column))) for cell in column] for column in columns]
+    return ["  ".join(row).rstrip() for row in zip(*padded, strict=True)]
+
+
+def _row(one: Party) -> tuple[str, ...]:
+    name = "/".join(filter(None, (one.namespace, one.name))) or "(not visible)"
+    name += " (terminating)" if one.terminating else ""
+    rest = (one.hostname, one.tenant, one.reason)
+    return one.standing, one.kind or "a route", name, *(cell or "-" for cell in rest)
+
+
+def _claim_row(one: ChainClaim) -> tuple[str, ...]:
+    return (
+        one.hostname,
+        one.kind,
+        "/".join(filter(None, (one.namespace, one.name))) or "-",
+        _audience(one.members, one.member_selector) or "nobody",
+        _audience(one.open_to, one.open_selector) or "-",
+        quoted(one.contact) if one.contact else "-",
+    )
+
+
+def _audience(namespaces: list[str], selector: str | None) -> str:
+    if selector == "":
+        return "every namespace"
+    return ", ".join([*namespaces, *([f"labels {selector}"] if selector else [])])
+
+
+def _printable(line: str) -> str:
+    """A note may quote another webhook, whose words must not steer the terminal."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in line)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from claimkeeper.cluster.settings import Installed
 from claimkeeper.kube.client import Client, Json
 from claimkeeper.kube.connection import ApiError
-from claimkeeper.who.answer import Answer
+from claimkeeper.who.answer import WhoAnswer
 
 
 class Forbidden(Exception):
@@ -16,7 +16,7 @@ class Forbidden(Exception):
 @dataclass
 class Inquiry:
     client: Client
-    answer: Answer
+    answer: WhoAnswer
     # Where to look when the user may not look everywhere: `--namespace`, or the context's.
     home: str
     # None if there is no install, or the user may not read it.

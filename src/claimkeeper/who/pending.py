@@ -16,22 +16,22 @@ from claimkeeper.ledger.entries import Role, Scope, digest
 from claimkeeper.rules.routes.names import CATCH_ALL, above, is_wildcard
 from claimkeeper.rules.routes.rule import RouteRule
 from claimkeeper.rules.takoform.kinds import Kind
-from claimkeeper.who.answer import Claimant, Standing
-from claimkeeper.who.domains import tenant_of
+from claimkeeper.who.answer import Party, Relation
 from claimkeeper.who.inquiry import Forbidden, Inquiry
+from claimkeeper.who.takoform import tenant_of
 
 _OF_TENANTS = "ledger-hostnames-"
 
 
 class _Write(NamedTuple):
-    claimant: Claimant
+    party: Party
     # Of the object that is written, and the uid and version that the write builds on.
     path: str
     uid: str
     base: int
 
 
-async def find_pending(inquiry: Inquiry, *, domains: bool) -> list[Claimant]:
+async def find_pending(inquiry: Inquiry, *, domains: bool) -> list[Party]:
     """Call this before listing: a write that commits in between is then in the list."""
     if inquiry.settings is None:
         if inquiry.settings_hidden:
@@ -49,7 +49,7 @@ async def find_pending(inquiry: Inquiry, *, domains: bool) -> list[Claimant]:
                 writes += await _of_domains(inquiry, leases)
     except Forbidden:
         inquiry.answer.unseen.append("pending writes")
-    open_writes = [write.claimant for write in writes if not await _is_over(inquiry, write)]
+    open_writes = [write.party for write in writes if not await _is_over(inquiry, write)]
     return list(dict.fromkeys(open_writes))  # A write that is sent again has several entries.
 
 
@@ -71,9 +71,9 @@ async def _of_routes(inquiry: Inquiry, leases: str, rule: RouteRule) -> list[_Wr
             continue
         # Without a version its CRD has been deleted, so the write will never be stored.
         if version := await served_version(inquiry.client, source):
-            claimant = Claimant(Standing.PENDING, source.kind, entry.namespace or None, entry.name)
+            party = Party(Relation.PENDING, source.kind, entry.namespace or None, entry.name)
             path = source.path(version, entry.namespace, entry.name)
-            writes.append(_Write(claimant, path, entry.uid, entry.base))
+            writes.append(_Write(party, path, entry.uid, entry.base))
     return writes
 
 
@@ -87,7 +87,7 @@ async def _of_domains(inquiry: Inquiry, leases: str) -> list[_Write]:
     writes = [write for lease in found for write in _claims(lease, answer.name)]
     if answer.namespace:
         own = await tenant_of(inquiry, answer.namespace)
-        return [write for write in writes if write.claimant.tenant == own]
+        return [write for write in writes if write.party.tenant == own]
     return writes
 
 
@@ -97,7 +97,7 @@ def _claims(lease: Json, subject: str) -> list[_Write]:
     tenant = ledger.scope.key if kind is Kind.DOMAIN else None
     return [
         _Write(
-            Claimant(Standing.PENDING, kind, entry.namespace, entry.name, tenant),
+            Party(Relation.PENDING, kind, entry.namespace, entry.name, tenant),
             kind.path(entry.namespace, entry.name),
             entry.uid,
             entry.base,

@@ -9,20 +9,19 @@ from claimkeeper.kube.connection import ApiError, ClusterError
 from claimkeeper.ledger.store import UnreadableLedger
 from claimkeeper.rules.takoform.hostnames import PATTERN
 from claimkeeper.rules.takoform.kinds import API_VERSION
-from claimkeeper.who.answer import Answer, Standing
-from claimkeeper.who.consumers import find_consumers
-from claimkeeper.who.domains import find_domains
+from claimkeeper.who.answer import Relation, WhoAnswer
 from claimkeeper.who.inquiry import Forbidden, Inquiry
 from claimkeeper.who.pending import find_pending
 from claimkeeper.who.routes import find_routes
+from claimkeeper.who.takoform import find_consumers, find_domains
 
 
 async def ask(
     client: Client, name: str, *, is_queue: bool, namespace: str | None, home: str
-) -> Answer:
+) -> WhoAnswer:
     """`name` is canonical. `home` is the user's own namespace. Raises ClusterError."""
     home = namespace or home
-    answer = Answer(name, is_queue, home if is_queue else namespace)
+    answer = WhoAnswer(name, is_queue, home if is_queue else namespace)
     inquiry = Inquiry(client, answer, home)
     await _read_settings(inquiry)
     if answer.namespace:
@@ -48,8 +47,8 @@ async def ask(
     stored = {(one.kind, one.namespace, one.name) for one in found}
     pending = [one for one in pending if (one.kind, one.namespace, one.name) not in stored]
     if pending:  # The ledgers name what a dry run only hints at.
-        found = [one for one in found if one.standing is not Standing.PENDING]
-    answer.claimants = found + pending
+        found = [one for one in found if one.standing is not Relation.PENDING]
+    answer.parties = found + pending
     return answer
 
 

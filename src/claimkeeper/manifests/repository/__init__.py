@@ -1,1 +1,1 @@
-"""What a whole repository adds to its files: where they are deployed, and what goes unread."""
+"""What a whole repository adds to its files: kustomizations, deployers, and what goes unread."""

@@ -1,0 +1,1 @@
+"""The rules between objects, over an inventory of records."""

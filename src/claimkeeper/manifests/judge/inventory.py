@@ -1,0 +1,200 @@
+"""The objects to judge: those of the files, perhaps laid over those of the cluster."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
+from dataclasses import dataclass, field, replace
+
+from claimkeeper.manifests.read.records import NAMESPACE, Record, Unjudged, Why
+from claimkeeper.manifests.read.relevance import Relevance
+from claimkeeper.manifests.repository.environments import environments, judged_apart
+from claimkeeper.manifests.repository.reading import Reading
+from claimkeeper.manifests.text.findings import Finding, Identity, Rule, Severity, Side, some_of
+from claimkeeper.rules.routes.rule import RouteRule
+from claimkeeper.rules.takoform.tenancy import Tenancy
+
+_WORDS = {
+    Why.RULE_OFF: ("without --routes", "add that flag to judge them"),
+    Why.OTHER_KIND: (
+        "of a kind that these settings do not read ({kinds})",
+        "--strict-routes reads more kinds, and --route-extra-kind adds one",
+    ),
+    Why.HELM_VALUES: (
+        "in a chart's values",
+        "pipe `helm template` to this command with the path `-` added",
+    ),
+    Why.NOT_RENDERED: ("in a kustomization that cannot be rendered", "its finding says why"),
+    Why.UNREADABLE: ("that cannot be read, or not in full", "render or correct each file"),
+    Why.REPLACED: ("with the namespace and name of a later one", "rename or remove one"),
+}
+
+
+@dataclass
+class Inventory:
+    tenancy: Tenancy
+    # Stored objects first, then the files' in their order. `ranking` decides who keeps a claim.
+    records: dict[Identity, Record] = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    files: int = 0
+    passed_over: int = 0
+    with_cluster: bool = False
+    # Kinds that the cluster would not list in full, so that an object's absence proves nothing.
+    unlisted: set[str] = field(default_factory=set)
+    # For those kinds: each kind and namespace that could be listed all the same.
+    listed: set[tuple[str, str]] = field(default_factory=set)
+    # Objects whose verdict came from the webhook or from status, because their rivals are hidden.
+    answered: set[Identity] = field(default_factory=set)
+    strict_references: bool = False
+    # None leaves routes out.
+    route_rule: RouteRule | None = None
+    # The one namespace that an audit reports on.
+    only: str | None = None
+    # Where overlays may be meant for different clusters: by name, what each would deploy.
+    environments: dict[str, "Inventory"] = field(default_factory=dict)
+    # Routes in the files that are no records.
+    unjudged: list[Unjudged] = field(default_factory=list)
+    # The hostnames of each object that the webhook admitted in a dry run.
+    admitted: set[tuple[Identity, str]] = field(default_factory=set)
+
+    @property
+    def is_audit(self) -> bool:
+        return self.with_cluster and not self.files
+
+    def each_environment(self) -> list["Inventory"]:
+        return list(self.environments.values()) or [self]
+
+    def count(self) -> int:
+        """The objects that the report covers."""
+        every = {one for environment in self.each_environment() for one in environment.records}
+        return sum(map(self.covers, every))
+
+    def covers(self, about: Identity | None) -> bool:
+        return not self.only or not about or self.only == (about.namespace or about.name)
+
+    def sees(self, kind: str, namespace: str) -> bool:
+        """Whether an object of that kind that is absent from that namespace does not exist."""
+        return kind not in self.unlisted or (kind, namespace) in self.listed
+
+    def read(
+        self,
+        paths: Sequence[str],
+        default_namespace: str,
+        exclude: Sequence[str] = (),
+        *,
+        fix: bool = False,
+    ) -> None:
+        relevance = Relevance(
+            self.tenancy, routes=self.route_rule is not None, rule=self.route_rule
+        )
+        reading = Reading(relevance, default_namespace, fix=fix)
+        batches = list(reading.batches(paths, exclude))
+        self.files += reading.files
+        self.passed_over += sum(batch.reader.passed_over for batch in batches)
+        self.findings += reading.findings
+        self.unjudged += reading.unjudged
+        self.notes += reading.notes()
+        for name, own in environments(batches).items():
+            self.environments[name] = environment = replace(
+                self,
+                records={identity: copy(record) for identity, record in self.records.items()},
+                findings=[],
+                notes=[],
+                unlisted=set(),
+                listed=set(),
+                answered=set(),
+                admitted=set(),
+                environments={},
+            )
+            for reader, _ in own:
+                environment.findings += reader.findings
+                for record in reader.records:
+                    environment._add(copy(record))
+        for reader, _ in batches:
+            self.findings += reader.findings
+            for record in () if self.environments else reader.records:
+                self._add(record)
+        if self.environments:
+            self.notes.append(judged_apart(self.environments))
+
+    def lay_over(self, stored: Iterable[Record], findings: Iterable[Finding]) -> None:
+        """Puts the cluster's objects, oldest first, under the files' objects."""
+        self.with_cluster = True
+        self.findings += (one for one in findings if one.about not in self.records)
+        result = {}
+        for old in stored:
+            new = self.records.get(old.identity, old)
+            if new is not old:
+                new.replaces = old
+                if old.lasting_labels:
+                    new.labels = {**old.lasting_labels, **(new.labels or {})}
+            if new.keeps and old.keeps:
+                new.tenant, new.dead_letter = old.tenant, old.dead_letter
+            if not any(new.adds):
+                result[old.identity] = new
+        self.records = result | self.records
+
+    def of_kind(self, kind: str) -> list[Record]:
+        return [record for record in self.records.values() if record.kind == kind]
+
+    def _add(self, record: Record) -> None:
+        identity = record.identity
+        earlier = self.records.pop(identity, None)
+        self.records[identity] = record
+        # Applications that share a namespace often each carry its manifest.
+        if earlier and (record.kind != NAMESPACE or earlier.tenant != record.tenant):
+            message = "is defined twice, and only this later one is judged; rename or remove one"
+            side = Side(earlier.place(), identity, "is first defined here")
+            self.findings.append(
+                Finding(
+                    Severity.WARNING,
+                    Rule.REPEATED_OBJECT,
+                    record.place(),
+                    message,
+                    identity,
+                    (side,),
+                )
+            )
+
+
+class RouteCount:
+    """An object that several environments have counts once."""
+
+    def __init__(self, inventory: Inventory) -> None:
+        routes = {
+            identity: record
+            for environment in inventory.each_environment()
+            for identity, record in environment.records.items()
+            if record.is_route and inventory.covers(identity)
+        }
+        self.unjudged = list(inventory.unjudged)
+        replaced = (
+            Unjudged(Why.REPLACED, one.related[0].about.kind, one.related[0].place)
+            for one in inventory.findings
+            if one.rule is Rule.REPEATED_OBJECT and one.about in routes
+            if one.related[0].place != one.place
+        )
+        self.unjudged += dict.fromkeys(replaced)
+        for finding in inventory.findings:
+            about = finding.about if finding.severity is Severity.UNCHECKED else None
+            if about and routes.pop(about, None):
+                self.unjudged.append(Unjudged(Why.UNREADABLE, about.kind, finding.place))
+        self.judged = len(routes)
+        self.with_variables = sum(
+            any("${" in hostname for hostname in record.hostnames) for record in routes.values()
+        )
+
+    def lines(self) -> Iterator[str]:
+        for why, (cause, remedy) in _WORDS.items():
+            if own := [one for one in self.unjudged if one.why is why]:
+                said = cause.format(kinds=some_of(one.kind for one in own))
+                places = some_of(str(one.place) for one in own)
+                yield f"not judged: {_routes(len(own))} {said}: {places}; {remedy}"
+        if self.with_variables:
+            yield (
+                f"judged as written: {_routes(self.with_variables)} with a variable in a hostname, "
+                "which equals only the same text"
+            )
+
+
+def _routes(count: int) -> str:
+    return f"{count:,} route{'s' * (count != 1)}"

@@ -1,0 +1,104 @@
+"""The rules between objects, over a whole inventory."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from claimkeeper.manifests.judge import apply_order, takoform
+from claimkeeper.manifests.judge.inventory import Inventory
+from claimkeeper.manifests.judge.routes import route_findings
+from claimkeeper.manifests.judge.takoform import queue_findings
+from claimkeeper.manifests.read.chart_values import RELEASE
+from claimkeeper.manifests.read.records import NAMESPACE, Record
+from claimkeeper.manifests.text.findings import (
+    Finding,
+    Identity,
+    Place,
+    Rule,
+    Severity,
+    Side,
+    namespace_of,
+)
+from claimkeeper.rules import wording
+from claimkeeper.rules.takoform.kinds import REFERENCES
+
+
+def judge(inventory: Inventory) -> None:
+    """Adds the findings, and orders them: by file and line, and the cluster's by namespace."""
+    # An alias, or a base that several overlays use, can bring one fault up many times.
+    found: dict[Finding, dict[Side, None]] = {finding: {} for finding in inventory.findings}
+    for environment in inventory.each_environment():
+        for finding in _findings(environment):
+            found.setdefault(finding, {}).update(dict.fromkeys(_overlay(environment, finding)))
+        inventory.notes = list(dict.fromkeys(inventory.notes + environment.notes))
+    inventory.findings = sorted(
+        (
+            finding._replace(related=(*finding.related, *overlays)) if overlays else finding
+            for finding, overlays in found.items()
+            if inventory.covers(finding.about)
+            # As with references, the warnings about stored objects are for an audit.
+            and (inventory.is_audit or finding.rule is not Rule.LABELLING)
+        ),
+        key=_position,
+    )
+
+
+def _findings(inventory: Inventory) -> list[Finding]:
+    namespaces = {record.name: record for record in inventory.of_kind(NAMESPACE)}
+    findings = [
+        *inventory.findings,
+        *takoform.domain_findings(inventory, namespaces),
+        *queue_findings(inventory),
+        *_missing_namespaces(inventory, namespaces),
+        *_dangling(inventory),
+    ]
+    if inventory.route_rule:
+        findings += route_findings(inventory, inventory.route_rule)
+    if inventory.with_cluster and inventory.files:
+        # A spelling is the one error that the webhook mends instead of refusing.
+        errors = (one for one in findings if one.severity is Severity.ERROR)
+        refused = {one.about for one in errors if one.rule is not Rule.CANONICAL}
+        findings += apply_order.warnings(inventory, refused)
+    return findings
+
+
+def _position(finding: Finding) -> tuple[bool, str, int, bool, str]:
+    if finding.place.file is not None:
+        return False, finding.place.file, finding.place.line or 0, False, ""
+    is_minor = finding.severity is not Severity.ERROR
+    return True, namespace_of(finding), 0, is_minor, str(finding.about or "")
+
+
+def _overlay(inventory: Inventory, finding: Finding) -> Iterator[Side]:
+    """A line of a base says too little, since each overlay makes another object of it."""
+    record = inventory.records.get(finding.about) if finding.about else None
+    top, file = record.kustomization if record else None, finding.place.file
+    if record and top and file and Path(top).parent != Path(file).parent:
+        yield Side(Place(top), record.identity, "is rendered from here")
+
+
+def _missing_namespaces(inventory: Inventory, namespaces: dict[str, Record]) -> Iterator[Finding]:
+    if inventory.with_cluster:
+        for record in inventory.records.values():
+            absent = record.file and record.namespace and record.namespace not in namespaces
+            # A release may create its namespace.
+            if absent and record.kind != RELEASE and inventory.sees(NAMESPACE, record.namespace):
+                yield record.error(Rule.NO_NAMESPACE, "", wording.no_namespace(record.namespace))
+
+
+def _dangling(inventory: Inventory) -> Iterator[Finding]:
+    for record in inventory.records.values():
+        if record.file is None and inventory.files:
+            continue  # The author of these files has no use for the whole cluster's warnings.
+        for field, name in record.references.items():
+            kind = REFERENCES[field]
+            target = Identity(kind, record.namespace, name)
+            if target not in inventory.records and inventory.sees(kind, record.namespace):
+                is_added = not record.stored or record.stored.references.get(field) != name
+                refused = inventory.strict_references and is_added
+                yield Finding(
+                    Severity.ERROR if refused else Severity.WARNING,
+                    Rule.DANGLING,
+                    record.place(field),
+                    wording.missing_reference(field, kind, name),
+                    record.identity,
+                )

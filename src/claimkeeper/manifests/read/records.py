@@ -1,0 +1,113 @@
+"""What reading yields: a record of each object, and of each route that cannot be judged."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import NamedTuple
+
+from claimkeeper.manifests.text.findings import Finding, Identity, Place, Rule, Severity, Side
+from claimkeeper.rules.facts import Fact, RouteFact
+from claimkeeper.rules.routes.claims import Terms
+from claimkeeper.rules.takoform.holding import Added, Asked, added
+
+NAMESPACE = "Namespace"
+
+
+@dataclass(slots=True, eq=False)
+class Record:
+    kind: str
+    namespace: str
+    name: str
+    file: str | None
+    line: int | None
+    # The canonical hostname or the drained queue; empty if there is none that can be read.
+    subject: str = ""
+    dead_letter: str | None = None
+    tenant: str | None = None
+    # For each field of the spec that can be read as a reference: the name.
+    references: dict[str, str] = field(default_factory=dict)
+    lines: dict[str, int | None] = field(default_factory=dict)
+    # For the one optional field that matters, deadLetterQueue or the tenant label. In a file: the
+    # manifest does not mention it. In the cluster: an apply that does not mention it leaves it.
+    keeps: bool = False
+    # For a route or a claim: each hostname that it claims, and where that is written.
+    hostnames: dict[str, Place] = field(default_factory=dict)
+    # For a stored object: what the webhook and status know of it, and so rank it by.
+    fact: Fact | RouteFact | None = None
+    # For a manifest: the stored object that it replaces.
+    replaces: "Record | None" = None
+    # For a rendered object: its kustomization, and the file of each field that a patch sets.
+    kustomization: str | None = None
+    patched: dict[str, str | None] = field(default_factory=dict)
+    # Whether the report counts it among the routes, even if it has no hostname.
+    is_route: bool = False
+    # For a route or a claim: its source's key.
+    key: str = ""
+    # For a catch-all: what to write instead.
+    remedy: str = ""
+    # For a claim, and nothing else.
+    terms: Terms | None = None
+    # For a Namespace, under strict. In the cluster also those labels that an apply leaves.
+    labels: Mapping[str, str] | None = None
+    lasting_labels: Mapping[str, str] | None = None
+
+    @property
+    def identity(self) -> Identity:
+        return Identity(self.kind, self.namespace, self.name)
+
+    def place(self, of: str = "") -> Place:
+        return Place(self.patched.get(of, self.file), self.lines.get(of) or self.line)
+
+    @property
+    def stored(self) -> "Record | None":
+        """This object as the cluster has it now."""
+        return self if self.file is None else self.replaces
+
+    @property
+    def adds(self) -> Added:
+        """Which of its claims the cluster does not have yet."""
+        old = self.stored
+        return added(
+            Asked(old.subject, old.dead_letter) if old else None,
+            Asked(self.subject, self.dead_letter),
+        )
+
+    @property
+    def added_hostnames(self) -> list[str]:
+        """Those of a route that its stored self does not have."""
+        old = self.stored
+        return [name for name in self.hostnames if not old or name not in old.hostnames]
+
+    @property
+    def changes_claim(self) -> bool:
+        """Whether this is a claim that the cluster does not have in this form."""
+        old = self.stored
+        is_same = old and (old.terms, old.hostnames.keys()) == (self.terms, self.hostnames.keys())
+        return self.terms is not None and not is_same
+
+    @property
+    def moves(self) -> bool:
+        """Whether this is a manifest that changes the tenant of a stored Namespace."""
+        return self.replaces is not None and self.replaces.tenant != self.tenant
+
+    def error(self, rule: Rule, of: str, message: str, *sides: Side) -> Finding:
+        return Finding(Severity.ERROR, rule, self.place(of), message, self.identity, sides)
+
+
+class Why(StrEnum):
+    """The values are part of the JSON output."""
+
+    RULE_OFF = "routes-off"
+    OTHER_KIND = "other-kind"
+    HELM_VALUES = "helm-values"
+    NOT_RENDERED = "not-rendered"
+    UNREADABLE = "unreadable"
+    REPLACED = "replaced"
+
+
+class Unjudged(NamedTuple):
+    """One route."""
+
+    why: Why
+    kind: str
+    place: Place

@@ -1,0 +1,206 @@
+"""What the API server would refuse in one object, in words that give the remedy."""
+
+import re
+from collections.abc import Iterator
+from difflib import get_close_matches
+from typing import Any, NamedTuple, get_args
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from claimkeeper.manifests.text.documents import dig
+from claimkeeper.manifests.text.templates import Masks
+from claimkeeper.rules.routes.claims import CLAIM_GROUP, CLAIM_VERSION
+from claimkeeper.rules.routes.kinds.reading import RouteSource
+from claimkeeper.rules.sources import Field
+from claimkeeper.rules.specs import CLAIM_SPECS, SPECS
+from claimkeeper.rules.takoform.kinds import Kind
+from claimkeeper.rules.takoform.tenancy import LABEL_KEY, NAME_PATTERN, NAMESPACE_PATTERN
+from claimkeeper.rules.wording import quoted
+
+Path = tuple[str, ...]
+
+# In one part of an object. More than anyone reads, and each costs a search for what was meant.
+MAX_FAULTS = 100
+
+_METADATA = (
+    *("name", "namespace", "labels", "annotations", "finalizers", "ownerReferences"),
+    *("generateName", "uid", "resourceVersion", "generation", "managedFields", "selfLink"),
+    *("creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds"),
+)
+_TOP = ("apiVersion", "kind", "metadata", "spec")
+_WITHOUT_STATUS = (Kind.WORKER, Kind.QUEUE)
+_NAME = (re.compile(NAME_PATTERN), 253, "lower-case letters, digits, inner hyphens and dots")
+_NAMESPACE = (re.compile(NAMESPACE_PATTERN), 63, "lower-case letters, digits and inner hyphens")
+_LABEL_VALUE = (
+    re.compile(r"([A-Za-z0-9]([\w.-]*[A-Za-z0-9])?)?", re.ASCII),
+    63,
+    "letters, digits and inner hyphens, underscores and dots",
+)
+
+
+class Fault(NamedTuple):
+    path: Field
+    message: str
+
+
+def is_namespace_name(name: str) -> bool:
+    return not any(_text((), name, _NAMESPACE))
+
+
+def envelope_faults(kind: str | None, body: dict[str, Any]) -> Iterator[Fault]:
+    """Everything outside the spec. Without a kind, the object is a Namespace."""
+    top = _TOP if kind in _WITHOUT_STATUS else (*_TOP, "status")
+    # SOPS adds its key to every file that it encrypts, and decrypting removes it.
+    yield from (_unknown((key,), top) for key in body if key not in top and key != "sops")
+    metadata = body.get("metadata", {})
+    if not isinstance(metadata, dict):
+        yield _mistyped(("metadata",), metadata, "a map")
+        return
+    yield from (_unknown(("metadata", key), _METADATA) for key in metadata if key not in _METADATA)
+    if "name" in metadata:
+        yield from _text(("metadata", "name"), metadata["name"], _NAME if kind else _NAMESPACE)
+    else:
+        yield _missing(("metadata", "name"))
+    if metadata.get("namespace", "") != "":
+        yield from _text(("metadata", "namespace"), metadata["namespace"], _NAMESPACE)
+    for field in ("labels", "annotations"):
+        if field in metadata:
+            yield from _pairs(("metadata", field), metadata[field])
+
+
+def spec_faults(kind: Kind, body: dict[str, Any], *, stored: bool) -> list[Fault]:
+    """The hostname's grammar is left to the caller. A stored object may have newer fields."""
+    spec = body.get("spec", {} if kind is Kind.WORKER else None)
+    return model_faults(SPECS[kind], spec, stored=stored)
+
+
+def model_faults(model: type[BaseModel], spec: object, *, stored: bool = False) -> list[Fault]:
+    if spec is None:
+        return [_missing(("spec",))]
+    try:
+        model.model_validate(spec, extra="ignore" if stored else None)
+    except ValidationError as error:
+        errors = error.errors(include_url=False)[:MAX_FAULTS]
+        return [Fault(("spec", *one["loc"]), _reworded(model, one).message) for one in errors]
+    return []
+
+
+def _reworded(model: type[BaseModel], error: ErrorDetails) -> Fault:
+    path, value = ("spec", *(str(key) for key in error["loc"] if key != "[key]")), error["input"]
+    name, context = _dotted(path), error.get("ctx", {})
+    match error["type"]:
+        case "missing":
+            return _missing(path)
+        case "extra_forbidden":
+            return _unknown(path, _fields(model, path[1:-1]))
+        case "int_type":
+            return _mistyped(path, value, "a whole number")
+        case "string_type":
+            return _mistyped(path, value, "a string")
+        case "list_type":
+            return _mistyped(path, value, "a list")
+        case "dict_type":
+            return _mistyped(path, value, "a map")
+        case "too_short":
+            return Fault(path, f"{name} is empty; write at least one item")
+        case "too_long":
+            return Fault(
+                path, f"{name} has {len(value)} items; write at most {context['max_length']}"
+            )
+        case "string_too_long":
+            remedy = f"write at most {context['max_length']} characters"
+        case "model_type":
+            keys = ", ".join(_fields(model, path[1:]))
+            return _mistyped(path, value, f"a map of {keys}" if keys else "an empty map")
+        case "greater_than_equal":
+            remedy = f"write at least {context['ge']}"
+        case "less_than_equal":
+            remedy = f"write at most {context['le']}"
+        case "literal_error":
+            remedy = "write " + context["expected"].replace("'", "")
+        case "string_pattern_mismatch":
+            remedy = f"write a name that matches {context['pattern']}"
+        case _:
+            remedy = error["msg"]
+    return Fault(path, f"{name} is {_shown(value)}; {remedy}")
+
+
+def _fields(model: type[BaseModel], path: Path) -> Path:
+    """The keys of the map at that path."""
+    fields = {field.alias or name: field for name, field in model.model_fields.items()}
+    if not path:
+        return tuple(fields)
+    annotation: Any = fields[path[0]].annotation
+    while inner := get_args(annotation):  # Of an optional value, or of a list.
+        annotation = inner[0]
+    return _fields(annotation, path[2:] if path[1:] and path[1].isdigit() else path[1:])
+
+
+def _pairs(path: Path, pairs: object) -> Iterator[Fault]:
+    if not isinstance(pairs, dict):
+        yield _mistyped(path, pairs, "a map")
+        return
+    is_label = path[-1] == "labels"
+    for key, value in pairs.items():
+        # An annotation's key follows the grammar of a label's, but in either case.
+        if not LABEL_KEY.fullmatch(key if is_label else key.lower()):
+            remedy = (
+                "write a name of up to 63 letters, digits and inner -_. after an optional prefix/"
+            )
+            yield Fault((*path, key), f"{_dotted(path)} has the key {quoted(key)}; {remedy}")
+        elif is_label or not isinstance(value, str):
+            yield from _text((*path, key), value, _LABEL_VALUE)
+
+
+def _text(path: Path, value: object, grammar: tuple[re.Pattern[str], int, str]) -> Iterator[Fault]:
+    pattern, longest, allowed = grammar
+    if not isinstance(value, str):
+        yield _mistyped(path, value, "a string")
+    elif len(value) > longest or not pattern.fullmatch(value):
+        yield Fault(path, f"{_dotted(path)} is {quoted(value)}; write up to {longest} {allowed}")
+
+
+def _missing(path: Path) -> Fault:
+    return Fault(path, f"{_dotted(path)} is required; add it")
+
+
+def _unknown(path: Path, known: Path) -> Fault:
+    near = get_close_matches(path[-1][:100], known, n=1, cutoff=0.75)
+    remedy = f"did you mean {near[0]}?" if near else "remove it, or check its indentation"
+    return Fault(path, f"unknown field {quoted('.'.join(path))}; {remedy}")
+
+
+def _mistyped(path: Path, value: object, expected: str) -> Fault:
+    remedy = f"write {expected}"
+    if expected == "a string" and isinstance(value, int | float):
+        remedy = "put it in quotes to make it a string"
+    elif expected == "a whole number" and isinstance(value, str):
+        remedy += ", without quotes or a unit"
+    return Fault(path, f"{_dotted(path)} is read as {_shown(value)}; {remedy}")
+
+
+def _dotted(path: Path) -> str:
+    return ".".join(path)
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, str):
+        return quoted(value)
+    if isinstance(value, dict | list):
+        return "a map" if isinstance(value, dict) else "a list"
+    return "null" if value is None else str(value).lower()
+
+
+def kind_faults(source: RouteSource, api_version: object, kind: object) -> Iterator[Fault]:
+    served = f"{CLAIM_GROUP}/{CLAIM_VERSION}"
+    for key, written, right in (("apiVersion", api_version, served), ("kind", kind, source.kind)):
+        if written != right:
+            yield Fault((key,), f"the cluster serves no such {key}; write {key}: {right}")
+
+
+def claim_faults(source: RouteSource, body: dict[str, Any], *, stored: bool) -> list[Fault]:
+    spec = body.get("spec")
+    if not stored and isinstance(hostnames := dig(spec, "hostnames"), list):
+        spec = {**body["spec"], "hostnames": Masks().masked(hostnames)}
+    return model_faults(CLAIM_SPECS[source.kind], spec, stored=stored)
