@@ -9,8 +9,8 @@ import pytest
 
 from claimkeeper.cluster import configurations
 from claimkeeper.cluster.configurations import Configurations
+from claimkeeper.cluster.installed import to_installed
 from claimkeeper.cluster.leases import LeaseBoard
-from claimkeeper.cluster.settings import to_installed
 from claimkeeper.kube.client import Client
 from claimkeeper.rules.takoform.tenancy import Tenancy
 from tests.support.api import path_of

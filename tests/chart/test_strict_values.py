@@ -6,7 +6,7 @@ import shutil
 import pytest
 import yaml
 
-from claimkeeper.cluster.settings import to_installed
+from claimkeeper.cluster.installed import to_installed
 from claimkeeper.rules.routes.rule import RouteRule
 from tests.chart.helm import CHART, ROOT
 from tests.chart.test_rules import NAMESPACES, TAKOFORM, flags, webhooks

@@ -1,20 +1,28 @@
-"""How one replica is configured. `claimkeeper serve --help` describes each setting.
+"""The settings of an install: the arguments that the chart gives `claimkeeper serve`.
 
-The settings of the claimkeeper that a cluster runs, read from its Deployment's arguments.
+Each field of `Settings` is one flag. `serve` gets them from its command line, and `who` and `check`
+from the Deployment, through `cluster.installed`. Nothing but the arguments decides a setting: no
+variable is read and no file is looked at, so an install reads the same on every machine.
+
+`claimkeeper --help` loads this module, so it imports neither the client nor the server.
 """
 
-from argparse import ArgumentError, ArgumentParser
+import inspect
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Any, Self, TypeVar
 
-from claimkeeper.kube.client import Client, Json
-from claimkeeper.kube.connection import ClusterError
+import typer
+from typer import Option
+
 from claimkeeper.rules.routes.rule import DEFAULT_MAX_HOSTNAMES, RouteRule
 from claimkeeper.rules.takoform.tenancy import DEFAULT_TENANT_LABEL, Tenancy
 
-_SELECTOR = "app.kubernetes.io/name=claimkeeper"
+R = TypeVar("R")
+
+_DAY = 86_400
 
 
 class Mode(StrEnum):
@@ -24,102 +32,154 @@ class Mode(StrEnum):
     WARN = "warn"
 
 
-@dataclass(frozen=True)
+class LogLevel(StrEnum):
+    DEBUG = "debug"
+    INFO = "info"
+    WARNING = "warning"
+    ERROR = "error"
+
+
+@dataclass(kw_only=True)
 class Settings:
-    namespace: str
-    # Of the Service and both webhook configurations, and with "-ca" of the CA Secret.
-    name: str
-    tenancy: Tenancy
-    bind_address: str | None
-    port: int
-    metrics_port: int
-    tls_dir: Path | None
-    client_ca_file: Path | None
-    client_names: tuple[str, ...]
-    ca_lifetime: float
-    leaf_lifetime: float
-    shutdown_delay: float
-    mode: Mode = Mode.ENFORCE
-    strict_references: bool = False
-    # Whether the rules on claimkeeper's own four kinds are on.
-    takoform: bool = True
-    # None while the route rule is off.
-    routes: Mode | None = None
-    route_rule: RouteRule = field(default_factory=RouteRule)
+    """Raises ValueError for settings that cannot work."""
+
+    namespace: Annotated[
+        str, Option(help="claimkeeper's own namespace, for its ledgers and its CA Secret.")
+    ] = "claimkeeper"
+    name: Annotated[
+        str, Option(help="The name of the Service and of both webhook configurations.")
+    ] = "claimkeeper"
+
+    no_takoform: Annotated[
+        bool, Option("--no-takoform", help="Judge routes alone, not domains or queue consumers.")
+    ] = False
+    mode: Annotated[Mode, Option(help="Under warn, stored domains are not rewritten.")] = (
+        Mode.ENFORCE
+    )
+    tenant_label: Annotated[
+        str, Option(metavar="KEY", help="The Namespace label that names the tenant.")
+    ] = DEFAULT_TENANT_LABEL
+    single_tenant: Annotated[
+        bool, Option("--single-tenant", help="Treat the whole cluster as one tenant.")
+    ] = False
+    strict_references: Annotated[
+        bool, Option("--strict-references", help="Refuse a new reference that does not resolve.")
+    ] = False
+
+    routes: Annotated[Mode | None, Option(help="Turn on the route rule.")] = None
+    route_exempt_namespace: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Ignore this namespace's routes. Repeatable.")
+    ] = None
+    route_reserved: Annotated[
+        list[str] | None,
+        Option(metavar="HOST=NS,NS", help="Only these may use the hostname. Repeatable."),
+    ] = None
+    # Chooses nothing here. The chart passes it for the sake of 0.3.0's image.
+    route_strict: Annotated[bool, Option("--route-strict", hidden=True)] = False
+    route_allow_catch_all: Annotated[
+        bool, Option("--route-allow-catch-all", help="Admit routes that can match any host.")
+    ] = False
+    route_extra_kind: Annotated[
+        list[str] | None, Option(metavar="JSON", help="One entry of routes.extraKinds. Repeatable.")
+    ] = None
+    route_max_hostnames: Annotated[
+        int, Option(min=1, metavar="N", help="The most hostnames in one namespace.")
+    ] = DEFAULT_MAX_HOSTNAMES
+
+    bind_address: Annotated[str | None, Option(help="Listen here, not on all addresses.")] = None
+    port: Annotated[int, Option(min=1, max=65535, help="HTTPS, for reviews.")] = 9443
+    metrics_port: Annotated[
+        int, Option(min=1, max=65535, help="HTTP, for /metrics, /readyz and /healthz.")
+    ] = 8080
+    # These two paths are the pod's, so `readable=False` keeps the parser from looking at them.
+    tls_dir: Annotated[
+        Path | None,
+        Option(readable=False, help="Serve this folder's tls.crt and tls.key, not the CA's."),
+    ] = None
+    client_ca_file: Annotated[
+        Path | None,
+        Option(readable=False, help="Require a client certificate signed by one of these CAs."),
+    ] = None
+    client_name: Annotated[
+        list[str] | None,
+        Option(help="Require that certificate to have this common name. Repeatable."),
+    ] = None
+    ca_lifetime: Annotated[
+        int, Option(min=30, metavar="SECONDS", help="The life of a built-in CA.")
+    ] = 365 * _DAY
+    leaf_lifetime: Annotated[
+        int, Option(min=6, metavar="SECONDS", help="The life of a certificate it signs.")
+    ] = 7 * _DAY
+    shutdown_delay: Annotated[
+        float, Option(min=0, metavar="SECONDS", help="How long to serve on after SIGTERM.")
+    ] = 5
+    log_level: Annotated[LogLevel, Option(help="Refusals are logged at info.")] = LogLevel.INFO
+
+    # What the flags amount to, in the terms of `rules`.
+    tenancy: Tenancy = field(init=False)
+    route_rule: RouteRule = field(init=False)
+
+    def __post_init__(self) -> None:
+        if self.client_name and self.client_ca_file is None:
+            raise ValueError("--client-name needs --client-ca-file")
+        if self.leaf_lifetime > self.ca_lifetime:
+            raise ValueError("--leaf-lifetime must not exceed --ca-lifetime")
+        if self.routes is None:
+            if self.no_takoform:
+                raise ValueError("--no-takoform leaves no rule turned on; add --routes")
+            if self.route_allow_catch_all:
+                raise ValueError("--route-allow-catch-all needs --routes")
+            if self.route_extra_kind:
+                raise ValueError("--route-extra-kind needs --routes")
+        self.tenancy = Tenancy(self.tenant_label, self.single_tenant)
+        self.route_rule = RouteRule.parse(
+            [self.namespace, *(self.route_exempt_namespace or ())],
+            self.route_reserved or (),
+            allow_catch_all=self.route_allow_catch_all,
+            extra_kinds=self.route_extra_kind or (),
+            max_hostnames=self.route_max_hostnames,
+        )
+
+    @classmethod
+    def parse(cls, arguments: Sequence[str]) -> Self:
+        """The arguments after `serve`. A flag that only another release has is ignored.
+
+        Raises ValueError.
+        """
+        app = typer.Typer(add_completion=False)
+        lenient = {"ignore_unknown_options": True, "allow_extra_args": True}
+        app.command(add_help_option=False, context_settings=lenient)(as_flags(lambda one: one))
+        command = typer.main.get_command(app)
+        try:
+            settings: Self = command.invoke(command.make_context("serve", list(arguments)))
+        except typer.TyperException as error:
+            raise ValueError(error.format_message()) from None
+        return settings
+
+    @property
+    def takoform(self) -> bool:
+        """Whether the rules for domains and queue consumers are on."""
+        return not self.no_takoform
 
     @property
     def warns(self) -> bool:
         return self.mode is Mode.WARN
 
-
-@dataclass(frozen=True)
-class Installed:
-    namespace: str
-    name: str
-    tenancy: Tenancy
-    mode: Literal["enforce", "warn"]
-    strict_references: bool
-    takoform: bool
-    routes_mode: Literal["disabled", "warn", "enforce"]
-    route_rule: RouteRule
+    @property
+    def client_names(self) -> tuple[str, ...]:
+        return tuple(self.client_name or ())
 
 
-async def installed(client: Client) -> Installed | None:
-    """None if there is no install. Of several, the oldest.
+def as_flags(use: Callable[[Settings], R]) -> Callable[..., R]:
+    """A command for typer, which has each setting as a flag and calls `use` with them."""
 
-    Raises ApiError 403 for a user who may not list Deployments in all namespaces.
-    """
-    deployments = await client.items("/apis/apps/v1/deployments", _SELECTOR)
-    deployments.sort(key=lambda one: one["metadata"]["creationTimestamp"])
-    return next(filter(None, map(to_installed, deployments)), None)
+    def command(**flags: Any) -> R:
+        try:
+            settings = Settings(**flags)
+        except ValueError as error:
+            raise typer.BadParameter(str(error)) from None
+        return use(settings)
 
-
-def to_installed(deployment: Json) -> Installed | None:
-    """None unless one of the Deployment's containers runs `claimkeeper serve`."""
-    meta = deployment["metadata"]
-    containers = deployment["spec"]["template"]["spec"]["containers"]
-    arguments = next((c["args"] for c in containers if c.get("args", [])[:1] == ["serve"]), None)
-    if arguments is None:
-        return None
-    try:
-        flags, _others = _parser().parse_known_args(arguments[1:])
-        exempt = [*flags.route_exempt_namespace, flags.namespace]
-        return Installed(
-            namespace=flags.namespace,
-            name=flags.name,
-            tenancy=Tenancy(flags.tenant_label, flags.single_tenant),
-            mode=flags.mode,
-            strict_references=flags.strict_references,
-            takoform=not flags.no_takoform,
-            routes_mode=flags.routes,
-            route_rule=RouteRule.parse(
-                exempt,
-                flags.route_reserved,
-                strict=flags.route_strict,
-                allow_catch_all=flags.route_allow_catch_all,
-                extra_kinds=flags.route_extra_kind,
-                max_hostnames=flags.route_max_hostnames,
-            ),
-        )
-    except (ArgumentError, ValueError) as error:
-        raise ClusterError(
-            f"cannot read the settings of the Deployment {meta['namespace']}/{meta['name']}: "
-            f"{error}; use the same release of claimkeeper as the cluster"
-        ) from error
-
-
-def _parser() -> ArgumentParser:
-    parser = ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
-    parser.add_argument("--namespace", default="claimkeeper")
-    parser.add_argument("--name", default="claimkeeper")
-    parser.add_argument("--tenant-label", default=DEFAULT_TENANT_LABEL)
-    parser.add_argument("--mode", choices=("enforce", "warn"), default="enforce")
-    parser.add_argument("--routes", choices=("disabled", "warn", "enforce"), default="disabled")
-    for switch in ("--single-tenant", "--strict-references", "--no-takoform"):
-        parser.add_argument(switch, action="store_true")
-    for switch in ("--route-strict", "--route-allow-catch-all"):
-        parser.add_argument(switch, action="store_true")
-    parser.add_argument("--route-max-hostnames", type=int, default=DEFAULT_MAX_HOSTNAMES)
-    for repeatable in ("--route-exempt-namespace", "--route-reserved", "--route-extra-kind"):
-        parser.add_argument(repeatable, action="append", default=[])
-    return parser
+    command.__name__, command.__doc__ = use.__name__, use.__doc__
+    command.__signature__ = inspect.signature(Settings)  # type: ignore[attr-defined]
+    return command

@@ -85,6 +85,8 @@ class Pod:
         for mount in self._container.get("volumeMounts", ()):
             inside, outside = f"={mount['mountPath']}", f"={self._local(mount['mountPath'])}"
             arguments = [argument.replace(inside, outside) for argument in arguments]
+        if arguments[:1] == ["serve"]:  # Pods share this machine's network.
+            arguments.append(f"--bind-address={self.address}")
         self._local("/tmp").mkdir(exist_ok=True)
         environment = {
             **{name: value for name, value in os.environ.items() if name.startswith("PYTHON")},
@@ -93,7 +95,6 @@ class Pod:
             "KUBERNETES_SERVICE_HOST": self._plane.host,
             "KUBERNETES_SERVICE_PORT": str(API_PORT),
             "CLAIMKEEPER_SERVICE_ACCOUNT_DIR": str(self._local(str(SERVICE_ACCOUNT_DIR))),
-            "CLAIMKEEPER_BIND_ADDRESS": self.address,
             **overrides,
         }
         command = [sys.executable, "-m", "claimkeeper", *arguments]
