@@ -7,8 +7,8 @@ WORKERS ?= 3
 unexport PYTHONDONTWRITEBYTECODE
 
 BIN := .venv/bin
-PYTEST := $(BIN)/pytest --numprocesses $(WORKERS)
-DEMO := $(BIN)/claimkeeper sandbox --set routes.mode=enforce,routes.strict=true --
+PYTEST := $(BIN)/pytest --numprocesses $(WORKERS) --dist loadgroup
+DEMO := $(BIN)/claimkeeper sandbox --set routes.mode=enforce --
 
 .PHONY: demo picture unit test pythons soak lint generate dist bench kind
 

@@ -1,4 +1,8 @@
-"""Cluster fixtures. A sandbox that cannot start fails the tests that need it; nothing skips."""
+"""Cluster fixtures. A sandbox that cannot start fails the tests that need it; nothing skips.
+
+`box` and `api` belong to a file's `sandbox`. That is `default_sandbox`, unless the file defines a
+`sandbox` fixture that returns `route_sandbox`, or that starts one with `start_sandbox`.
+"""
 
 import os
 from contextlib import contextmanager
@@ -8,11 +12,16 @@ import pytest
 from hypothesis import settings
 
 from claimkeeper.sandbox.cluster import Sandbox
+from tests.support import routes
 from tests.support.api import Api
-from tests.support.objects import unique
+from tests.support.objects import namespace, unique
+
+_SHARED = ("default_sandbox", "route_sandbox")
 
 # Go's programs then collect garbage less often, which trades memory for processor time.
 os.environ.setdefault("GOGC", "400")
+# A killed etcd loses nothing by this, and no test cuts the power.
+os.environ.setdefault("ETCD_UNSAFE_NO_FSYNC", "true")
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
@@ -30,20 +39,24 @@ def pytest_addoption(parser):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Marks the tests that need a cluster, and moves the longest files to the front.
+    """Marks the tests that need a cluster, and deals the tests to the workers.
 
-    Those are the files that start a sandbox of their own. Running them first keeps one worker from
-    finishing long after the rest, and no shared sandbox sits idle beside them.
+    The files that use a shared sandbox go to one worker, so that it starts once. Any other file
+    goes to a worker whole. Files with a sandbox come first: they wait most, and the rest fill the
+    processors meanwhile.
     """
-    ranks = {}
+    groups, with_cluster = {}, set()
     for item in items:
-        fixtures = set(item.fixturenames)
-        shared = bool(fixtures & {"api", "box"})
-        if shared or "start_sandbox" in fixtures:
+        if "start_sandbox" in item.fixturenames:
             item.add_marker(pytest.mark.cluster)
-        own = "start_sandbox" in fixtures or (item.get_closest_marker("cluster") and not shared)
-        ranks[item.path] = min(ranks.get(item.path, 2), 0 if own else 1 if shared else 2)
-    items.sort(key=lambda item: ranks[item.path])
+        if item.get_closest_marker("cluster"):
+            with_cluster.add(item.path)
+        for shared in _SHARED:
+            if shared in item.fixturenames:
+                groups[item.path] = shared
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(groups.get(item.path, str(item.path))))
+    items.sort(key=lambda item: (item.path not in groups, item.path not in with_cluster))
 
 
 @pytest.fixture(scope="session")
@@ -61,27 +74,54 @@ def start_sandbox(pytestconfig, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def _shared(request):
-    # Not an argument, so that only tests with a sandbox of their own list `start_sandbox`.
-    with request.getfixturevalue("start_sandbox")() as (box, api):
-        box.install()
+def default_sandbox(start_sandbox, pytestconfig):
+    """Two replicas of the default chart, or the cluster given on the command line.
+
+    It is shared: leave it as you found it, but for objects in namespaces of your own.
+    """
+    if kubeconfig := pytestconfig.getoption("cluster_kubeconfig"):
+        with Api({**os.environ, "KUBECONFIG": str(kubeconfig)}) as external:
+            yield None, external
+    else:
+        with start_sandbox() as (box, api):
+            box.install()
+            yield box, api
+
+
+@pytest.fixture(scope="session")
+def route_sandbox(start_sandbox):
+    """Two replicas that enforce the route rule, with the CRD of every kind of route.
+
+    It is shared, and routes compete across namespaces: use `new_hostname()`, and leave no conflict
+    and no claim above the names of others.
+    """
+    with start_sandbox() as (box, api):
+        routes.install_all_crds(api, routes.VIRTUAL_SERVER)
+        api.store(*map(namespace, (routes.EXEMPT, *routes.SHARERS)))
+        box.install(
+            f"routes.mode=enforce,routes.exemptNamespaces={{kube-system,{routes.EXEMPT}}}",
+            f"routes.reserved[0].hostname={routes.RESERVED}",
+            f"routes.reserved[0].namespaces={{{','.join(routes.SHARERS)}}}",
+            *routes.EXTRA_KINDS_VALUES,
+            "routes.strict=true",
+        )
         yield box, api
 
 
-@pytest.fixture(scope="session")
-def box(_shared):
-    """A worker's shared sandbox: two replicas of the default chart. Leave it as you found it."""
-    return _shared[0]
+@pytest.fixture(scope="module")
+def sandbox(default_sandbox):
+    return default_sandbox
 
 
-@pytest.fixture(scope="session")
-def api(request, pytestconfig):
-    """The admin's client of the shared sandbox, or of the cluster given on the command line."""
-    if kubeconfig := pytestconfig.getoption("cluster_kubeconfig"):
-        with Api({**os.environ, "KUBECONFIG": str(kubeconfig)}) as external:
-            yield external
-    else:
-        yield request.getfixturevalue("_shared")[1]
+@pytest.fixture(scope="module")
+def box(sandbox):
+    return sandbox[0]
+
+
+@pytest.fixture(scope="module")
+def api(sandbox):
+    """The administrator's client."""
+    return sandbox[1]
 
 
 @pytest.fixture

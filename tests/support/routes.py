@@ -1,12 +1,13 @@
-"""Ingresses and Gateway API routes for tests, and small CRDs that stand in for Gateway API's.
+"""Routes of every kind for tests, and small CRDs that stand in for the real ones.
 
-The CRDs have the real names and versions, and the real schema of the two fields that claimkeeper
-reads. They keep any other field as it is written.
+The CRDs have the real names and versions, and keep any field as it is written. Those of Gateway
+API's routes have the real schema of the two fields that claimkeeper reads. Kinds go by
+`Source.key`.
 """
 
 import json
 
-from tests.support.api import eventually, path_of, retried
+from tests.support.api import eventually, path_of, plural_of, retried
 from tests.support.objects import unique
 from tests.support.replicas import LEASES, LEDGER
 
@@ -17,12 +18,80 @@ VERSIONS = {HTTP_ROUTE: ("v1", "v1beta1"), GRPC_ROUTE: ("v1",), TLS_ROUTE: ("v1"
 GATEWAY_KINDS = tuple(VERSIONS)
 ROUTE_KINDS = (INGRESS, *GATEWAY_KINDS)
 
+LISTENER_SET = "ListenerSet.gateway.networking.k8s.io"
+X_LISTENER_SET = "XListenerSet.gateway.networking.x-k8s.io"
+INGRESS_ROUTE, INGRESS_ROUTE_TCP = "IngressRoute.traefik.io", "IngressRouteTCP.traefik.io"
+HTTP_PROXY = "HTTPProxy.projectcontour.io"
+VIRTUAL_SERVICE = "VirtualService.networking.istio.io"
+VIRTUAL_SERVER = "VirtualServer.k8s.nginx.org"
+SERVICE = "Service"
+
+_OTHER_VERSIONS = {
+    LISTENER_SET: "v1",
+    X_LISTENER_SET: "v1alpha1",
+    INGRESS_ROUTE: "v1alpha1",
+    INGRESS_ROUTE_TCP: "v1alpha1",
+    "IngressRoute.traefik.containo.us": "v1alpha1",
+    "IngressRouteTCP.traefik.containo.us": "v1alpha1",
+    HTTP_PROXY: "v1",
+    VIRTUAL_SERVICE: "v1",
+}
+# The catalogue, in its order.
+ALL_KINDS = (*ROUTE_KINDS, *_OTHER_VERSIONS)
+
+ALIAS = "nginx.ingress.kubernetes.io/server-alias"
+PATH_MATCHER = "traefik.ingress.kubernetes.io/router.pathmatcher"
+EXTERNAL_DNS = "external-dns.alpha.kubernetes.io/hostname"
+# A value for `routes.extraKinds`, and the same as `RouteRule.parse` takes it.
+EXTRA_KINDS = [
+    {"group": "k8s.nginx.org", "version": "v1", "kind": "VirtualServer"}
+    | {"plural": "virtualservers", "fields": ["spec.host"]},
+    {"group": "", "version": "v1", "kind": "Service"}
+    | {"plural": "services", "annotations": [EXTERNAL_DNS]},
+]
+EXTRA_KINDS_JSON = [json.dumps(one) for one in EXTRA_KINDS]
+# The same for `helm --set`, which drops an empty value unless a comma follows it.
+EXTRA_KINDS_VALUES = [
+    f"routes.extraKinds[{n}].{key}={{{value[0]}}}"
+    if isinstance(value, list)
+    else f"routes.extraKinds[{n}].{key}={value},"
+    for n, kind in enumerate(EXTRA_KINDS)
+    for key, value in kind.items()
+]
+
 GATEWAY = {"name": "shared", "namespace": "gateways"}
 MESH_SERVICE = {"group": "", "kind": "Service", "name": "web"}
 
+# On `route_sandbox`: an exempt namespace, and a hostname that is reserved for two others.
+EXEMPT, RESERVED, SHARERS = "platform", "shared.example.com", ("shop", "blog")
 
-def crd(kind, versions=None):
-    """Older Gateway API releases serve TLSRoute as v1alpha2 or v1alpha3."""
+
+def schemaless_crd(group, kind, version, scope="Namespaced"):
+    anything = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+    served = {"name": version, "served": True, "storage": True, "subresources": {"status": {}}}
+    approval = {"api-approved.kubernetes.io": "unapproved, a stand-in for tests"}
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{plural_of(kind)}.{group}", "annotations": approval},
+        "spec": {
+            "group": group,
+            "scope": scope,
+            "names": {"kind": kind, "plural": plural_of(kind)},
+            "versions": [served | {"schema": {"openAPIV3Schema": anything}}],
+        },
+    }
+
+
+def crd(key, versions=None):
+    """Of any kind but Ingress and Service. Older Gateway APIs serve TLSRoute in alpha versions."""
+    if key in GATEWAY_KINDS:
+        return _gateway_crd(key, versions)
+    kind, _, group = key.partition(".")
+    return schemaless_crd(group, kind, _OTHER_VERSIONS.get(key, "v1"))
+
+
+def _gateway_crd(kind, versions):
     text = {"type": "string"}
     parent = {
         "group": text | {"default": GATEWAY_GROUP},
@@ -70,7 +139,7 @@ def crd(kind, versions=None):
 
 
 def install_crds(api, *definitions):
-    """Applies these CRDs, or else all three, and waits until they are served and discoverable."""
+    """Applies these CRDs, or else Gateway API's three, and waits until they are served."""
     definitions = definitions or [crd(kind) for kind in GATEWAY_KINDS]
     for definition in definitions:
         api.apply(definition, force=True).stored()
@@ -84,6 +153,10 @@ def install_crds(api, *definitions):
                 return found and api.request("GET", f"{root}/{plural}?limit=1").ok
 
             eventually(served, version["served"])
+
+
+def install_all_crds(api, *extra_kinds):
+    install_crds(api, *map(crd, (*ALL_KINDS[1:], *extra_kinds)))
 
 
 def delete_crd(api, kind):
@@ -106,9 +179,20 @@ def ingress(namespace, name, *hostnames, **metadata):
 
 
 def route(kind, namespace, name, *hostnames, parents=(GATEWAY,), version="v1", **metadata):
-    """An object of any of the four kinds. `parents` and `version` do not apply to an Ingress."""
+    """An object of any kind here that asks for these names, or with none for any host.
+
+    An HTTPProxy and a VirtualServer take one name. Without one they ask for nothing, as a Service.
+    `parents` and `version` apply to Gateway API's routes.
+    """
     if kind == INGRESS:
         return ingress(namespace, name, *hostnames, **metadata)
+    if kind == SERVICE:
+        spec = {"clusterIP": "None", "ports": [{"port": 80}]}
+        annotations = {EXTERNAL_DNS: ",".join(hostnames)} if hostnames else {}
+        meta = {"namespace": namespace, "name": name, "annotations": annotations, **metadata}
+        return {"apiVersion": "v1", "kind": kind, "metadata": meta, "spec": spec}
+    if kind not in GATEWAY_KINDS:
+        return manifest(kind, namespace, name, _spec(kind.partition(".")[0], hostnames), **metadata)
     spec = {"parentRefs": list(parents), "rules": [{"backendRefs": [{"name": "web", "port": 80}]}]}
     return {
         "apiVersion": f"{GATEWAY_GROUP}/{version}",
@@ -118,10 +202,59 @@ def route(kind, namespace, name, *hostnames, parents=(GATEWAY,), version="v1", *
     }
 
 
-def with_hostnames(manifest, *hostnames):
+def traefik_route(key, namespace, name, *matches, **more):
+    """An IngressRoute or IngressRouteTCP with these matches. `more` goes into each route."""
+    return manifest(key, namespace, name, _traefik_spec("TCP" in key, matches, more))
+
+
+def manifest(key, namespace, name, spec, **metadata):
+    kind, _, group = key.partition(".")
+    return {
+        "apiVersion": f"{group}/{_OTHER_VERSIONS.get(key, 'v1')}",
+        "kind": kind,
+        "metadata": {"namespace": namespace, "name": name, **metadata},
+        "spec": spec,
+    }
+
+
+def _spec(kind, hostnames):
+    if kind.endswith("ListenerSet"):
+        named = [{"hostname": hostname} for hostname in hostnames] or [{}]
+        listeners = [
+            {"name": f"l{n}", "port": 80, "protocol": "HTTP"} | one for n, one in enumerate(named)
+        ]
+        return {"parentRef": GATEWAY, "listeners": listeners}
+    if kind.startswith("IngressRoute"):
+        tcp = kind.endswith("TCP")
+        matches = [_match("HostSNI" if tcp else "Host", hostname) for hostname in hostnames]
+        return _traefik_spec(tcp, matches or ["HostSNI(`*`)" if tcp else "PathPrefix(`/`)"], {})
+    if kind == "VirtualService":
+        http = [{"route": [{"destination": {"host": "web"}}]}]
+        return {"hosts": list(hostnames or ["*"]), "gateways": ["gateways/shared"], "http": http}
+    (hostname,) = hostnames or [None]
+    if kind == "HTTPProxy":
+        root = {"virtualhost": {"fqdn": hostname}} if hostname else {}
+        return root | {"routes": [{"services": [{"name": "web", "port": 80}]}]}
+    assert kind == "VirtualServer", kind
+    return {"host": hostname} if hostname else {}
+
+
+def _match(matcher, hostname):
+    if hostname.startswith("*."):
+        suffix = hostname[1:].replace(".", r"\.")
+        return f"{matcher}Regexp(`^.+{suffix}$`)"
+    return f"{matcher}(`{hostname}`)"
+
+
+def _traefik_spec(tcp, matches, more):
+    rest = {"services": [{"name": "web", "port": 80}]} | ({} if tcp else {"kind": "Rule"}) | more
+    return {"routes": [{"match": match} | rest for match in matches]} | ({"tls": {}} if tcp else {})
+
+
+def with_hostnames(written, *hostnames):
     """The merge patch that gives that object exactly these hostnames."""
-    field = "rules" if manifest["kind"] == INGRESS else "hostnames"
-    spec = route(manifest["kind"], "", "", *hostnames)["spec"]
+    field = "rules" if written["kind"] == INGRESS else "hostnames"
+    spec = route(written["kind"], "", "", *hostnames)["spec"]
     return {"spec": {field: None} | {k: spec[k] for k in (field, "defaultBackend") if k in spec}}
 
 
