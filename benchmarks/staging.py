@@ -18,8 +18,8 @@ from claimkeeper.cluster.objects import spec_digest
 from claimkeeper.kube.client import Json
 from claimkeeper.rules.takoform.kinds import GROUP, Kind
 from claimkeeper.rules.takoform.tenancy import WHOLE_CLUSTER
+from claimkeeper.sandbox.node import ServiceProxy
 from claimkeeper.sandbox.processes import Process
-from claimkeeper.sandbox.proxy import ServiceProxy
 from claimkeeper.status.judgement import ACCEPTED_MESSAGE
 
 ROOT = Path(__file__).resolve().parent.parent

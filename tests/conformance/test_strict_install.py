@@ -2,8 +2,8 @@
 
 import pytest
 
-from claimkeeper.conformance import objects, probe, runner, strict
-from claimkeeper.conformance.report import Outcome
+from claimkeeper.conformance import objects, probe, routes, runner
+from claimkeeper.conformance.report import Grade
 from claimkeeper.conformance.workspace import RUN_LABEL, Workspace
 from claimkeeper.kube.client import Client
 from tests.conformance import lax, lax_strict, runs
@@ -173,19 +173,19 @@ class TestAgainstWrongServers:
         webhook.become(fault)
         workspace.serves_claims = True
         result = await runner.check(check, workspace)
-        assert result.outcome is Outcome.FAILED, result.detail
+        assert result.grade is Grade.FAILED, result.detail
         assert says in result.detail
 
     async def test_without_a_fault_it_passes_them_all(self, webhook, workspace):
         webhook.become(StrictFault.NONE)
-        await strict.prepare(workspace)
+        await routes.prepare(workspace)
         for check in runs.STRICT_CHECKS:
             result = await runner.check(check, workspace)
-            assert result.outcome is Outcome.PASSED, f"{check}: {result.detail}"
+            assert result.grade is Grade.PASSED, f"{check}: {result.detail}"
 
     async def test_strict_is_found_where_catch_alls_are_allowed(self, webhook, workspace):
         webhook.become(StrictFault.ADMITS_HOSTLESS_RULES)
         workspace.allow_catch_all = True
-        await strict.prepare(workspace)
+        await routes.prepare(workspace)
         assert workspace.strict
-        assert (await runner.check(CATCH_ALLS, workspace)).outcome is Outcome.NOT_APPLICABLE
+        assert (await runner.check(CATCH_ALLS, workspace)).grade is Grade.NOT_APPLICABLE

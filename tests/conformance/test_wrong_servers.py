@@ -3,7 +3,7 @@ from xml.etree import ElementTree
 import pytest
 
 from claimkeeper.conformance import runner
-from claimkeeper.conformance.report import Outcome
+from claimkeeper.conformance.report import Grade
 from claimkeeper.conformance.workspace import RUN_LABEL, Workspace
 from claimkeeper.kube.client import Client
 from tests.conformance import lax, runs
@@ -63,7 +63,7 @@ CAUGHT = [
 async def test_a_fault_fails_its_check(webhook, workspace, fault, check, says):
     webhook.become(fault)
     result = await runner.check(check, workspace)
-    assert result.outcome is Outcome.FAILED, result.detail
+    assert result.grade is Grade.FAILED, result.detail
     assert says in result.detail
 
 
@@ -71,7 +71,7 @@ async def test_without_a_fault_it_passes_them_all_even_if_it_throttles(webhook, 
     webhook.become(Fault.THROTTLES)
     for check in (*runs.CHECKS, *runs.ROUTE_CHECKS):
         result = await runner.check(check, workspace)
-        assert result.outcome is Outcome.PASSED, f"{check}: {result.detail}"
+        assert result.grade is Grade.PASSED, f"{check}: {result.detail}"
     assert webhook.throttled == 2
 
 

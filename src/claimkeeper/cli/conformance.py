@@ -1,5 +1,7 @@
 """`claimkeeper conformance`."""
 
+import shutil
+import sys
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -8,10 +10,11 @@ from typing import Annotated, NoReturn
 import typer
 
 from claimkeeper.cli.options import Context, Kubeconfig, SingleTenant, TenantLabel
-from claimkeeper.cli.progress import Progress
 from claimkeeper.rules.takoform.tenancy import DEFAULT_TENANT_LABEL
 
 _FAILED, _COULD_NOT_CHECK = 1, 2
+
+_ERASE_LINE = "\r\x1b[K"
 
 
 def conformance(
@@ -51,7 +54,7 @@ def conformance(
     import asyncio
 
     from claimkeeper.conformance import report, runner
-    from claimkeeper.conformance.report import Outcome, Result
+    from claimkeeper.conformance.report import Grade, Result
     from claimkeeper.conformance.workspace import Workspace
     from claimkeeper.kube.client import Client
     from claimkeeper.kube.connection import ClusterError
@@ -60,7 +63,7 @@ def conformance(
     strict = strict_routes or any(name in runner.STRICT_CHECKS for name in only or ())
     workspaces: list[Workspace] = []
     results: list[Result] = []
-    progress = Progress()
+    progress = _Progress()
     say = partial(progress.echo, err=True)
 
     def record(result: Result) -> None:
@@ -72,7 +75,7 @@ def conformance(
         if junit:
             due = strict or any(one.strict for one in workspaces)
             rest = [
-                Result(name, Outcome.ERROR, f"not run: {why}")
+                Result(name, Grade.ERROR, f"not run: {why}")
                 for name in names[len(results) :]
                 if due or name not in runner.STRICT_CHECKS
             ]
@@ -104,10 +107,10 @@ def conformance(
     if problem:
         say(f"error: {report.printable(problem)}")
     save(problem)
-    outcomes = {result.outcome for result in results}
-    if not status and Outcome.FAILED in outcomes:
+    grades = {result.grade for result in results}
+    if not status and Grade.FAILED in grades:
         status = _FAILED
-    elif not status and Outcome.ERROR in outcomes:
+    elif not status and Grade.ERROR in grades:
         status = _COULD_NOT_CHECK
     raise typer.Exit(status)
 
@@ -133,3 +136,26 @@ def _chosen(only: Sequence[str], *, routes: bool, takoform: bool) -> list[str]:
 def _fail(text: str) -> NoReturn:
     typer.echo(f"error: {text}", err=True)
     raise typer.Exit(_COULD_NOT_CHECK)
+
+
+class _Progress:
+    """A terminal gets one line that changes, and a log gets a line for each stage."""
+
+    def __init__(self) -> None:
+        self._showing = False
+
+    def stage(self, text: str) -> None:
+        if sys.stderr.isatty():
+            # A line that wraps could not be erased.
+            fitted = text[: shutil.get_terminal_size().columns - 1]
+            typer.echo(_ERASE_LINE + fitted, err=True, nl=False)
+            self._showing = True
+        else:
+            typer.echo(text, err=True)
+
+    def echo(self, text: str, *, err: bool = False) -> None:
+        """Writes a line that stays."""
+        if self._showing:
+            typer.echo(_ERASE_LINE, err=True, nl=False)
+            self._showing = False
+        typer.echo(text, err=err)

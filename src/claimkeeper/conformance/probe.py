@@ -27,18 +27,18 @@ class NotApplicable(Exception):
 
 
 @dataclass(frozen=True, slots=True)
-class Write:
+class Attempt:
     body: Json
     # A merge patch for the stored object of that name. Without one, the body is created.
     patch: Json | None = None
 
 
-def create(body: Json) -> Write:
-    return Write(body)
+def create(body: Json) -> Attempt:
+    return Attempt(body)
 
 
-def update(body: Json) -> Write:
-    return Write(body, {"spec": body["spec"]})
+def update(body: Json) -> Attempt:
+    return Attempt(body, {"spec": body["spec"]})
 
 
 class Probe:
@@ -53,7 +53,7 @@ class Probe:
             raise Failed(f"{what}: expected {wanted!r}, found {found!r}")
         self.steps.append(f"as expected: {what}")
 
-    async def admitted(self, what: str, write: Write) -> Json:
+    async def admitted(self, what: str, write: Attempt) -> Json:
         """The object as the write stored it, before any controller could repair it."""
         answer = await self.send(write)
         if isinstance(answer, ApiError):
@@ -61,7 +61,7 @@ class Probe:
         self.steps.append(f"admitted: {what}")
         return answer
 
-    async def refused(self, what: str, write: Write, *naming: str) -> str:
+    async def refused(self, what: str, write: Attempt, *naming: str) -> str:
         """The message of a refusal that names each of `naming` and changed nothing."""
         before = await self.workspace.read(write.body)
         answer = await self.send(write)
@@ -72,7 +72,7 @@ class Probe:
         return answer.message
 
     async def confirm_refusal(
-        self, what: str, write: Write, answer: ApiError, before: Json | None, *naming: str
+        self, what: str, write: Attempt, answer: ApiError, before: Json | None, *naming: str
     ) -> None:
         if (answer.code, answer.reason) != (400, "BadRequest"):
             raise Failed(f"{what}: expected 400 BadRequest, found {answer.reason}: {answer}")
@@ -83,7 +83,7 @@ class Probe:
         if self._claims(await self.workspace.read(write.body)) != self._claims(before):
             raise Failed(f"{what}: it was refused, but {objects.key(write.body)} was written")
 
-    async def legal_alone(self, what: str, writes: list[Write]) -> list[Json | None]:
+    async def legal_alone(self, what: str, writes: list[Attempt]) -> list[Json | None]:
         """Tries each write of a race as a dry run. Returns what is stored under their names."""
         # Concurrent as well, which leaves a connection open for each of the racing writes.
         for alone in await asyncio.gather(*(self.send(write, dry_run=True) for write in writes)):
@@ -91,7 +91,7 @@ class Probe:
                 raise Failed(f"{what}: each is legal alone, but a dry run was refused: {alone}")
         return [await self.workspace.read(write.body) for write in writes]
 
-    async def send(self, write: Write, *, dry_run: bool = False) -> Json | ApiError:
+    async def send(self, write: Attempt, *, dry_run: bool = False) -> Json | ApiError:
         """The stored object, or the refusal."""
         call, body = self.workspace.call, write.body
         params = {"dryRun": "All"} if dry_run else {}

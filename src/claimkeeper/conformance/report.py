@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 _SUITE = "claimkeeper.conformance"
 
 
-class Outcome(Enum):
+class Grade(Enum):
     """Each has its mark in the report, its words in the summary, and its JUnit element."""
 
     PASSED = "PASS", "passed", None
@@ -24,7 +24,7 @@ class Outcome(Enum):
 @dataclass(frozen=True, slots=True)
 class Result:
     name: str
-    outcome: Outcome
+    grade: Grade
     detail: str = ""
     # The steps that held, in order.
     steps: tuple[str, ...] = ()
@@ -38,23 +38,23 @@ def printable(text: str) -> str:
 
 def describe(result: Result, *, verbose: bool) -> str:
     notes = [*(result.steps if verbose else ()), result.detail]
-    head = f"{result.outcome.mark:<6}{result.name} ({result.seconds:.1f} s)"
+    head = f"{result.grade.mark:<6}{result.name} ({result.seconds:.1f} s)"
     return "\n".join([head, *(f"      {printable(note)}" for note in notes if note)])
 
 
 def summary(results: Sequence[Result]) -> str:
-    counts = Counter(result.outcome for result in results)
-    return ", ".join(f"{counts[one]} {one.words}" for one in Outcome if counts[one])
+    counts = Counter(result.grade for result in results)
+    return ", ".join(f"{counts[one]} {one.words}" for one in Grade if counts[one])
 
 
 def junit(results: Sequence[Result]) -> bytes:
-    counts = Counter(result.outcome for result in results)
+    counts = Counter(result.grade for result in results)
     totals = {
         "name": _SUITE,
         "tests": str(len(results)),
-        "failures": str(counts[Outcome.FAILED]),
-        "errors": str(counts[Outcome.ERROR]),
-        "skipped": str(counts[Outcome.NOT_APPLICABLE]),
+        "failures": str(counts[Grade.FAILED]),
+        "errors": str(counts[Grade.ERROR]),
+        "skipped": str(counts[Grade.NOT_APPLICABLE]),
         "time": f"{sum(result.seconds for result in results):.3f}",
     }
     root = ElementTree.Element("testsuites")
@@ -63,9 +63,9 @@ def junit(results: Sequence[Result]) -> bytes:
         case = ElementTree.SubElement(
             suite, "testcase", classname=_SUITE, name=result.name, time=f"{result.seconds:.3f}"
         )
-        if result.outcome.element:
+        if result.grade.element:
             detail = printable(result.detail)
-            ElementTree.SubElement(case, result.outcome.element, message=detail).text = detail
+            ElementTree.SubElement(case, result.grade.element, message=detail).text = detail
         ElementTree.SubElement(case, "system-out").text = "\n".join(map(printable, result.steps))
     ElementTree.indent(root)
     document: bytes = ElementTree.tostring(root, encoding="utf-8", xml_declaration=True)

@@ -1,15 +1,23 @@
-"""Checks that a hostname of an Ingress or a Gateway API route belongs to one namespace."""
+"""The checks of the route rule: one holder, wildcards, catch-alls, races and claims."""
 
 import asyncio
 
-from claimkeeper.conformance.objects import INGRESS, MESH_PARENT, key, route, route_hostnames
-from claimkeeper.conformance.probe import Failed, Probe, Write, create, update
+from claimkeeper.conformance import objects
+from claimkeeper.conformance.objects import INGRESS, MESH_PARENT, claim, key, route, route_hostnames
+from claimkeeper.conformance.preflight import preflight_claims, preflight_zone
+from claimkeeper.conformance.probe import Attempt, Failed, NotApplicable, Probe, create, update
+from claimkeeper.conformance.workspace import Workspace
 from claimkeeper.kube.client import Json
 from claimkeeper.kube.connection import ApiError
 
 # A server that queries and then admits loses nearly every race, so a few rounds expose it.
 _ROUNDS = 3
 _RACERS = 8
+
+# A catch-all is refused as claimed where an administrator has claimed `*`.
+_OF_CATCH_ALLS = ("catch-all", "claimed")
+
+_CONTACT = "#conformance-oncall"
 
 
 async def one_namespace(probe: Probe) -> None:
@@ -98,12 +106,12 @@ async def nested_at_commit(probe: Probe) -> None:
         await _race(probe, "creates of nested names", writes)
 
 
-async def _refused(probe: Probe, what: str, write: Write, hostname: str, holder: str) -> None:
+async def _refused(probe: Probe, what: str, write: Attempt, hostname: str, holder: str) -> None:
     if holder in await probe.refused(what, write, hostname):
         raise Failed(f"{what}: the refusal names the other namespace, {holder}")
 
 
-async def _race(probe: Probe, what: str, writes: list[Write]) -> None:
+async def _race(probe: Probe, what: str, writes: list[Attempt]) -> None:
     """Every write of one namespace has to be stored, and none of the other's."""
     what, read = f"{len(writes)} concurrent {what} from two namespaces", probe.workspace.read
     before = await probe.legal_alone(what, writes)
@@ -122,3 +130,153 @@ async def _race(probe: Probe, what: str, writes: list[Write]) -> None:
             + ", ".join(map(key, stored))
         )
     probe.steps.append(f"one namespace's stored, the other's refused: {what}")
+
+
+async def prepare(workspace: Workspace) -> None:
+    """Finds out whether strict routes are on, unless that is given.
+
+    Where an administrator's claim covers the run's hostnames, it opens them with one of its own.
+    """
+    if workspace.strict is None:
+        workspace.strict = await _refuses_strictly(Probe(workspace))
+        if workspace.strict:
+            await preflight_claims(workspace)
+    if workspace.serves_claims:
+        here, _ = await workspace.pair()
+        plain = create(route(INGRESS, here, "plain", workspace.hostname("plain")))
+        if _has_cause(await Probe(workspace).send(plain, dry_run=True), "claimed", "reserved"):
+            await preflight_zone(workspace)
+            await workspace.claim_zone()
+
+
+async def wildcards(probe: Probe) -> None:
+    workspace = probe.workspace
+    pair, kinds, named = await workspace.pair(), workspace.route_kinds, workspace.hostname
+    for number, kind in enumerate(kinds):
+        here, there = pair[number % 2], pair[1 - number % 2]
+        other, zone = kinds[number - 1], f"over-{kind.name.lower()}"
+        wild = route(kind, here, zone, named(f"*.{zone}"))
+        await probe.admitted(f"a wildcard {kind.name}", create(wild))
+        for label in ("www", "a.b", "*.sub"):
+            hostname = named(f"{label}.{zone}")
+            below = create(route(other, there, f"{zone}-below", hostname))
+            what = f"another namespace's {other.name} on {hostname}, beneath it"
+            await _refused_as(probe, what, below, hostname, "covered", here)
+        own = route(other, here, f"{zone}-own", named(f"own.{zone}"))
+        await probe.admitted("a name beneath it in its own namespace", create(own))
+        apex = route(other, there, f"{zone}-apex", named(zone))
+        await probe.admitted("another namespace's route on the bare domain", create(apex))
+
+        zone = f"under-{kind.name.lower()}"
+        deep, wildcard = route(other, here, zone, named(f"a.b.{zone}")), named(f"*.{zone}")
+        await probe.admitted(f"{other.name} on a name two labels down", create(deep))
+        what, over = f"another namespace's wildcard {kind.name}", route(kind, there, zone, wildcard)
+        await _refused_as(probe, f"{what} above it", create(over), wildcard, "covers", here)
+        await probe.admitted("a free name there", create(route(kind, there, zone, named(zone))))
+        await _refused_as(probe, "an update that widens it", update(over), wildcard, "covers", here)
+        await probe.delete(deep)
+        await probe.admitted("that update, once the name beneath is gone", update(over))
+
+
+async def catch_alls(probe: Probe) -> None:
+    """In dry runs, since a catch-all that was admitted would reach beyond the run's hostnames."""
+    workspace = probe.workspace
+    if workspace.allow_catch_all:
+        raise NotApplicable("routes.allowCatchAll admits catch-alls")
+    here, _ = await workspace.pair()
+    named = route(INGRESS, here, "narrow", workspace.hostname("narrow"))
+    await probe.admitted("an Ingress with a host", create(named))
+    bodies = objects.catch_alls(workspace.route_kinds, here)
+    writes = {what: create(body) for what, body in bodies.items()}
+    hostless = next(iter(bodies.values()))["spec"]
+    writes["an update that takes its host away"] = update(named | {"spec": hostless})
+    for what, write in writes.items():
+        before = await workspace.read(write.body)
+        answer = await probe.send(write, dry_run=True)
+        if not isinstance(answer, ApiError):
+            raise Failed(
+                f"{what}: expected a refusal, but it was admitted; "
+                "pass --allow-catch-all if that is intended"
+            )
+        await probe.confirm_refusal(what, write, answer, before, "catch-all")
+        if not _has_cause(answer, *_OF_CATCH_ALLS):
+            raise Failed(f"{what}: expected the cause catch-all, found: {answer}")
+        probe.steps.append(f"refused in a dry run: {what}")
+
+
+async def _refused_as(
+    probe: Probe, what: str, write: Attempt, hostname: str, cause: str, holder: str
+) -> str:
+    message = await probe.refused(what, write, hostname, f" (cause: {cause})")
+    if holder in message:
+        raise Failed(f"{what}: the refusal names the other namespace, {holder}")
+    return message
+
+
+async def _refuses_strictly(probe: Probe) -> bool:
+    """Only a strict install gives any of these causes."""
+    workspace = probe.workspace
+    here, there = await workspace.pair()
+    hostless = next(iter(objects.catch_alls([], here).values()))
+    if _has_cause(await probe.send(create(hostless), dry_run=True), *_OF_CATCH_ALLS):
+        return True
+    wild = route(INGRESS, here, "strict", workspace.hostname("*.strict"))
+    below = route(INGRESS, there, "strict", workspace.hostname("www.strict"))
+    answers = await probe.send(create(wild)), await probe.send(create(below), dry_run=True)
+    return any(_has_cause(answer, "claimed", "reserved", "covered") for answer in answers)
+
+
+def _has_cause(answer: Json | ApiError, *causes: str) -> bool:
+    endings = tuple(f" (cause: {cause})" for cause in causes)
+    return isinstance(answer, ApiError) and answer.message.endswith(endings)
+
+
+async def shared_and_revoked(probe: Probe) -> None:
+    here, there = await _pair(probe)
+    hostname = probe.workspace.hostname("claimed")
+    own = claim(here, "kept", hostname, contact=_CONTACT)
+    await probe.admitted("a claim on a free name", create(own))
+
+    async def kept_from_the_other(when: str) -> None:
+        rivals = [route(kind, there, "kept", hostname) for kind in probe.workspace.route_kinds]
+        for rival in (*rivals, claim(there, "kept", hostname)):
+            what = f"another namespace's {rival['kind']}, {when}"
+            message = await _refused_as(probe, what, create(rival), hostname, "claimed", here)
+            if _CONTACT not in message:
+                raise Failed(f"{what}: expected the claim's contact, found: {message}")
+
+    await kept_from_the_other("while no route has the name")
+    await probe.admitted("the holder's route", create(route(INGRESS, here, "kept", hostname)))
+
+    sharing = claim(here, "kept", hostname, sharedWith={"namespaces": [there]})
+    await probe.admitted("sharing the claim", update(sharing))
+    guest = route(INGRESS, there, "guest", hostname)
+    await probe.admitted("the other's route, as soon as it is shared", create(guest))
+    await probe.delete(guest)
+    await probe.admitted("revoking that", update(claim(here, "kept", hostname, sharedWith=None)))
+    await kept_from_the_other("as soon as the share is revoked")
+
+
+async def ready_while_in_force(probe: Probe) -> None:
+    here, there = await _pair(probe)
+    zone, hostname = (probe.workspace.hostname(label) for label in ("*.lent", "www.lent"))
+    lending = claim(here, "lent", zone, sharedWith={"namespaces": [there]})
+    within = claim(there, "lent", hostname)
+    for what, body in (("a shared claim on a wildcard", lending), ("a claim within it", within)):
+        await probe.admitted(what, create(body))
+        status = (await probe.ready(body))["status"]
+        probe.expect(f"the conflicting routes of {what}", status.get("conflictingRoutes"), 0)
+
+    await probe.admitted("revoking the share", update(claim(here, "lent", zone, sharedWith=None)))
+    if here in str((await probe.stalled(within))["status"]):
+        raise Failed(f"the status of a claim that is not in force names another namespace, {here}")
+    probe.steps.append("as expected: the claim within is no longer Ready")
+    await probe.admitted("sharing again", update(lending))
+    await probe.ready(within)
+    probe.steps.append("as expected: the claim within is Ready again")
+
+
+async def _pair(probe: Probe) -> tuple[str, str]:
+    if not probe.workspace.serves_claims:
+        raise NotApplicable("the cluster does not serve HostnameClaims; install their CRDs")
+    return await probe.workspace.pair()

@@ -5,10 +5,10 @@ import signal
 import time
 from collections.abc import Awaitable, Callable, Sequence
 
-from claimkeeper.conformance import claims, hostnames, imports, queues, races, routes, strict
+from claimkeeper.conformance import routes, takoform
 from claimkeeper.conformance.preflight import preflight
 from claimkeeper.conformance.probe import Failed, NotApplicable, Probe
-from claimkeeper.conformance.report import Outcome, Result
+from claimkeeper.conformance.report import Grade, Result
 from claimkeeper.conformance.workspace import Workspace
 from claimkeeper.kube.connection import ClusterError
 
@@ -16,13 +16,13 @@ _REMOVAL_SECONDS = 60
 _POLL_SECONDS = 0.5
 
 CHECKS: dict[str, Callable[[Probe], Awaitable[None]]] = {
-    "custom-domain-hostname-canonicalized": hostnames.canonicalized,
-    "custom-domain-hostname-claim-unique": hostnames.claim_unique,
-    "dead-letter-cycle-rejected": queues.cycle_rejected,
-    "custom-domain-hostname-claim-stops-at-the-tenant": hostnames.stops_at_the_tenant,
-    "custom-domain-u-label-refused": hostnames.u_label_refused,
-    "attachment-claim-decided-on-import": imports.decided_on_import,
-    "attachment-claim-revalidated-at-commit": races.revalidated_at_commit,
+    "custom-domain-hostname-canonicalized": takoform.canonicalized,
+    "custom-domain-hostname-claim-unique": takoform.claim_unique,
+    "dead-letter-cycle-rejected": takoform.cycle_rejected,
+    "custom-domain-hostname-claim-stops-at-the-tenant": takoform.stops_at_the_tenant,
+    "custom-domain-u-label-refused": takoform.u_label_refused,
+    "attachment-claim-decided-on-import": takoform.decided_on_import,
+    "attachment-claim-revalidated-at-commit": takoform.revalidated_at_commit,
 }
 ROUTE_CHECKS: dict[str, Callable[[Probe], Awaitable[None]]] = {
     "route-hostname-belongs-to-one-namespace": routes.one_namespace,
@@ -30,11 +30,11 @@ ROUTE_CHECKS: dict[str, Callable[[Probe], Awaitable[None]]] = {
     "route-claim-revalidated-at-commit": routes.revalidated_at_commit,
 }
 STRICT_CHECKS: dict[str, Callable[[Probe], Awaitable[None]]] = {
-    "route-wildcard-covers-names-beneath": strict.wildcards,
-    "route-catch-all-refused": strict.catch_alls,
+    "route-wildcard-covers-names-beneath": routes.wildcards,
+    "route-catch-all-refused": routes.catch_alls,
     "route-nested-names-revalidated-at-commit": routes.nested_at_commit,
-    "hostname-claim-kept-shared-and-revoked": claims.shared_and_revoked,
-    "hostname-claim-ready-while-in-force": claims.ready_while_in_force,
+    "hostname-claim-kept-shared-and-revoked": routes.shared_and_revoked,
+    "hostname-claim-ready-while-in-force": routes.ready_while_in_force,
 }
 
 
@@ -68,7 +68,7 @@ async def run(
             say(f"Kinds of route: {', '.join(kind.name for kind in workspace.route_kinds)}")
         for number, name in enumerate(names, 1):
             if name == first_of_routes:
-                await strict.prepare(workspace)
+                await routes.prepare(workspace)
                 say(f"Strict routes: {'on' if workspace.strict else 'off'}")
             due = names if workspace.strict else [one for one in names if one not in STRICT_CHECKS]
             if name not in due:
@@ -106,14 +106,14 @@ async def run(
 
 async def check(name: str, workspace: Workspace) -> Result:
     probe = Probe(workspace)
-    began, outcome, detail = time.monotonic(), Outcome.PASSED, ""
+    began, grade, detail = time.monotonic(), Grade.PASSED, ""
     try:
         await (CHECKS | ROUTE_CHECKS | STRICT_CHECKS)[name](probe)
     except Failed as failure:
-        outcome, detail = Outcome.FAILED, str(failure)
+        grade, detail = Grade.FAILED, str(failure)
     except NotApplicable as reason:
-        outcome, detail = Outcome.NOT_APPLICABLE, str(reason)
+        grade, detail = Grade.NOT_APPLICABLE, str(reason)
     except ClusterError as error:
-        outcome = Outcome.ERROR
+        grade = Grade.ERROR
         detail = f"no verdict: {error}; check the API server and claimkeeper's pods, and run again"
-    return Result(name, outcome, detail, tuple(probe.steps), time.monotonic() - began)
+    return Result(name, grade, detail, tuple(probe.steps), time.monotonic() - began)
