@@ -37,7 +37,7 @@ not remove it where the user once set it, so the steps overwrite it.
   "routes.mode=enforce with routes.strict=false, which was 0.3.0's default, asks for a rule that no longer exists."
   "The one route rule also refuses a wildcard over another namespace's hostname and a route with no host, so it could refuse writes that pass today."
   "Nothing has been changed, and no step changes a stored route. Give helm the same chart and image as just now."
-  "1. Audit, with this release's command. If it finds nothing, go to step 3:"
+  "1. Audit, with this release's command:"
   "     claimkeeper check --cluster --routes"
   "2. Warn, which refuses no route, while you mend the findings or add claims:"
   (printf "     %s --set routes.mode=warn" $upgrade)

@@ -13,7 +13,6 @@ from claimkeeper.cli.options import Context, Kubeconfig, SingleTenant, TenantLab
 from claimkeeper.rules.takoform.tenancy import DEFAULT_TENANT_LABEL
 
 _FAILED, _COULD_NOT_CHECK = 1, 2
-
 _ERASE_LINE = "\r\x1b[K"
 
 
@@ -31,16 +30,12 @@ def conformance(
     single_tenant: SingleTenant = False,
     routes: Annotated[
         bool,
-        typer.Option("--routes", help="Also check the hostnames of Ingresses and Gateway routes."),
+        typer.Option("--routes", "--strict-routes", help="Also check the route rule and claims."),
     ] = False,
     no_takoform: Annotated[
         bool, typer.Option("--no-takoform", help="Leave out the checks of domains and queues.")
     ] = False,
     kubeconfig: Kubeconfig = None,
-    strict_routes: Annotated[
-        bool,
-        typer.Option("--strict-routes", help="As --routes, but fail unless routes.strict is on."),
-    ] = False,
     allow_catch_all: Annotated[
         bool, typer.Option("--allow-catch-all", help="The install has routes.allowCatchAll.")
     ] = False,
@@ -59,9 +54,7 @@ def conformance(
     from claimkeeper.kube.client import Client
     from claimkeeper.kube.connection import ClusterError
 
-    names = _chosen(only or (), routes=routes or strict_routes, takoform=not no_takoform)
-    strict = strict_routes or any(name in runner.STRICT_CHECKS for name in only or ())
-    workspaces: list[Workspace] = []
+    names = _chosen(only or (), routes=routes, takoform=not no_takoform)
     results: list[Result] = []
     progress = _Progress()
     say = partial(progress.echo, err=True)
@@ -73,12 +66,7 @@ def conformance(
     def save(why: str) -> None:
         """A check that did not run is an error, so that CI takes no partial run for a pass."""
         if junit:
-            due = strict or any(one.strict for one in workspaces)
-            rest = [
-                Result(name, Grade.ERROR, f"not run: {why}")
-                for name in names[len(results) :]
-                if due or name not in runner.STRICT_CHECKS
-            ]
+            rest = [Result(name, Grade.ERROR, f"not run: {why}") for name in names[len(results) :]]
             try:
                 junit.write_bytes(report.junit(results + rest))
             except OSError as error:
@@ -86,10 +74,14 @@ def conformance(
 
     async def run() -> None:
         async with await Client.from_environment(context, kubeconfig) as client:
-            takoform = any(name in runner.CHECKS for name in names)
-            workspace = Workspace(client, tenant_label, single_tenant, takoform=takoform)
-            workspace.strict, workspace.allow_catch_all = strict or None, allow_catch_all
-            workspaces.append(workspace)
+            takoform = any(name in runner.TAKOFORM_CHECKS for name in names)
+            workspace = Workspace(
+                client,
+                tenant_label,
+                single_tenant,
+                takoform=takoform,
+                allow_catch_all=allow_catch_all,
+            )
             await runner.run(workspace, names, record, say, progress.stage)
 
     # This finds a bad path before any work, and replaces an earlier run's results.
@@ -116,18 +108,17 @@ def conformance(
 
 
 def _chosen(only: Sequence[str], *, routes: bool, takoform: bool) -> list[str]:
-    from claimkeeper.conformance.runner import CHECKS, ROUTE_CHECKS, STRICT_CHECKS
+    from claimkeeper.conformance.runner import ROUTE_CHECKS, TAKOFORM_CHECKS
 
-    of_routes = ROUTE_CHECKS | STRICT_CHECKS
-    offered = [*(CHECKS if takoform else ()), *(of_routes if routes else ())]
+    offered = [*(TAKOFORM_CHECKS if takoform else ()), *(ROUTE_CHECKS if routes else ())]
     if not offered:
         _fail("--no-takoform leaves nothing to check; add --routes")
     for name in only:
         if name in offered:
             continue
-        if name in of_routes:
+        if name in ROUTE_CHECKS:
             _fail(f"{name} checks the route rule; add --routes")
-        if name in CHECKS:
+        if name in TAKOFORM_CHECKS:
             _fail(f"{name} checks domains or queues; leave out --no-takoform")
         _fail(f"no check is named {name!r}; choose from: {', '.join(offered)}")
     return [name for name in offered if not only or name in only]

@@ -29,9 +29,7 @@ _CLAIM_RIGHTS = [(CLAIM_GROUP, "hostnameclaims", verb) for verb in _WRITING]
 _ZONE_RIGHTS = [(CLAIM_GROUP, "clusterhostnameclaims", verb) for verb in ("create", "delete")]
 
 
-def rights(
-    single_tenant: bool, *, takoform: bool = True, routes: bool = False, strict: bool = False
-) -> list[tuple[str, str, str]]:
+def rights(single_tenant: bool, *, takoform: bool, routes: bool) -> list[tuple[str, str, str]]:
     """Group, resource and verb of each right that a run needs across the cluster."""
     moves = takoform and not single_tenant
     needed = [("", "namespaces", verb) for verb in _WRITING if verb != "patch" or moves]
@@ -41,10 +39,11 @@ def rights(
         resources = [("networking.k8s.io", "ingresses")]
         resources += [(GATEWAY_GROUP, plural(kind)) for kind in GATEWAY_KINDS]
         needed += [(*resource, verb) for resource in resources for verb in _WRITING]
-    return needed + _CLAIM_RIGHTS + _ZONE_RIGHTS if strict else needed
+        needed += _CLAIM_RIGHTS + _ZONE_RIGHTS
+    return needed
 
 
-async def preflight(workspace: Workspace, *, routes: bool = False) -> None:
+async def preflight(workspace: Workspace, *, routes: bool) -> None:
     """Finds the kinds of route. Raises a ClusterError that names the cause and the remedy."""
     served = await _resources(workspace, API_VERSION)
     if workspace.takoform and (absent := [one for one in _VERBS if one not in served]):
@@ -55,26 +54,21 @@ async def preflight(workspace: Workspace, *, routes: bool = False) -> None:
         )
     if routes:
         workspace.route_kinds = [INGRESS, *await _gateway_kinds(workspace)]
+        claims = await _resources(workspace, CLAIM_API_VERSION)
+        workspace.serves_claims = claims >= {"hostnameclaims", "clusterhostnameclaims"}
 
+    # A kind that is not served needs no right, and `preflight_zone` asks for a zone's.
     in_use = {plural(kind.name) for kind in workspace.route_kinds}
+    if workspace.serves_claims:
+        in_use.add("hostnameclaims")
     needed = [
         (group, resource, verb)
         for group, resource, verb in rights(
             workspace.single_tenant, takoform=workspace.takoform, routes=routes
         )
-        if group != GATEWAY_GROUP or resource in in_use
+        if group not in (GATEWAY_GROUP, CLAIM_GROUP) or resource in in_use
     ]
     await _require(workspace, needed)
-    if routes and workspace.strict:
-        await preflight_claims(workspace)
-
-
-async def preflight_claims(workspace: Workspace) -> None:
-    """For a strict install. With `crds.install=false` it may lack the claims' CRDs."""
-    served = await _resources(workspace, CLAIM_API_VERSION)
-    workspace.serves_claims = served >= {"hostnameclaims", "clusterhostnameclaims"}
-    if workspace.serves_claims:
-        await _require(workspace, _CLAIM_RIGHTS)
 
 
 async def preflight_zone(workspace: Workspace) -> None:

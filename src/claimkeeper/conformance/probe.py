@@ -80,7 +80,7 @@ class Probe:
         for part in ("invalid_argument:", *naming):
             if part not in answer.message:
                 raise Failed(f"{what}: expected the refusal to say {part!r}, found: {answer}")
-        if self._claims(await self.workspace.read(write.body)) != self._claims(before):
+        if self._substance(await self.workspace.read(write.body)) != self._substance(before):
             raise Failed(f"{what}: it was refused, but {objects.key(write.body)} was written")
 
     async def legal_alone(self, what: str, writes: list[Attempt]) -> list[Json | None]:
@@ -145,7 +145,7 @@ class Probe:
                 )
             await asyncio.sleep(_POLL_SECONDS)
 
-    def _claims(self, stored: Json | None) -> object:
+    def _substance(self, stored: Json | None) -> object:
         """What a write could change, without what status writes change at any moment."""
         if stored is None:
             return None

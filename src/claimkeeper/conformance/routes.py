@@ -4,7 +4,7 @@ import asyncio
 
 from claimkeeper.conformance import objects
 from claimkeeper.conformance.objects import INGRESS, MESH_PARENT, claim, key, route, route_hostnames
-from claimkeeper.conformance.preflight import preflight_claims, preflight_zone
+from claimkeeper.conformance.preflight import preflight_zone
 from claimkeeper.conformance.probe import Attempt, Failed, NotApplicable, Probe, create, update
 from claimkeeper.conformance.workspace import Workspace
 from claimkeeper.kube.client import Json
@@ -13,11 +13,19 @@ from claimkeeper.kube.connection import ApiError
 # A server that queries and then admits loses nearly every race, so a few rounds expose it.
 _ROUNDS = 3
 _RACERS = 8
-
 # A catch-all is refused as claimed where an administrator has claimed `*`.
 _OF_CATCH_ALLS = ("catch-all", "claimed")
-
 _CONTACT = "#conformance-oncall"
+
+
+async def prepare(workspace: Workspace) -> None:
+    """Where an administrator's claim covers the run's hostnames, opens them with one of its own."""
+    if workspace.serves_claims:
+        here, _ = await workspace.pair()
+        plain = create(route(INGRESS, here, "plain", workspace.hostname("plain")))
+        if _has_cause(await Probe(workspace).send(plain, dry_run=True), "claimed", "reserved"):
+            await preflight_zone(workspace)
+            await workspace.claim_zone()
 
 
 async def one_namespace(probe: Probe) -> None:
@@ -49,16 +57,13 @@ async def one_namespace(probe: Probe) -> None:
 async def only_its_hostnames(probe: Probe) -> None:
     workspace = probe.workspace
     here, there = await workspace.pair()
-    wildcard = workspace.hostname("*.wild")
-    # Under strict routes a wildcard has what is below it, and another check shows that.
-    label, place = ("exact.tame", "beside") if workspace.strict else ("exact.wild", "below")
-    exact = workspace.hostname(label)
+    wildcard, exact = workspace.hostname("*.wild"), workspace.hostname("exact.tame")
     await probe.admitted("a wildcard", create(route(INGRESS, here, "wild", wildcard)))
     for kind in workspace.route_kinds:
-        same, below = route(kind, there, "wild", wildcard), route(kind, there, "exact", exact)
+        same, beside = route(kind, there, "wild", wildcard), route(kind, there, "exact", exact)
         what = f"another namespace's {kind.name}"
         await _refused(probe, f"{what} on that wildcard", create(same), wildcard, here)
-        await probe.admitted(f"{what} on a name {place} it", create(below))
+        await probe.admitted(f"{what} on a name beside it", create(beside))
 
     secured = route(INGRESS, here, "tls", workspace.hostname("tls"))
     secured["spec"]["tls"] = [{"hosts": [exact]}]
@@ -94,7 +99,7 @@ async def revalidated_at_commit(probe: Probe) -> None:
 
 
 async def nested_at_commit(probe: Probe) -> None:
-    """For strict routes: one namespace asks for a wildcard, and the other for a name beneath it."""
+    """One namespace asks for a wildcard, and the other for a name beneath it."""
     workspace = probe.workspace
     pair, kinds = await workspace.pair(), workspace.route_kinds
     for number, beneath in enumerate(("www", "a.b", "*.sub")):
@@ -104,49 +109,6 @@ async def nested_at_commit(probe: Probe) -> None:
             kind, where = kinds[(number + n // 2) % len(kinds)], pair[(number + n) % 2]
             writes.append(create(route(kind, where, f"nest{number}-{n}", hostname)))
         await _race(probe, "creates of nested names", writes)
-
-
-async def _refused(probe: Probe, what: str, write: Attempt, hostname: str, holder: str) -> None:
-    if holder in await probe.refused(what, write, hostname):
-        raise Failed(f"{what}: the refusal names the other namespace, {holder}")
-
-
-async def _race(probe: Probe, what: str, writes: list[Attempt]) -> None:
-    """Every write of one namespace has to be stored, and none of the other's."""
-    what, read = f"{len(writes)} concurrent {what} from two namespaces", probe.workspace.read
-    before = await probe.legal_alone(what, writes)
-    answers = await asyncio.gather(*map(probe.send, writes))
-    stored: list[Json] = []
-    for write, answer, old in zip(writes, answers, before, strict=True):
-        (hostname,) = route_hostnames(write.body)
-        if isinstance(answer, ApiError):
-            await probe.confirm_refusal(what, write, answer, old, hostname)
-        elif (found := await read(write.body)) and hostname in route_hostnames(found):
-            stored.append(found)
-    winners = {body["metadata"]["namespace"] for body in stored}
-    if len(winners) != 1 or 2 * len(stored) != len(writes):
-        raise Failed(
-            f"{what}: expected those of one namespace stored, found {len(stored)}: "
-            + ", ".join(map(key, stored))
-        )
-    probe.steps.append(f"one namespace's stored, the other's refused: {what}")
-
-
-async def prepare(workspace: Workspace) -> None:
-    """Finds out whether strict routes are on, unless that is given.
-
-    Where an administrator's claim covers the run's hostnames, it opens them with one of its own.
-    """
-    if workspace.strict is None:
-        workspace.strict = await _refuses_strictly(Probe(workspace))
-        if workspace.strict:
-            await preflight_claims(workspace)
-    if workspace.serves_claims:
-        here, _ = await workspace.pair()
-        plain = create(route(INGRESS, here, "plain", workspace.hostname("plain")))
-        if _has_cause(await Probe(workspace).send(plain, dry_run=True), "claimed", "reserved"):
-            await preflight_zone(workspace)
-            await workspace.claim_zone()
 
 
 async def wildcards(probe: Probe) -> None:
@@ -204,35 +166,8 @@ async def catch_alls(probe: Probe) -> None:
         probe.steps.append(f"refused in a dry run: {what}")
 
 
-async def _refused_as(
-    probe: Probe, what: str, write: Attempt, hostname: str, cause: str, holder: str
-) -> str:
-    message = await probe.refused(what, write, hostname, f" (cause: {cause})")
-    if holder in message:
-        raise Failed(f"{what}: the refusal names the other namespace, {holder}")
-    return message
-
-
-async def _refuses_strictly(probe: Probe) -> bool:
-    """Only a strict install gives any of these causes."""
-    workspace = probe.workspace
-    here, there = await workspace.pair()
-    hostless = next(iter(objects.catch_alls([], here).values()))
-    if _has_cause(await probe.send(create(hostless), dry_run=True), *_OF_CATCH_ALLS):
-        return True
-    wild = route(INGRESS, here, "strict", workspace.hostname("*.strict"))
-    below = route(INGRESS, there, "strict", workspace.hostname("www.strict"))
-    answers = await probe.send(create(wild)), await probe.send(create(below), dry_run=True)
-    return any(_has_cause(answer, "claimed", "reserved", "covered") for answer in answers)
-
-
-def _has_cause(answer: Json | ApiError, *causes: str) -> bool:
-    endings = tuple(f" (cause: {cause})" for cause in causes)
-    return isinstance(answer, ApiError) and answer.message.endswith(endings)
-
-
 async def shared_and_revoked(probe: Probe) -> None:
-    here, there = await _pair(probe)
+    here, there = await _claiming_pair(probe)
     hostname = probe.workspace.hostname("claimed")
     own = claim(here, "kept", hostname, contact=_CONTACT)
     await probe.admitted("a claim on a free name", create(own))
@@ -258,7 +193,7 @@ async def shared_and_revoked(probe: Probe) -> None:
 
 
 async def ready_while_in_force(probe: Probe) -> None:
-    here, there = await _pair(probe)
+    here, there = await _claiming_pair(probe)
     zone, hostname = (probe.workspace.hostname(label) for label in ("*.lent", "www.lent"))
     lending = claim(here, "lent", zone, sharedWith={"namespaces": [there]})
     within = claim(there, "lent", hostname)
@@ -276,7 +211,47 @@ async def ready_while_in_force(probe: Probe) -> None:
     probe.steps.append("as expected: the claim within is Ready again")
 
 
-async def _pair(probe: Probe) -> tuple[str, str]:
+async def _claiming_pair(probe: Probe) -> tuple[str, str]:
     if not probe.workspace.serves_claims:
         raise NotApplicable("the cluster does not serve HostnameClaims; install their CRDs")
     return await probe.workspace.pair()
+
+
+async def _refused(probe: Probe, what: str, write: Attempt, hostname: str, holder: str) -> None:
+    if holder in await probe.refused(what, write, hostname):
+        raise Failed(f"{what}: the refusal names the other namespace, {holder}")
+
+
+async def _race(probe: Probe, what: str, writes: list[Attempt]) -> None:
+    """Every write of one namespace has to be stored, and none of the other's."""
+    what, read = f"{len(writes)} concurrent {what} from two namespaces", probe.workspace.read
+    before = await probe.legal_alone(what, writes)
+    answers = await asyncio.gather(*map(probe.send, writes))
+    stored: list[Json] = []
+    for write, answer, old in zip(writes, answers, before, strict=True):
+        (hostname,) = route_hostnames(write.body)
+        if isinstance(answer, ApiError):
+            await probe.confirm_refusal(what, write, answer, old, hostname)
+        elif (found := await read(write.body)) and hostname in route_hostnames(found):
+            stored.append(found)
+    winners = {body["metadata"]["namespace"] for body in stored}
+    if len(winners) != 1 or 2 * len(stored) != len(writes):
+        raise Failed(
+            f"{what}: expected those of one namespace stored, found {len(stored)}: "
+            + ", ".join(map(key, stored))
+        )
+    probe.steps.append(f"one namespace's stored, the other's refused: {what}")
+
+
+async def _refused_as(
+    probe: Probe, what: str, write: Attempt, hostname: str, cause: str, holder: str
+) -> str:
+    message = await probe.refused(what, write, hostname, f" (cause: {cause})")
+    if holder in message:
+        raise Failed(f"{what}: the refusal names the other namespace, {holder}")
+    return message
+
+
+def _has_cause(answer: Json | ApiError, *causes: str) -> bool:
+    endings = tuple(f" (cause: {cause})" for cause in causes)
+    return isinstance(answer, ApiError) and answer.message.endswith(endings)

@@ -15,9 +15,9 @@ from claimkeeper.kube.connection import ClusterError
 _REMOVAL_SECONDS = 60
 _POLL_SECONDS = 0.5
 
-CHECKS: dict[str, Callable[[Probe], Awaitable[None]]] = {
+TAKOFORM_CHECKS: dict[str, Callable[[Probe], Awaitable[None]]] = {
     "custom-domain-hostname-canonicalized": takoform.canonicalized,
-    "custom-domain-hostname-claim-unique": takoform.claim_unique,
+    "custom-domain-hostname-claim-unique": takoform.one_holder,
     "dead-letter-cycle-rejected": takoform.cycle_rejected,
     "custom-domain-hostname-claim-stops-at-the-tenant": takoform.stops_at_the_tenant,
     "custom-domain-u-label-refused": takoform.u_label_refused,
@@ -28,8 +28,6 @@ ROUTE_CHECKS: dict[str, Callable[[Probe], Awaitable[None]]] = {
     "route-hostname-belongs-to-one-namespace": routes.one_namespace,
     "route-claims-only-its-hostnames": routes.only_its_hostnames,
     "route-claim-revalidated-at-commit": routes.revalidated_at_commit,
-}
-STRICT_CHECKS: dict[str, Callable[[Probe], Awaitable[None]]] = {
     "route-wildcard-covers-names-beneath": routes.wildcards,
     "route-catch-all-refused": routes.catch_alls,
     "route-nested-names-revalidated-at-commit": routes.nested_at_commit,
@@ -51,16 +49,15 @@ async def run(
     names: Sequence[str],
     record: Callable[[Result], None],
     say: Callable[[str], None],
-    stage: Callable[[str], None] = lambda _: None,
+    stage: Callable[[str], None],
 ) -> None:
     """Calls `stage` as each check begins, and `record` as it ends.
 
-    The checks of strict routes come last, and are left out where those are found to be off.
     Raises ClusterError if it cannot start or clean up.
     """
 
     async def check_all() -> None:
-        first_of_routes = next((name for name in names if name not in CHECKS), None)
+        first_of_routes = next((name for name in names if name in ROUTE_CHECKS), None)
         with_routes = first_of_routes is not None
         await preflight(workspace, routes=with_routes)
         say(f"Checking {workspace.client.configuration.host} (run {workspace.id})")
@@ -69,11 +66,7 @@ async def run(
         for number, name in enumerate(names, 1):
             if name == first_of_routes:
                 await routes.prepare(workspace)
-                say(f"Strict routes: {'on' if workspace.strict else 'off'}")
-            due = names if workspace.strict else [one for one in names if one not in STRICT_CHECKS]
-            if name not in due:
-                break
-            stage(f"[{number}/{len(due)}] {name}")
+            stage(f"[{number}/{len(names)}] {name}")
             record(await check(name, workspace))
         stage("Deleting the run's namespaces")
 
@@ -108,7 +101,7 @@ async def check(name: str, workspace: Workspace) -> Result:
     probe = Probe(workspace)
     began, grade, detail = time.monotonic(), Grade.PASSED, ""
     try:
-        await (CHECKS | ROUTE_CHECKS | STRICT_CHECKS)[name](probe)
+        await (TAKOFORM_CHECKS | ROUTE_CHECKS)[name](probe)
     except Failed as failure:
         grade, detail = Grade.FAILED, str(failure)
     except NotApplicable as reason:

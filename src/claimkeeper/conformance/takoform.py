@@ -44,7 +44,7 @@ async def canonicalized(probe: Probe) -> None:
     await probe.refused("a hostname with two root dots", create(malformed))
 
 
-async def claim_unique(probe: Probe) -> None:
+async def one_holder(probe: Probe) -> None:
     one, two = await probe.workspace.pair()
     for label, here, there in (("forth", one, two), ("back", two, one)):
         hostname, free = probe.workspace.hostname(label), probe.workspace.hostname(f"{label}-free")

@@ -19,16 +19,21 @@ class Workspace:
     """Every name has the run's id in it, so runs collide with neither users nor each other."""
 
     def __init__(
-        self, client: Client, tenant_label: str, single_tenant: bool, *, takoform: bool = True
+        self,
+        client: Client,
+        tenant_label: str,
+        single_tenant: bool,
+        *,
+        takoform: bool,
+        allow_catch_all: bool = False,
     ) -> None:
         """Without `takoform`, the namespaces get neither a tenant nor a worker."""
         self.client, self.tenant_label, self.single_tenant = client, tenant_label, single_tenant
-        self.takoform = takoform
+        self.takoform, self.allow_catch_all = takoform, allow_catch_all
         # The preflight adds the Gateway API kinds that the cluster serves.
         self.route_kinds = [objects.INGRESS]
-        # Whether routes are judged strictly. None until the run has found out or been told.
-        self.strict: bool | None = None
-        self.allow_catch_all = self.serves_claims = False
+        # The preflight sets this too: with `crds.install=false` the claims' CRDs may be absent.
+        self.serves_claims = False
         self.id = secrets.token_hex(4)
         self.tenant, self.other_tenant = f"conformance-a-{self.id}", f"conformance-b-{self.id}"
         self._namespaces: dict[str, asyncio.Task[None]] = {}
