@@ -6,6 +6,8 @@ from pathlib import Path
 
 import yaml
 
+from claimkeeper.cluster.installed import to_installed
+
 ROOT = Path(__file__).parents[2]
 CHART = ROOT / "charts/claimkeeper"
 PEM = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n"
@@ -16,6 +18,7 @@ EVERYTHING = f"{MONITORING},networkPolicy.enabled=true,tls.mode=certManager"
 class Helm:
     def __init__(self, tools, kubernetes):
         self._program, self._kubernetes = tools / "helm", kubernetes
+        self._rendered = {}
 
     def run(self, *arguments, stdin=""):
         command = [self._program, *arguments]
@@ -34,9 +37,14 @@ class Helm:
         )
 
     def render(self, *settings, **options):
-        done = self.template(*settings, **options)
-        assert done.returncode == 0, done.stderr
-        return Rendered(filter(None, yaml.load_all(done.stdout, yaml.CSafeLoader)))
+        """Each set of values is rendered once, so do not change what this returns."""
+        key = repr((settings, options))
+        if key not in self._rendered:
+            done = self.template(*settings, **options)
+            assert done.returncode == 0, done.stderr
+            documents = yaml.load_all(done.stdout, yaml.CSafeLoader)
+            self._rendered[key] = Rendered(filter(None, documents))
+        return self._rendered[key]
 
     def error(self, *settings, **options):
         done = self.template(*settings, **options)
@@ -51,6 +59,18 @@ class Rendered(list):
     def one(self, kind):
         (only,) = self.all(kind).values()
         return only
+
+    @property
+    def webhooks(self):
+        return {h["name"].partition(".")[0]: h for one in self for h in one.get("webhooks", ())}
+
+    @property
+    def paths(self):
+        return {id_: hook["clientConfig"]["service"]["path"] for id_, hook in self.webhooks.items()}
+
+    @property
+    def settings(self):
+        return to_installed(self.one("Deployment"))
 
     @property
     def pod(self):

@@ -37,7 +37,7 @@ def prometheus(folder, rules, samples):
             "static_configs": [{"targets": [f"127.0.0.1:{target.server_port}"]}],
         }
         configuration = {
-            "global": {"scrape_interval": "3s", "evaluation_interval": "1s"},
+            "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
             "rule_files": ["rules.yaml"],
             "scrape_configs": [job],
         }

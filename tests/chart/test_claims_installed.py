@@ -1,4 +1,4 @@
-"""The two kinds of claim as a strict install brings them. Most tests run no replica."""
+"""The two kinds of claim as the route rule brings them. No replica runs."""
 
 import pytest
 import yaml
@@ -9,13 +9,13 @@ from claimkeeper.rules.routes.rule import RouteRule
 from claimkeeper.rules.specs import CLAIM_SPECS
 from tests.chart.test_access import READ, REPLICA, WRITE, verbs
 from tests.support.api import eventually
-from tests.support.replicas import metric
 
 pytestmark = pytest.mark.core
 
 OWN, CLUSTER = "HostnameClaim", "ClusterHostnameClaim"
 both_kinds = pytest.mark.parametrize("kind", [OWN, CLUSTER])
-STRICT = ("replicas=0", "takoform.enabled=false", "routes.strict=true")
+DOWN = ("replicas=0", "takoform.enabled=false", "routes.mode=enforce")
+CONFIGURATION = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/claimkeeper"
 ROOT = f"/apis/{CLAIM_GROUP}/v1beta1"
 PATHS = {
     OWN: f"{ROOT}/namespaces/kube-system/hostnameclaims",
@@ -30,13 +30,16 @@ def create(api, kind, spec, name="new", query="?dryRun=All&fieldValidation=Stric
 
 @pytest.fixture(scope="module")
 def cluster(start_sandbox):
-    """A claim of each kind is stored under warn, which fails open."""
+    """A claim of each kind is stored while the webhooks are away."""
     with start_sandbox() as (box, api):
-        box.install(*STRICT, "routes.mode=warn", wait=False)
+        box.install(*DOWN, wait=False)
+        configuration = api.request("GET", CONFIGURATION).stored()
+        api.delete(configuration).stored()
         for kind in PATHS:
             spec = {"hostnames": ["a.test"], "contact": "#oncall"}
             eventually(lambda kind=kind, spec=spec: create(api, kind, spec, "stored", "").ok)
-        box.install(*STRICT, "routes.mode=enforce", wait=False)
+        del configuration["metadata"]["resourceVersion"]
+        api.store(configuration)
         eventually(lambda: create(api, OWN, {"hostnames": ["a.test"]}).code, 500)
         yield box, api
 
@@ -176,22 +179,13 @@ def test_a_stock_role_covers_hostname_claims_and_no_more(cluster, role, expected
 def test_a_replica_reads_all_that_a_verdict_needs_and_writes_only_status(cluster):
     _, api = cluster
     assert verbs(api, REPLICA, "", "namespaces") == READ
-    for source in RouteRule(strict=True).sources.values():
+    for source in RouteRule().sources.values():
         assert verbs(api, REPLICA, source.group, source.plural) == READ
         patches = {"patch"} if source.group == CLAIM_GROUP else set()
         assert verbs(api, REPLICA, source.group, f"{source.plural}/status") == patches
         crd = ("apiextensions.k8s.io", "customresourcedefinitions")
         rights = verbs(api, REPLICA, *crd, name=f"{source.plural}.{source.group}")
         assert rights == (set() if source.kind == "Ingress" else {"get"})
-
-
-@pytest.fixture
-def reinstalled(cluster):
-    """For a test that changes the release."""
-    yield cluster
-    box, api = cluster
-    box.install(*STRICT, "routes.mode=enforce", wait=False)
-    eventually(lambda: create(api, OWN, {"hostnames": ["a.test"]}).code, 500)
 
 
 def test_the_rights_of_helm_test_reach_no_real_name(cluster):
@@ -218,18 +212,9 @@ def test_the_rights_of_helm_test_reach_no_real_name(cluster):
             api.delete(one).stored()
 
 
-def test_helm_test_passes_on_a_strict_install(reinstalled):
-    box, api = reinstalled
-    box.install(*STRICT, "routes.mode=enforce", "replicas=1", "shutdownDelaySeconds=0")
-    done = api.run("helm", "test", "claimkeeper", "-n=claimkeeper")
-    assert done.returncode == 0, done.stdout + done.stderr
-    (replica,) = box.node.replicas
-    assert metric(replica, "claimkeeper_decisions_total", webhook="validate-claim") > 0
-    assert metric(replica, "claimkeeper_webhook_faults") == 0
-
-
-def test_claims_outlast_the_release(reinstalled):
-    box, api = reinstalled
+def test_claims_outlast_the_release(cluster):
+    """Last in this file, since it takes the release away."""
+    box, api = cluster
     box.run("helm", "uninstall", "claimkeeper", "-n=claimkeeper")
     for path in PATHS.values():
         assert api.request("GET", f"{path}/stored").ok

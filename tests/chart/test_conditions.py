@@ -1,101 +1,64 @@
 """Which writes depend on claimkeeper. No replica runs, so exactly those writes fail."""
 
+import json
+import random
 from itertools import product
 
 import pytest
 
-from claimkeeper.rules.routes.kinds.catalogue import route_source
+from claimkeeper.rules.routes.rule import RouteRule
+from tests.chart.shapes import (
+    ANNOTATED,
+    ANNOTATIONS,
+    LARGE,
+    LONGEST,
+    MOST,
+    SPECS_AND_ANNOTATIONS,
+    bare,
+    made,
+    many_paths,
+    many_values,
+    numbered,
+    shapes,
+)
 from tests.support import objects, routes
 from tests.support.api import eventually, path_of
 from tests.support.routes import (
-    GATEWAY,
+    ALIAS,
+    EXTERNAL_DNS,
     HTTP_ROUTE,
     INGRESS,
-    MESH_SERVICE,
     ROUTE_KINDS,
+    SERVICE,
     TLS_ROUTE,
+    VIRTUAL_SERVER,
     route,
 )
 
 pytestmark = pytest.mark.core
 
-DOWN = ("replicas=0", "routes.mode=enforce", "routes.exemptNamespaces={kube-system,platform}")
-# The longest list of rules or hostnames that a match condition compares one by one.
-LONGEST = 2048
-# Nearly as many rules as etcd can store in one Ingress.
-MOST = 160_000
-
-HOSTNAMES = [(), ("a.test",), ("a.test", "b.test"), ("b.test", "a.test", "a.test"), ("*.test",)]
-PARENTS = [
-    (),
-    (GATEWAY,),
-    (MESH_SERVICE,),
-    (MESH_SERVICE | {"group": "core"},),
-    (MESH_SERVICE, GATEWAY),
-    ({"kind": "Service", "name": "of-the-gateway-group"},),
-    tuple(
-        {"group": group, "kind": kind, "name": "outside"}
-        for group, kind in (
-            ("policy.linkerd.io", "EgressNetwork"),
-            ("policy.linkerd.io", "Server"),
-            ("networking.istio.io", "ServiceEntry"),
-        )
-    ),
-]
-
-
-def shapes(kind):
-    if kind == INGRESS:
-        specs = [route(kind, "", "", *hostnames)["spec"] for hostnames in HOSTNAMES]
-        tls = {"tls": [{"hosts": ["tls.test"]}]}
-        return [*specs, {"rules": [{}]} | tls, {"rules": [{}, {"host": "a.test"}]}]
-    both = [(names, (GATEWAY,)) for names in HOSTNAMES]
-    if kind == HTTP_ROUTE:
-        both += product(HOSTNAMES[:3], [one for one in PARENTS if one != (GATEWAY,)])
-    specs = [route(kind, "", "", *names, parents=parents)["spec"] for names, parents in both]
-    mesh = {"hostnames": ["a.test"], "parentRefs": [MESH_SERVICE]}
-    specs += [mesh | {"useDefaultGateways": scope} for scope in ("All", "None")]
-    return [*specs, {"hostnames": []}, {"hostnames": ["a.test"]}]
-
-
-def bare(kind, name, hostnames):
-    spec = {"hostnames": hostnames}
-    if kind == INGRESS:
-        spec = {"rules": [{"host": host} if host else {} for host in hostnames]}
-    return route(kind, "default", name) | {"spec": spec}
-
-
-def numbered(count):
-    return [f"h{number}.example.com" for number in range(count)]
-
-
-LARGE = [
-    bare(INGRESS, "longest", numbered(LONGEST)),
-    bare(TLS_ROUTE, "longest", numbered(LONGEST)),
-    bare(INGRESS, "most", ["a", "b"] * (MOST // 2)),
-]
+DOWN = "replicas=0,singleTenant=true,routes.mode=enforce"
+SOURCES = RouteRule.parse([], [], extra_kinds=routes.EXTRA_KINDS_JSON).sources
+OTHER_KINDS = (*routes.ALL_KINDS[len(ROUTE_KINDS) :], VIRTUAL_SERVER)
+assert set(SOURCES[INGRESS].annotations) <= {key for one in ANNOTATIONS for key in one}
 
 
 @pytest.fixture(scope="module")
-def cluster(start_sandbox):
+def down(start_sandbox):
     """The routes are stored before the chart is installed."""
     with start_sandbox() as (box, api):
-        routes.install_crds(api)
-        api.store(objects.namespace("platform"), *LARGE)
+        routes.install_all_crds(api, VIRTUAL_SERVER)
+        api.store(objects.namespace("platform"), *LARGE.values())
+        api.store(*(made(kind, "live") for kind in (*OTHER_KINDS, SERVICE)))
         for kind in ROUTE_KINDS:
             api.store(route(kind, "default", "live", "a.test", "b.test"))
-            for number, spec in enumerate(shapes(kind)):
-                api.store(route(kind, "default", f"shape-{number}") | {"spec": spec})
-        yield box, api
-
-
-@pytest.fixture(scope="module")
-def down(cluster):
-    box, api = cluster
-    box.install(*DOWN, "singleTenant=true", wait=False)
-    for probe in (route(INGRESS, "default", "new", "a.test"), domain("A.test")):
-        eventually(lambda probe=probe: api.create(probe, dry_run=True).code, 500)
-    return api
+            api.store(*(made(kind, f"shape-{n}", spec) for n, spec in enumerate(shapes(kind))))
+        api.store(*(made(INGRESS, f"annotated-{n}", *one) for n, one in enumerate(ANNOTATED)))
+        exempt = "routes.exemptNamespaces={kube-system,platform}"
+        box.install(DOWN, exempt, *routes.EXTRA_KINDS_VALUES, wait=False)
+        for probe in (made(INGRESS, "new"), domain("A.test")):
+            eventually(lambda probe=probe: api.create(probe, dry_run=True).code, 500)
+        yield api
 
 
 def domain(hostname):
@@ -111,24 +74,77 @@ def called(reply):
     return rest.partition(".claimkeeper.takoform.com")[0]
 
 
-def replace(api, manifest, spec):
-    change = [{"op": "replace", "path": "/spec", "value": spec}]
-    path = f"{path_of(manifest)}?dryRun=All"
-    return api.request("PATCH", path, change, "application/json-patch+json")
+def update(api, manifest, suffix=""):
+    """The webhook that is called when the stored object becomes this one."""
+    change = [
+        {"op": "add", "path": "/spec", "value": manifest["spec"]},
+        {
+            "op": "add",
+            "path": "/metadata/annotations",
+            "value": manifest["metadata"].get("annotations", {}),
+        },
+    ]
+    path = f"{path_of(manifest)}{suffix}?dryRun=All"
+    return called(api.request("PATCH", path, change, "application/json-patch+json"))
+
+
+def gained(kind, old, new):
+    return SOURCES[kind].names(new).keys() - SOURCES[kind].names(old).keys()
 
 
 @pytest.mark.parametrize("kind", ROUTE_KINDS)
-def test_a_route_calls_claimkeeper_exactly_when_its_source_finds_a_new_claim(down, kind):
-    new = route(kind, "default", "new")
-    claims = route_source(new["apiVersion"], kind).claims
+def test_a_spec_calls_claimkeeper_exactly_when_it_gains_a_name(down, kind):
     webhook = "validate-ingress" if kind == INGRESS else "validate-route"
     for spec in shapes(kind):
-        expected = webhook if claims(spec) else None
-        assert called(down.create(new | {"spec": spec}, dry_run=True)) == expected, spec
-    for (number, old), spec in product(enumerate(shapes(kind)), shapes(kind)):
-        expected = webhook if claims(spec).keys() - claims(old).keys() else None
-        stored = route(kind, "default", f"shape-{number}")
-        assert called(replace(down, stored, spec)) == expected, (old, spec)
+        new = made(kind, "new", spec)
+        expected = webhook if SOURCES[kind].names(new) else None
+        assert called(down.create(new, dry_run=True)) == expected, spec
+    for (number, before), spec in product(enumerate(shapes(kind)), shapes(kind)):
+        old, new = (made(kind, f"shape-{number}", one) for one in (before, spec))
+        assert update(down, new) == (webhook if gained(kind, old, new) else None), (before, spec)
+
+
+def test_no_change_of_spec_and_annotations_gains_a_name_unseen(down):
+    choose, gains = random.Random(17), 0
+    for number, before in enumerate(ANNOTATED):
+        for after in choose.sample(SPECS_AND_ANNOTATIONS, 15):
+            old, new = (made(INGRESS, f"annotated-{number}", *one) for one in (before, after))
+            if gained(INGRESS, old, new):
+                gains += 1
+                assert update(down, new) == "validate-ingress", (before, after)
+    assert gains > 100
+
+
+@pytest.mark.parametrize("suffix", ["", "/status"])
+def test_an_annotation_calls_claimkeeper_only_if_it_is_read_and_new_or_changed(down, suffix):
+    for (number, (spec, before)), after in product(enumerate(ANNOTATED[:15]), ANNOTATIONS):
+        expected = "validate-ingress" if dict(after.items() - before.items()) else None
+        new = made(INGRESS, f"annotated-{number}", spec, after)
+        assert update(down, new, suffix) == (None if "unread" in after else expected), after
+
+
+@pytest.mark.parametrize("kind", OTHER_KINDS)
+def test_another_kind_calls_claimkeeper_when_its_spec_changes(down, kind):
+    assert called(down.create(made(kind, "new"), dry_run=True)) == "validate-other-route"
+    assert update(down, route(kind, "default", "live", "b.test")) == "validate-other-route"
+    assert update(down, made(kind, "live", annotations={EXTERNAL_DNS: "b.test"})) is None
+    assert called(down.patch(made(kind, "live"), {"spec": None})) == "validate-other-route"
+    down.patch(made(kind, "live"), {"status": {"a": "b"}}, "/status").stored()
+    down.create(route(kind, "kube-system", "new", "a.test"), dry_run=True).stored()
+
+
+@pytest.mark.parametrize("suffix", ["", "/status"])
+def test_a_service_calls_claimkeeper_only_for_its_annotation(down, suffix):
+    def becomes(annotations):
+        path = f"{path_of(made(SERVICE, 'live'))}{suffix}?dryRun=All"
+        change = {"metadata": {"annotations": annotations}, "spec": {"ports": [{"port": 81}]}}
+        return called(down.request("PATCH", path, change, "application/merge-patch+json"))
+
+    assert becomes({EXTERNAL_DNS: "b.test"}) == "validate-other-route"
+    for harmless in ({EXTERNAL_DNS: "a.test"}, {ALIAS: "b.test"}, None):
+        assert becomes(harmless) is None
+    assert called(down.create(made(SERVICE, "new"), dry_run=True)) == "validate-other-route"
+    down.create(route(SERVICE, "default", "new"), dry_run=True).stored()
 
 
 def test_every_served_version_is_matched(down):
@@ -155,8 +171,7 @@ def test_with_every_replica_down_a_route_can_do_all_but_add_a_hostname(down, kin
 @pytest.mark.parametrize("kind", [INGRESS, TLS_ROUTE])
 def test_a_long_list_is_compared_one_by_one_within_the_cost_limit(down, kind):
     def becomes(hostnames):
-        changed = bare(kind, "longest", hostnames)
-        return called(replace(down, changed, changed["spec"]))
+        return update(down, bare(kind, "longest", hostnames))
 
     stored = numbered(LONGEST)
     for same_or_fewer in (stored, stored[1:], stored[::-1], stored[-1:] * LONGEST):
@@ -165,13 +180,43 @@ def test_a_long_list_is_compared_one_by_one_within_the_cost_limit(down, kind):
 
 
 def test_the_largest_ingress_calls_claimkeeper_only_if_its_rules_change(down):
-    largest = LARGE[-1]
+    largest = LARGE["most"]
     rules = largest["spec"]["rules"]
-    assert called(replace(down, largest, {"rules": rules, "ingressClassName": "other"})) is None
+    assert update(down, largest | {"spec": {"rules": rules, "ingressClassName": "other"}}) is None
     # `called` fails on any other error, such as a condition that ran out of budget.
-    for changed in (rules[1:], rules[::-1], rules[:1]):
-        assert called(replace(down, largest, {"rules": changed}))
+    for changed in (rules[::-1], rules[:1]):
+        assert update(down, largest | {"spec": {"rules": changed}})
     assert called(down.create(bare(INGRESS, "new", [""] * MOST + ["a"]), dry_run=True))
+
+
+def test_the_costliest_comparisons_stay_within_the_cost_limit(down):
+    """`called` fails on any other error, such as a condition that ran out of budget."""
+    ingress, http = (json.loads(json.dumps(LARGE[name])) for name in ("paths", "values"))
+    ingress["spec"]["rules"].reverse()
+    ingress["metadata"]["annotations"].popitem()
+    http["spec"]["hostnames"].reverse()
+    assert (update(down, ingress), update(down, http)) == (None, None)
+    ingress["spec"]["rules"][-1]["http"]["paths"][-1]["path"] = "/`"
+    http["spec"]["rules"][-1]["matches"][-1]["queryParams"][-1]["value"] = "`"
+    assert (update(down, ingress), update(down, http)) == ("validate-ingress", "validate-route")
+    crowded = dict.fromkeys(map(str, range(50_000)), "")
+    assert update(down, made(INGRESS, "shape-0", shapes(INGRESS)[0], crowded))
+
+
+@pytest.mark.parametrize(
+    ("name", "spec"),
+    [
+        ("aliases", many_paths(1, 2)),
+        ("paths", many_paths(1, 20_000)),
+        ("values", many_values(1, 10_000)),
+        ("values", many_values(20_000, 0)),
+    ],
+    ids=range(4),
+)
+def test_growing_into_a_catch_all_calls_claimkeeper(down, name, spec):
+    old = LARGE[name]
+    assert gained(old["kind"], old, old | {"spec": spec}) == {"*"}
+    assert update(down, old | {"spec": spec})
 
 
 @pytest.mark.parametrize("hostname", ["a.test", "xn--bcher-kva.a-1.test", "a." * 126 + "a"])

@@ -83,25 +83,19 @@ def test_host_networking_is_valid_but_not_restricted(cluster, helm):
     assert "hostNetwork=true" in done.stderr
 
 
-def test_an_upgrade_adds_and_removes_the_optional_objects(cluster):
-    box, _ = cluster
+def test_an_upgrade_adds_and_removes_optional_objects_but_never_a_crd(cluster):
+    box, api = cluster
     kinds = "networkpolicy,servicemonitor,prometheusrule,certificate,issuer,configmap"
     listing = ("kubectl", "get", kinds, "-A", "-l=app.kubernetes.io/name=claimkeeper", "-o=name")
-    box.install("replicas=0", EVERYTHING, wait=False)
-    assert len(box.run(*listing).split()) == 8
-    box.install("replicas=0", wait=False)
-    assert box.run(*listing) == ""
-
-
-def test_crds_and_their_objects_outlast_crds_install_false(cluster):
-    box, api = cluster
     (worker,) = api.store(objects.worker("default"))
-    box.install("replicas=0", "crds.install=false", wait=False)
+    box.install("replicas=0", "crds.install=false", EVERYTHING, wait=False)
+    assert len(box.run(*listing).split()) == 8
     manifest = box.run("helm", "get", "manifest", "claimkeeper", "-n=claimkeeper")
     assert "CustomResourceDefinition" not in manifest
     crd = box.run("kubectl", "get", "crd", "moduleworkers.edge.forms.takoform.com", "-o=json")
     assert "deletionTimestamp" not in json.loads(crd)["metadata"]
     box.install("replicas=0", wait=False)
+    assert box.run(*listing) == ""
     assert api.get(worker) == worker
 
 
@@ -131,13 +125,13 @@ def test_the_api_server_counts_failed_calls_as_the_alerts_expect(cluster, helm):
 
 def test_the_budget_lets_a_drain_take_the_only_replica_but_not_both_of_two(cluster):
     box, api = cluster
-    box.install("replicas=1")
+    box.install("replicas=1", "shutdownDelaySeconds=0")
     (pod,) = box.node.replicas
     budget = "/apis/policy/v1/namespaces/claimkeeper/poddisruptionbudgets/claimkeeper"
     eventually(lambda: api.request("GET", budget).stored()["status"]["currentHealthy"], 1)
     assert evict(api, pod).ok
 
-    box.install("replicas=2")
+    box.install("replicas=2", "shutdownDelaySeconds=0")
     eventually(lambda: api.request("GET", budget).stored()["status"]["currentHealthy"], 2)
     # Without its ServiceAccount, the evicted pod cannot be replaced before the second eviction.
     box.run("kubectl", "delete", "serviceaccount", "claimkeeper", "-n=claimkeeper")

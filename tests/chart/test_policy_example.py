@@ -12,7 +12,7 @@ pytestmark = pytest.mark.core
 every_kind = pytest.mark.parametrize("kind", [*ROUTE_KINDS, DOMAIN])
 
 
-def claim(kind, namespace, hostname, name="new"):
+def asking(kind, namespace, hostname, name="new"):
     if kind == DOMAIN:
         return objects.domain(namespace, name, hostname)
     return route(kind, namespace, name, hostname)
@@ -24,12 +24,12 @@ def shop(box, api):
     policy = f"-f={ROOT / 'examples/policies/domain-suffixes.yaml'}"
     routes.install_crds(api)
     shop = api.namespace(objects.unique("tenant"))
-    api.store(*(claim(kind, shop, "old.test", "old") for kind in ROUTE_KINDS))
+    api.store(*(asking(kind, shop, "old.test", "old") for kind in ROUTE_KINDS))
     box.run("kubectl", "apply", policy)
     try:
         suffixes = "example.com/domain-suffixes=shop.example.com, Shop.Example.org"
         box.run("kubectl", "annotate", "namespace", shop, suffixes)
-        eventually(lambda: api.create(claim(DOMAIN, shop, "a.test"), dry_run=True).code, 403)
+        eventually(lambda: api.create(asking(DOMAIN, shop, "a.test"), dry_run=True).code, 403)
         yield shop
     finally:
         box.run("kubectl", "delete", policy)
@@ -40,14 +40,14 @@ def shop(box, api):
 @every_kind
 def test_a_namespace_may_use_its_domains_and_the_names_under_them(api, shop, ns, kind):
     for hostname in ("shop.example.com", "a.b.shop.example.com", "www.shop.example.org"):
-        api.create(claim(kind, shop, hostname), dry_run=True).stored()
-    api.create(claim(kind, ns, "anything.test"), dry_run=True).stored()
+        api.create(asking(kind, shop, hostname), dry_run=True).stored()
+    api.create(asking(kind, ns, "anything.test"), dry_run=True).stored()
 
 
 @every_kind
 def test_any_other_hostname_is_refused(api, shop, kind):
     for hostname in ("example.com", "workshop.example.com", "shop.example.com.test"):
-        reply = api.create(manifest := claim(kind, shop, hostname))
+        reply = api.create(manifest := asking(kind, shop, hostname))
         assert reply.code == 403
         assert (
             f"hostname {hostname} is outside the domains of this namespace: shop." in reply.message
@@ -64,4 +64,4 @@ def test_only_the_hostnames_that_a_write_adds_are_judged(api, shop, kind):
 
 
 def test_a_domain_is_judged_in_its_canonical_form(api, shop):
-    api.create(claim(DOMAIN, shop, "WWW.Shop.Example.COM."), dry_run=True).stored()
+    api.create(asking(DOMAIN, shop, "WWW.Shop.Example.COM."), dry_run=True).stored()

@@ -1,11 +1,12 @@
-"""The route rule on a cluster that has no CRD at all: neither claimkeeper's nor Gateway API's."""
+"""The route rule on a cluster with no CRD but its own: neither Takoform's nor Gateway API's."""
 
 import pytest
 
 from tests.chart.promql import assert_exposed, rules_of, selectors
 from tests.support.api import eventually
+from tests.support.hostname_claims import refused_for
 from tests.support.replicas import log_records, metric, probe
-from tests.support.routes import HTTP_ROUTE, ingress
+from tests.support.routes import HTTP_ROUTE, INGRESS, admit, ingress, stored_routes
 
 ALONE = "takoform.enabled=false,routes.mode=enforce,replicas=1"
 
@@ -19,12 +20,29 @@ def cluster(start_sandbox):
 
 def test_the_rule_holds_with_only_its_own_rights(cluster):
     box, api = cluster
-    assert box.run("kubectl", "get", "crd,mutatingwebhookconfiguration", "-o=name") == ""
+    assert box.run("kubectl", "get", "mutatingwebhookconfiguration", "-o=name") == ""
+    assert box.run("kubectl", "get", "crd", "-o=jsonpath={.items[*].spec.names.kind}").split() == [
+        "ClusterHostnameClaim",
+        "HostnameClaim",
+    ]
     api.store(ingress(api.namespace(), "web", "www.example.com"))
     rival = ingress(api.namespace(), "web", "www.example.com")
     assert "another namespace" in api.create(rival).refusal()
     assert api.get(rival) is None
     assert [line for line in log_records(box) if line["level"] != "INFO"] == []
+
+
+def test_the_mode_alone_refuses_a_rivals_wildcard_and_a_route_with_no_host(cluster):
+    _, api = cluster
+    shop, rival = api.namespace(), api.namespace()
+    admit(api, ingress(shop, "web", "www.shop.example"))
+    assert refused_for(api, ingress(rival, "wild", "*.shop.example")) == "covers"
+    assert refused_for(api, ingress(rival, "fallback")) == "catch-all"
+    hostless = ingress(rival, "hostless", "www.rival.example")
+    del hostless["spec"]["rules"][0]["host"]
+    assert refused_for(api, hostless) == "catch-all"
+    assert stored_routes(api, rival, [INGRESS]) == []
+    admit(api, ingress(shop, "wild", "*.shop.example"), ingress(rival, "wild", "*.rival.example"))
 
 
 def test_no_alert_has_cause_to_fire_or_lacks_its_series(cluster, helm):

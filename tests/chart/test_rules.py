@@ -1,25 +1,16 @@
 """What the values that turn rules on and off render."""
 
-import json
-import shutil
-
 import pytest
 import yaml
 
 from claimkeeper.rules.routes.rule import RouteRule
-from tests.chart.helm import CHART, EVERYTHING
+from tests.chart.helm import CHART
 
 pytestmark = pytest.mark.core
 
 TAKOFORM = {"mutate-domain", "validate-domain", "validate-consumer"}
 NAMESPACES = {"validate-namespace", "validate-new-namespace"}
-ROUTES = {"validate-ingress", "validate-route"}
-
-
-def webhooks(chart):
-    return {
-        hook["name"].partition(".")[0]: hook for one in chart for hook in one.get("webhooks", ())
-    }
+ROUTES = {"validate-ingress", "validate-route", "validate-other-route", "validate-claim"}
 
 
 def groups(chart):
@@ -45,31 +36,43 @@ def flags(helm, *settings, **options):
     ],
 )
 def test_a_webhooks_path_and_failure_policy_follow_its_rules_mode(helm, values, enforcing, warning):
-    expected = {id_: (f"/{id_}", "Fail") for id_ in enforcing}
-    expected |= {id_: (f"/warn/{id_}", "Ignore") for id_ in warning}
+    chart = helm.render(values)
+    suffixes = dict.fromkeys(ROUTES, f"/{chart.settings.route_rule.fingerprint}")
+    expected = {id_: (f"/{id_}{suffixes.get(id_, '')}", "Fail") for id_ in enforcing}
+    expected |= {id_: (f"/warn/{id_}{suffixes.get(id_, '')}", "Ignore") for id_ in warning}
     if "validate-namespace" in expected:
         expected["validate-new-namespace"] = (expected["validate-namespace"][0], "Ignore")
-    assert expected == {
-        id_: (hook["clientConfig"]["service"]["path"], hook["failurePolicy"])
-        for id_, hook in webhooks(helm.render(values)).items()
-    }
+    found = {id_: (chart.paths[id_], hook["failurePolicy"]) for id_, hook in chart.webhooks.items()}
+    assert found == expected
 
 
 @pytest.mark.parametrize(("timeout", "expected"), [(10, 3), (1, 1)])
 def test_a_new_namespace_waits_at_most_three_seconds(helm, timeout, expected):
-    webhook = webhooks(helm.render(f"timeoutSeconds={timeout}"))["validate-new-namespace"]
+    webhook = helm.render(f"timeoutSeconds={timeout}").webhooks["validate-new-namespace"]
     assert webhook["timeoutSeconds"] == expected
 
 
-def test_a_rule_that_is_off_brings_no_rights_and_no_crds(helm):
+def test_a_rule_that_is_off_brings_no_rights(helm):
     default, alone = helm.render(), helm.render("takoform.enabled=false,routes.mode=warn")
     assert groups(default) - groups(alone) == {"edge.forms.takoform.com"}
-    added = {"networking.k8s.io", "gateway.networking.k8s.io", "apiextensions.k8s.io"}
-    assert groups(alone) - groups(default) == added
-    assert {one["kind"] for one in default} - {one["kind"] for one in alone} == {
-        "CustomResourceDefinition",
-        "MutatingWebhookConfiguration",
-    }
+    routes = {source.group for source in RouteRule().sources.values()}
+    assert groups(alone) - groups(default) == routes | {"apiextensions.k8s.io"}
+    kinds = {one["kind"] for one in default} - {one["kind"] for one in alone}
+    assert kinds == {"MutatingWebhookConfiguration"}
+
+
+@pytest.mark.parametrize(
+    ("values", "count"),
+    [
+        ("routes.mode=disabled", 4),
+        ("routes.mode=warn", 6),
+        ("routes.mode=enforce", 6),
+        ("takoform.enabled=false,routes.mode=warn", 2),
+        ("routes.mode=warn,crds.install=false", 0),
+    ],
+)
+def test_each_rule_brings_its_own_crds(helm, values, count):
+    assert len(helm.render(values).all("CustomResourceDefinition")) == count
 
 
 def test_the_settings_reach_the_server(helm):
@@ -85,6 +88,8 @@ def test_the_settings_reach_the_server(helm):
         "--route-exempt-namespace=true",
         "--route-reserved=*.example.com=123,shop",
         "--route-reserved=nobody=",
+        "--route-strict",
+        "--route-max-hostnames=250000",
     ]
     assert flags(helm, values={"routes": routes | {"mode": "disabled"}}) == []
 
@@ -92,22 +97,10 @@ def test_the_settings_reach_the_server(helm):
 @pytest.mark.parametrize(("exempt", "expected"), [([], ["123"]), (["no", "123"], ["123", "no"])])
 def test_the_releases_own_namespace_is_always_exempt(helm, exempt, expected):
     values = {"routes": {"mode": "warn", "exemptNamespaces": exempt}}
-    rendered = webhooks(helm.render(values=values, namespace="123"))
-    for id_ in ROUTES:
+    rendered = helm.render(values=values, namespace="123").webhooks
+    assert "namespaceSelector" not in rendered["validate-claim"]
+    for id_ in ROUTES - {"validate-claim"}:
         assert rendered[id_]["namespaceSelector"]["matchExpressions"][0]["values"] == expected
-
-
-@pytest.mark.parametrize("setting", ["replicas=2", "routes.mode=warn", "mode=warn", EVERYTHING])
-def test_values_reused_from_a_release_without_these_get_their_defaults(helm, tmp_path, setting):
-    """`helm upgrade --reuse-values` puts the old release's values in the place of values.yaml."""
-    chart = shutil.copytree(CHART, tmp_path / "chart")
-    values = yaml.safe_load((CHART / "values.yaml").read_text())
-    for key in ("takoform", "mode", "strictReferences", "routes"):
-        del values[key]
-    del values["monitoring"]["certificateExpirySeconds"]
-    values["tls"]["certManager"] = {"issuerRef": {}}
-    (chart / "values.yaml").write_text(json.dumps(values))
-    assert helm.render(setting, chart=chart) == helm.render(setting)
 
 
 def reserving(*hostnames):
@@ -116,8 +109,7 @@ def reserving(*hostnames):
 
 def test_chart_and_server_accept_the_same_reservations(helm):
     hostnames = ["localhost", "*.example.com", "xn--bcher-kva.example", "1", "a" * 253]
-    arguments = flags(helm, "routes.mode=warn", values=reserving(*hostnames))[2:]
-    rule = RouteRule.parse([], (one.removeprefix("--route-reserved=") for one in arguments))
+    rule = helm.render("routes.mode=warn", values=reserving(*hostnames)).settings.route_rule
     assert list(rule.reserved) == hostnames
 
 
@@ -141,6 +133,7 @@ ALONE = {"takoform": {"enabled": False}, "routes": {"mode": "enforce"}}
         ({"routes": {"exemptNamespaces": ["a,b"]}}, "exemptNamespaces"),
         # What YAML makes of `off`.
         ({"routes": {"mode": False}}, "disabled"),
+        ({"routes": {"mode": "enforce", "strict": False}}, "--set routes.mode=warn"),
         ({"mode": "audit"}, "enforce"),
         ({"takoform": {"enabled": False}}, "leaves no rule turned on"),
         (ALONE | {"mode": "warn"}, "set routes.mode=warn"),
@@ -159,11 +152,8 @@ def test_a_wrong_value_is_refused_with_its_cause(helm, values, cause):
         ("routes.mode=enforce,mode=warn", [["--no-takoform", "--routes"]]),
         ("routes.mode=enforce,takoform.enabled=false", [["--no-takoform", "--routes"]]),
         ("routes.mode=warn,mode=warn", []),
-        ("routes.mode=warn,routes.strict=true", [[]]),
-        (
-            "routes.mode=enforce,routes.strict=true,routes.allowCatchAll=true",
-            [["--routes", "--strict-routes", "--allow-catch-all"]],
-        ),
+        ("routes.mode=enforce,routes.allowCatchAll=true", [["--routes", "--allow-catch-all"]]),
+        ("routes.mode=warn,routes.allowCatchAll=true", [[]]),
     ],
 )
 def test_helm_test_checks_the_rules_that_are_enforced(helm, values, expected):

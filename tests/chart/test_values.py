@@ -31,13 +31,16 @@ def test_a_misspelt_key_is_refused_at_every_level(helm, group):
 def test_the_schema_has_no_value_that_the_defaults_lack():
     schema = json.loads((CHART / "values.schema.json").read_text())
     assert schema["properties"].keys() - DEFAULTS.keys() == {"global"}
+    assert schema["properties"]["routes"]["properties"].keys() - DEFAULTS["routes"].keys() == {
+        "strict"
+    }
 
 
 def test_the_manual_lists_exactly_the_values():
     table = (ROOT / "docs/install.md").read_text().partition("## Values")[2].partition("\n## ")[0]
     first_cells = " ".join(re.findall(r"^\| (`.*?) \|", table, re.MULTILINE))
     listed = set(re.findall(r"`(.*?)`", first_cells))
-    assert listed == {key for key, nested in keys(DEFAULTS) if not nested}
+    assert listed == {key for key, nested in keys(DEFAULTS) if not nested} | {"routes.strict"}
 
 
 @pytest.mark.parametrize(
@@ -45,6 +48,7 @@ def test_the_manual_lists_exactly_the_values():
     [
         ("replicas", 0, -1),
         ("timeoutSeconds", 1, 0),
+        ("routes.maxHostnamesPerNamespace", 1, 0),
         ("timeoutSeconds", 30, 31),
         ("shutdownDelaySeconds", 0, "5s"),
         ("ports.webhook", 65535, 65536),
