@@ -85,7 +85,7 @@ queues() {
 webhooks=$(kubectl get validatingwebhookconfigurations -o 'jsonpath={..webhooks[*].name}')
 if [[ $webhooks == *validate-ingress.* ]]; then
   routes
-  if [[ $webhooks == *validate-claim.* ]]; then claims; fi
+  claims
 else
   step "Ingress hostnames are left out: the chart was installed without routes.mode=enforce"
 fi

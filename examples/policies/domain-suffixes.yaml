@@ -6,9 +6,9 @@
 # A namespace without the annotation is not limited, so keep the right to edit Namespaces from
 # tenants. Hostnames that an object already has stay allowed.
 #
-# Use this for WorkerCustomDomains, without routes.strict, or to confine only some namespaces. Under
-# routes.strict, give each team a zone instead (docs/claims.md#give-a-team-a-zone): a claim also
-# keeps others out of the zone, covers aliases and controllers' own kinds, and names a contact.
+# Use this for WorkerCustomDomains, or to confine only some namespaces. Otherwise give each team a
+# zone (docs/claims.md#give-a-team-a-zone): a claim also keeps others out of the zone, covers
+# aliases and controllers' own kinds, and names a contact.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:

@@ -1,10 +1,9 @@
-# Chart values that put more kinds under the strict rule:
+# Chart values that put more kinds under the route rule:
 #   helm upgrade claimkeeper charts/claimkeeper -n claimkeeper --reuse-values --wait \
 #     --values examples/routes/extra-kinds.yaml
 # Audit first, as for any change that refuses more. A kind must be namespaced. One whose CRD is not
 # installed has no objects, and is judged as soon as it has.
 routes:
-  strict: true
   extraKinds:
     # F5's NGINX Ingress Controller. A VirtualServerRoute needs no entry: it receives only what a
     # VirtualServer passes on.
@@ -19,7 +18,7 @@ routes:
       kind: VirtualServer
       plural: virtualservers
       fields: [spec.host, "spec.hostAliases[]"]
-    # external-dns points these names at the Service. A Service without them claims nothing.
+    # external-dns points these names at the Service. A Service without them asks for no name.
     - group: ""
       version: v1
       kind: Service

@@ -20,7 +20,6 @@ spec:
           repository: registry.example.com/claimkeeper
         routes:
           mode: warn
-          strict: true
   destination:
     server: https://kubernetes.default.svc
     namespace: claimkeeper

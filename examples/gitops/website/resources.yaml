@@ -1,4 +1,4 @@
-# A route and its claim, for routes.strict=true. The Service and its pods are left out.
+# A route and its claim, for the route rule. The Service and its pods are left out.
 ---
 apiVersion: v1
 kind: Namespace
