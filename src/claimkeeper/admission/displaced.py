@@ -4,13 +4,13 @@ import asyncio
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from claimkeeper.admission.route_policy import RoutePolicy
-from claimkeeper.ledger.views import now
+from claimkeeper.ledger.views import Views, now
 from claimkeeper.rules.routes import messages
 from claimkeeper.rules.routes.chains import Ownership
 from claimkeeper.rules.routes.claims import ClaimFact
 from claimkeeper.rules.routes.holdings import IndexedHoldings
 from claimkeeper.rules.routes.names import above, is_wildcard, within
+from claimkeeper.rules.routes.rule import RouteRule
 from claimkeeper.rules.routes.verdict import verdict
 
 _MAX_WARNINGS = 10
@@ -19,19 +19,19 @@ _SECONDS = 0.5
 _NAMES_PER_TURN = 100
 
 
-async def displaced_by(policy: RoutePolicy, claim: ClaimFact) -> list[str]:
+async def displaced_by(claim: ClaimFact, rule: RouteRule, views: Views) -> list[str]:
     """Going by the views."""
-    names, give_up = _touched(policy.holdings(), claim), now() + _SECONDS
+    names, give_up = _touched(_WithClaim(views, claim), claim), now() + _SECONDS
     warnings: dict[str, None] = {}
     while some := list(islice(names, _NAMES_PER_TURN)):
-        stored = _WithClaim(policy, claim)
-        known = Ownership(policy.route_rule, stored)
+        stored = _WithClaim(views, claim)
+        known = Ownership(rule, stored)
         for name in some:
             for namespace in stored.users(name):
                 found = verdict(known, namespace, name)
                 if not found.cause.admits and not found.rival and claim in found.claims():
                     route = next(stored.routes(namespace, name))
-                    kind = policy.route_rule.sources[route.kind].kind
+                    kind = rule.sources[route.kind].kind
                     warnings[messages.put_in_conflict(name, kind, namespace, route.name)] = None
         if len(warnings) > _MAX_WARNINGS or now() > give_up:
             return [*islice(warnings, _MAX_WARNINGS), messages.MORE_CONFLICTS]
@@ -48,10 +48,8 @@ def _touched(stored: IndexedHoldings, claim: ClaimFact) -> Iterator[str]:
 class _WithClaim(IndexedHoldings):
     """What the views will have once the claim is stored."""
 
-    def __init__(self, policy: RoutePolicy, claim: ClaimFact) -> None:
-        super().__init__(
-            {key: v.index for key, v in policy.views.items()}, policy.holdings().labels
-        )
+    def __init__(self, views: Views, claim: ClaimFact) -> None:
+        super().__init__(views.route_indexes(), views.labels_of)
         self._claim = claim
 
     def claims(self, hostname: str) -> Sequence[ClaimFact]:

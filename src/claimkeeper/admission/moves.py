@@ -1,31 +1,43 @@
 """Deciding a change of a namespace's tenant, which changes two scopes without writing a domain."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from claimkeeper.admission.domains import HOLD_ONLY
-from claimkeeper.admission.takoform import Ask
-from claimkeeper.ledger.batching import Batcher
-from claimkeeper.ledger.entries import EXPIRY_SECONDS, Entry, Role
+from claimkeeper.admission.takoform import TakoformAsk
+from claimkeeper.ledger.batching import Batcher, Batchers
+from claimkeeper.ledger.entries import EXPIRY_SECONDS, MOVES, Entry, Role, Scope
 from claimkeeper.ledger.policy import Granted
 from claimkeeper.ledger.request import Refused, Request, Undecided, Write
 from claimkeeper.ledger.round import Waiter
-from claimkeeper.ledger.store import Live, Store
+from claimkeeper.ledger.store import Live
 from claimkeeper.ledger.views import Views, now
-from claimkeeper.rules import waiting, wording
+from claimkeeper.rules import wording
 from claimkeeper.rules.facts import Fact
 from claimkeeper.rules.takoform.kinds import Kind
+
+_Batcher = Batcher[TakoformAsk, Fact]
 
 _TENANTS_A_MINUTE = 8
 
 
 class Moves:
-    def __init__(
-        self, store: Store, live: Live, views: Views, batcher_of: Callable[[str], Batcher]
-    ) -> None:
-        self._store, self._live, self._views, self._batcher_of = store, live, views, batcher_of
+    def __init__(self, live: Live, views: Views, batchers: Batchers) -> None:
+        self._store, self._live, self._views, self._batchers = live.store, live, views, batchers
         self._named: dict[tuple[str, str], float] = {}
 
     async def move(self, request: Request, write: Write, old: str | None, new: str | None) -> None:
+        """Decides a change of tenant for the namespace `write.name`."""
+        if old != new:
+            await request.run(lambda: self._move(request, write, old, new))
+
+    async def create(self, request: Request, write: Write, tenant: str) -> None:
+        """Decides the creation of the namespace `write.name` in a tenant."""
+        await request.run(lambda: self._create(request, write, tenant))
+
+    def _batcher_of(self, tenant: str) -> _Batcher:
+        return self._batchers.of(Scope(Kind.DOMAIN, tenant))
+
+    async def _move(self, request: Request, write: Write, old: str | None, new: str | None) -> None:
         if await self._store.read_namespace(write.name) is None:
             raise Refused("tenant", wording.no_namespace(write.name))
         if not request.dry_run:
@@ -42,7 +54,7 @@ class Moves:
                 batcher.withdraw(nonce)
             raise
 
-    async def create(self, request: Request, write: Write, tenant: str) -> None:
+    async def _create(self, request: Request, write: Write, tenant: str) -> None:
         """Domains with finalizers can outlive their Namespace, and would come back with it."""
         orphans = await self._listing(request, write.name)
         # If the Namespace exists, the API server is about to refuse this create.
@@ -50,19 +62,19 @@ class Moves:
             if not request.dry_run:
                 self._ration_tenants(write.name, tenant)
             await request.obtain(
-                self._batcher_of(tenant), Ask(_entry(Role.ARRIVAL, write), domains=orphans)
+                self._batcher_of(tenant), TakoformAsk(_entry(Role.ARRIVAL, write), domains=orphans)
             )
 
     async def _fence(
-        self, request: Request, batcher: Batcher, write: Write, new: str | None
+        self, request: Request, batcher: _Batcher, write: Write, new: str | None
     ) -> tuple[str, str]:
-        """The nonce of a fence that went in with no claim of the namespace pending.
+        """The nonce of a fence that went in with no domain of the namespace pending.
 
         If some are pending, another fence goes in ahead of it and keeps new ones from following.
-        That one stays when this request gives up, so that a retry finds the claims drained. Its
+        That one stays when this request gives up, so that a retry finds them drained. Its
         nonce is the second.
         """
-        fence = Ask(_entry(Role.FENCE, write))
+        fence = TakoformAsk(_entry(Role.FENCE, write))
         if isinstance(ruling := await batcher.submit(Waiter(fence)), Granted):
             return ruling.nonce, ""
         # A move that is going to be refused must not stop the namespace's writes for a minute.
@@ -70,31 +82,35 @@ class Moves:
         holding = _nonce(await request.obtain(batcher, fence._replace(added=HOLD_ONLY)))
         return _nonce(await request.obtain(batcher, fence)), holding
 
-    def _view_is_complete(self, batcher: Batcher, namespace: str, fence: str) -> bool:
+    def _view_is_complete(self, batcher: _Batcher, namespace: str, fence: str) -> bool:
         """Whether the view has every domain of the namespace that this fence is for.
 
         It then spares a list, which a tenant could make too slow for any request's deadline. The
-        watermark covers the namespace's claims only in a ledger that has none of them pending. A
+        watermark covers the namespace's domains only in a ledger that has none of them pending. A
         fence that entered early is granted before such a ledger is written.
         """
-        ledger, view = batcher.ledger, self._views.claims[Kind.DOMAIN]
+        ledger, view = batcher.ledger, self._views.holders[Kind.DOMAIN]
         if ledger is None or all(entry.nonce != fence for entry in ledger.pending):
             return False
-        if any(one.role is Role.CLAIM and one.namespace == namespace for one in ledger.pending):
+        if any(one.role is Role.ASK and one.namespace == namespace for one in ledger.pending):
             return False
-        return view.version >= max(ledger.watermarks[Kind.DOMAIN], view.floor)
+        return view.has_reached(ledger.watermarks[Kind.DOMAIN])
 
     async def _arrive(
         self, request: Request, write: Write, tenant: str | None, *, from_view: bool
     ) -> None:
         if tenant is not None:
-            seen = self._views.claims[Kind.DOMAIN].index.within(write.name).values()
+            seen = self._views.holders[Kind.DOMAIN].index.within(write.name).values()
             domains = list(seen) if from_view else await self._listing(request, write.name)
-            arrival = Ask(_entry(Role.ARRIVAL, write), domains=domains)
+            arrival = TakoformAsk(_entry(Role.ARRIVAL, write), domains=domains)
             await request.obtain(self._batcher_of(tenant), arrival)
 
     async def _listing(self, request: Request, namespace: str) -> Sequence[Fact]:
-        with request.held_up_by(Undecided(waiting.for_list(namespace), rule="move")):
+        message = (
+            f"the domains of namespace {wording.quoted(namespace)} were not listed in time; if "
+            "they are very many or very large, raise the chart's timeoutSeconds"
+        )
+        with request.held_up_by(Undecided(message, rule="move")):
             return await self._live.listing(Kind.DOMAIN, namespace)
 
     def _ration_tenants(self, namespace: str, *tenants: str | None) -> None:
@@ -109,7 +125,7 @@ class Moves:
 
 
 def _entry(role: Role, write: Write) -> Entry:
-    return Entry(role, write.uid, write.name, "", write.base)
+    return Entry(MOVES, write.uid, write.name, "", write.base, role)
 
 
 def _nonce(ruling: object) -> str:

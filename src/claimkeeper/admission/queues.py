@@ -2,36 +2,35 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-from claimkeeper.admission.takoform import Ask, ScopedPolicy
+from claimkeeper.admission.takoform import MAX_PENDING, TakoformAsk, TakoformPolicy
 from claimkeeper.ledger.entries import Entry
-from claimkeeper.ledger.policy import AnyLedger, Blocked, Broken, Granted, Holdup, Ruling, Snapshot
-from claimkeeper.rules import waiting, wording
+from claimkeeper.ledger.policy import Blocked, Broken, Granted, NoRoom, Ruling, Snapshot
+from claimkeeper.rules import wording
 from claimkeeper.rules.facts import Fact
 from claimkeeper.rules.precedence import Holders, drainer
 from claimkeeper.rules.takoform.holding import cycle_message, rivals, way_back
+from claimkeeper.rules.takoform.kinds import Kind
+from claimkeeper.rules.wording import PENDING, quoted
 
 
-class QueuePolicy(ScopedPolicy):
+class QueuePolicy(TakoformPolicy):
     rule = "consumer"
 
+    def __init__(self, namespace: str) -> None:
+        self._namespace = namespace
+
     async def judge(
-        self,
-        asks: Sequence[Ask],
-        snapshot: Snapshot,
-        ledger: AnyLedger[Entry],
-        pending: Sequence[Entry],
-    ) -> Callable[[Ask, Sequence[Entry]], Ruling]:
-        stored = snapshot[self.scope.kind].holders(self.scope.key)
-        return lambda ask, pending: judge_consumer(ask, stored, pending)
+        self, asks: Sequence[TakoformAsk], snapshot: Snapshot[Fact]
+    ) -> Callable[[TakoformAsk, Sequence[Entry]], Ruling[Fact]]:
+        stored = snapshot[Kind.CONSUMER].holders(self._namespace)
+        return lambda ask, pending: _judge(ask, stored, pending)
 
-    def holdup(self, ask: Ask, blocker: Entry) -> Holdup:
-        queue = ask.entry.subject
-        if blocker.subject == queue:
-            return Holdup("consumer", waiting.for_queue(queue, blocker.namespace, blocker.name))
-        return Holdup("cycle", waiting.for_edge(queue, blocker.namespace, blocker.name))
+    def lacks_room(self, entry: Entry, pending: Sequence[Entry]) -> NoRoom | None:
+        """The ledger is one namespace's own, so there is nobody to share it with."""
+        return None if len(pending) < MAX_PENDING else NoRoom([pending[0], pending[-1]])
 
 
-def judge_consumer(ask: Ask, stored: Holders, pending: Sequence[Entry]) -> Ruling:
+def _judge(ask: TakoformAsk, stored: Holders, pending: Sequence[Entry]) -> Ruling[Fact]:
     """A new edge is judged over all stored ones: a second consumer may yet become the first."""
     entry = ask.entry
     proposed: dict[str, tuple[Entry, ...]] = {}
@@ -51,7 +50,16 @@ def judge_consumer(ask: Ask, stored: Holders, pending: Sequence[Entry]) -> Rulin
     if ask.added.edge and (possible := way_back(entry, every_edge)) is not None:
         if (path := way_back(entry, lambda queue: stored.get(queue, ()))) is not None:
             return Broken("cycle", cycle_message(entry, path), path)
-        return Blocked([step for step in possible if isinstance(step, Entry)])
+        return _blocked(entry.subject, [step for step in possible if isinstance(step, Entry)])
     if ask.added.subject and (racing := rivals(entry, proposed.get(entry.subject, ()))):
-        return Blocked(racing)
+        return _blocked(entry.subject, racing)
     return Granted()
+
+
+def _blocked(queue: str, by: Sequence[Entry]) -> Blocked:
+    last = by[-1]
+    theirs = f"a competing write of QueueConsumer {last.namespace}/{last.name}, which {PENDING}"
+    if last.subject == queue:
+        return Blocked("consumer", f"queue {quoted(queue)} is claimed by {theirs}", by)
+    message = f"the dead letters of queue {quoted(queue)} would come back through {theirs}"
+    return Blocked("cycle", message, by)

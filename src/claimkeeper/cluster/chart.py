@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from hashlib import sha256
 from typing import NamedTuple
 
+from claimkeeper.cluster.settings import Settings
 from claimkeeper.rules.routes.claims import CLAIM_SOURCES, CLUSTER_CLAIMS
 from claimkeeper.rules.routes.kinds.catalogue import INGRESSES, STANDARD_KINDS
 from claimkeeper.rules.routes.kinds.reading import RouteSource
@@ -67,14 +68,15 @@ def route_webhooks(rule: RouteRule) -> Iterator[ExpectedWebhook]:
             id_,
             "routes",
             tuple(matched),
-            handler=f"{id_}/{rule.fingerprint}" if rule.strict else None,
+            handler=f"{id_}/{rule.fingerprint}",
             exempts=id_ != "validate-claim",
         )
 
 
-def settings_digests(tenancy: Tenancy, strict_references: bool, rule: RouteRule) -> dict[str, str]:
+def settings_digests(settings: Settings) -> dict[str, str]:
     """By rule: what differs between replicas that would give a review different answers."""
-    switches = f"{tenancy.single} {strict_references}".lower()
+    tenancy, rule = settings.tenancy, settings.route_rule
+    switches = f"{tenancy.single} {settings.strict_references}".lower()
     return {
         "takoform": sha256(f"{tenancy.label} {switches}".encode()).hexdigest()[:12],
         "routes": f"{rule.fingerprint}-{rule.max_hostnames}",

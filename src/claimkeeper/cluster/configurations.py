@@ -17,10 +17,9 @@ from claimkeeper.cluster.chart import (
     settings_digests,
     takoform_webhooks,
 )
+from claimkeeper.cluster.settings import Mode, Settings
 from claimkeeper.kube.client import Client, Json
 from claimkeeper.kube.connection import ClusterError
-from claimkeeper.rules.routes.rule import RouteRule
-from claimkeeper.rules.takoform.tenancy import Tenancy
 
 log = logging.getLogger(__name__)
 
@@ -43,39 +42,28 @@ class _Fault(NamedTuple):
 
 
 class Configurations:
-    """`warning` has the rules that this replica was started in warn mode for."""
-
-    def __init__(
-        self,
-        client: Client,
-        namespace: str,
-        name: str,
-        tenancy: Tenancy,
-        *,
-        takoform: bool,
-        routes: bool,
-        exempt: frozenset[str],
-        warning: frozenset[str],
-        route_rule: RouteRule | None = None,
-        strict_references: bool = False,
-    ) -> None:
-        self._client, self._namespace, self._name = client, namespace, name
-        self._exempt, self._warning = exempt | {namespace}, warning
-        turned_on = {"takoform": takoform, "routes": routes}
-        route_rule = route_rule or RouteRule(self._exempt)
-        rendered = (*takoform_webhooks(tenancy), *route_webhooks(route_rule))
-        self._expected = [one for one in rendered if turned_on[one.rule]]
-        digests = settings_digests(tenancy, strict_references, route_rule)
-        self._settings = {rule: digest for rule, digest in digests.items() if turned_on[rule]}
+    def __init__(self, client: Client, settings: Settings) -> None:
+        self._client, self._namespace, self._name = client, settings.namespace, settings.name
+        self._exempt = settings.route_rule.exempt
+        modes = {
+            "takoform": settings.mode if settings.takoform else None,
+            "routes": settings.routes,
+        }
+        # The rules that this replica was started in warn mode for.
+        self._warning = {rule for rule, mode in modes.items() if mode is Mode.WARN}
+        rendered = (*takoform_webhooks(settings.tenancy), *route_webhooks(settings.route_rule))
+        self._expected = [one for one in rendered if modes[one.rule]]
+        digests = settings_digests(settings)
+        self._settings = {rule: digest for rule, digest in digests.items() if modes[rule]}
         # How many webhooks have each fault.
         self.faults: dict[str, int] = {"missing": 0, "narrowed": 0}
         self.other_releases = 0
         # Whether every write that a rule judges needs claimkeeper's consent. None while unknown.
         self.enforcing: dict[str, bool | None] = {
-            rule: None if on else False for rule, on in turned_on.items()
+            rule: None if mode else False for rule, mode in modes.items()
         }
         # By rule: how many polls have found that it was not enforced, or may not have been.
-        self.gaps = dict.fromkeys(turned_on, 0)
+        self.gaps = dict.fromkeys(modes, 0)
         # The uid and generation of each configuration, as last read.
         self._editions: dict[str, tuple[str, int]] = {}
         self._found: set[_Fault] = set()

@@ -1,44 +1,33 @@
-"""How a ledger is stored in a Lease. docs/architecture.md describes the format.
-
-The ledgers as every replica writes them, from a watch of their Leases.
-
-A request for a turn at a ledger is an empty Lease, which exists for as long as the turn.
-"""
+"""Ledgers, and requests for turns at them, as Leases. docs/architecture.md has the formats."""
 
 import hashlib
-from collections.abc import AsyncIterator, Iterator
-from contextlib import aclosing, contextmanager
+import logging
+from collections.abc import AsyncIterator
+from contextlib import aclosing, suppress
 
 import orjson
 
+from claimkeeper.cluster.stores import CALL_SECONDS, store_errors
 from claimkeeper.kube.client import Client, Json, leases_path
-from claimkeeper.kube.connection import ApiError, ClusterError
 from claimkeeper.kube.watch import events
 from claimkeeper.ledger.entries import (
-    DIGEST_LENGTH,
-    Entry,
     Ledger,
-    Role,
-    RouteEntry,
-    RouteLedger,
     Scope,
+    from_format_1,
+    from_format_2,
+    to_format_1,
+    to_format_2,
 )
-from claimkeeper.ledger.store import Conflict, StoreError, UnreadableLedger
-from claimkeeper.rules.routes.rule import RouteRule
+from claimkeeper.ledger.store import UnreadableLedger
+from claimkeeper.rules.routes.rule import ROUTE_SCOPE
 from claimkeeper.rules.takoform.kinds import GROUP, Kind
 
-# One small call. Short enough to try again on another connection within a webhook's deadline.
-CALL_SECONDS = 4.0
+log = logging.getLogger(__name__)
 
-FORMAT = 1
 ANNOTATION = f"claimkeeper.{GROUP}/ledger"
-# Its value is "pending" or "settled", so that a sweep lists only the ledgers with work in them.
+# On format 1 alone. It is "pending" or "settled", so that a sweep lists only ledgers with work.
 LABEL = f"claimkeeper.{GROUP}/ledger"
-
-ROUTE_FORMAT = 2
-# It has no label, so that a release which reads only format 1 does not list it.
-ROUTE_LEASE = "ledger-routes"
-
+_ROUTES_PREFIX = "ledger-routes-"
 _LEDGER_WATCH_SECONDS = 300
 
 _TURN_LABEL = "claimkeeper.takoform.com/turn"
@@ -47,172 +36,110 @@ _TURN_PREFIX = "turn-"
 _TURN_WATCH_SECONDS = 120
 
 
-@contextmanager
-def store_errors(*conflicts: int) -> Iterator[None]:
-    """Turns the given HTTP codes into Conflict, and any other failure into StoreError."""
-    try:
-        yield
-    except ClusterError as error:
-        if isinstance(error, ApiError) and error.code in conflicts:
-            raise Conflict(str(error)) from error
-        raise StoreError(str(error)) from error
-
-
-async def swap_lease(client: Client, leases: str, lease: Json) -> str:
-    """Returns the Lease's new version."""
-    # This switches off the tracking of field owners, which a ledger has no use for.
-    metadata = lease["metadata"] | {"managedFields": [{}]}
-    path, body = f"{leases}/{metadata['name']}", lease | {"metadata": metadata}
-    with store_errors(404, 409):
-        stored = await client.call("PUT", path, body, timeout=CALL_SECONDS)
-    return str(stored["metadata"]["resourceVersion"])
-
-
 def lease_name(scope: Scope) -> str:
-    """Hashed, because a tenant may have capitals and underscores, and a Lease's name may not."""
-    subject = "hostnames" if scope.kind is Kind.DOMAIN else "queues"
+    if scope.kind == ROUTE_SCOPE:
+        return _ROUTES_PREFIX + scope.key
+    subject = "hostnames" if scope.kind == Kind.DOMAIN else "queues"
+    # Hashed, because a tenant may have capitals and underscores, and a Lease's name may not.
     return f"ledger-{subject}-{hashlib.sha256(scope.key.encode()).hexdigest()[:32]}"
 
 
 def to_lease(ledger: Ledger) -> Json:
-    content = {
-        "format": FORMAT,
-        "kind": ledger.scope.kind,
-        "scope": ledger.scope.key,
-        "watermark": ledger.watermark,
-        "pending": [
-            {
-                "nonce": entry.nonce,
-                "role": entry.role,
-                "uid": entry.uid,
-                "namespace": entry.namespace,
-                "name": entry.name,
-                "base": entry.base,
-                "claim": entry.subject,
-                "deadLetter": entry.dead_letter,
-            }
-            for entry in ledger.pending
-        ],
-    }
-    labels = {LABEL: "pending" if ledger.pending else "settled"}
-    return _lease({"name": lease_name(ledger.scope), "labels": labels}, content, ledger)
-
-
-def to_ledger(lease: Json) -> Ledger:
-    meta = lease["metadata"]
-    with _content(meta, FORMAT) as content:
-        pending = tuple(
-            Entry(
-                Role(one["role"]),
-                one["uid"],
-                one["namespace"],
-                one["name"],
-                int(one["base"]),
-                one["claim"],
-                one["deadLetter"],
-                one["nonce"],
-            )
-            for one in content["pending"]
-        )
-        scope = Scope(Kind(content["kind"]), content["scope"])
-        watermark = None if content["watermark"] is None else int(content["watermark"])
-    return Ledger(scope, watermark, pending, meta["uid"], meta["resourceVersion"])
-
-
-def route_lease_name(rule: RouteRule) -> str:
-    """Replicas that judge by different strict rules must not share a ledger."""
-    return f"{ROUTE_LEASE}-{rule.fingerprint}" if rule.strict else ROUTE_LEASE
-
-
-def to_route_lease(ledger: RouteLedger, name: str = ROUTE_LEASE) -> Json:
-    pending = [
-        {
-            "nonce": entry.nonce,
-            "kind": entry.kind,
-            "uid": entry.uid,
-            "namespace": entry.namespace,
-            "name": entry.name,
-            "base": entry.base,
-            "adds": "".join(entry.digests),
-        }
-        for entry in ledger.pending
-    ]
-    content = {"format": ROUTE_FORMAT, "watermarks": dict(ledger.watermarks), "pending": pending}
-    return _lease({"name": name}, content, ledger)
-
-
-def to_route_ledger(lease: Json) -> RouteLedger:
-    meta = lease["metadata"]
-    with _content(meta, ROUTE_FORMAT) as content:
-        pending = tuple(
-            RouteEntry(
-                one["kind"],
-                one["uid"],
-                one["namespace"],
-                one["name"],
-                int(one["base"]),
-                _digests(one["adds"]),
-                one["nonce"],
-            )
-            for one in content["pending"]
-        )
-        watermarks = {kind: int(version) for kind, version in dict(content["watermarks"]).items()}
-    return RouteLedger(watermarks, pending, meta["uid"], meta["resourceVersion"])
-
-
-def _digests(joined: str) -> tuple[str, ...]:
-    return tuple(joined[n : n + DIGEST_LENGTH] for n in range(0, len(joined), DIGEST_LENGTH))
-
-
-def _lease(metadata: Json, content: Json, ledger: Ledger | RouteLedger) -> Json:
-    metadata = metadata | {"annotations": {ANNOTATION: orjson.dumps(content).decode()}}
+    metadata: Json = {"name": lease_name(ledger.scope)}
+    if ledger.scope.kind == ROUTE_SCOPE:
+        content = to_format_2(ledger)
+    else:
+        content = to_format_1(ledger)
+        metadata["labels"] = {LABEL: "pending" if ledger.pending else "settled"}
+    metadata["annotations"] = {ANNOTATION: orjson.dumps(content).decode()}
     if ledger.uid:
         # Without the uid, a PUT would re-create a Lease that has been deleted.
         metadata |= {"uid": ledger.uid, "resourceVersion": ledger.version}
     return {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata}
 
 
-@contextmanager
-def _content(meta: Json, expected_format: int) -> Iterator[Json]:
-    """Raises UnreadableLedger, also for a part that the caller finds missing or malformed."""
-    where = f"the Lease {meta['namespace']}/{meta['name']}"
+def to_ledger(lease: Json) -> Ledger:
+    """Raises UnreadableLedger."""
+    meta = lease["metadata"]
+    name, where = meta["name"], f"the Lease {meta['namespace']}/{meta['name']}"
+    expected = 2 if name.startswith(_ROUTES_PREFIX) else 1
     try:
         content = orjson.loads(meta["annotations"][ANNOTATION])
-        if content["format"] != expected_format:
+        if content["format"] != expected:
             raise UnreadableLedger(
                 f"{where} has ledger format {content['format']}, and this release reads "
-                f"{expected_format}; run the release that wrote it"
+                f"{expected}; run the release that wrote it"
             )
-        yield content
+        if expected == 2:
+            ledger = from_format_2(content, Scope(ROUTE_SCOPE, name.removeprefix(_ROUTES_PREFIX)))
+        else:
+            ledger = from_format_1(content | {"kind": Kind(content["kind"])})
     except (KeyError, TypeError, ValueError) as error:
         raise UnreadableLedger(
             f"{where} is not a readable ledger; wait a minute and then delete it"
         ) from error
+    return ledger._replace(uid=meta["uid"], version=meta["resourceVersion"])
 
 
-async def watch_ledgers(
-    client: Client, namespace: str, route_lease: str = ROUTE_LEASE
-) -> AsyncIterator[Ledger | RouteLedger]:
-    """Every new version of a ledger, for five minutes. It raises rather than leave one out."""
-    path = leases_path(namespace)
-    with store_errors():
-        listed = await client.call("GET", path, params={"limit": "1"})
-        since = int(listed["metadata"]["resourceVersion"])
-        async with aclosing(events(client, path, since, _LEDGER_WATCH_SECONDS)) as watch:
-            async for type_, lease in watch:
-                meta = lease["metadata"]
-                is_routes = meta.get("name") == route_lease
-                is_ledger = is_routes or LABEL in meta.get("labels", ())
-                if type_ not in ("ADDED", "MODIFIED") or not is_ledger:
-                    continue
+class LedgerLeases:
+    def __init__(self, client: Client, own_namespace: str) -> None:
+        self._client, self._leases = client, leases_path(own_namespace)
+
+    async def read_ledger(self, scope: Scope) -> Ledger | None:
+        with store_errors():
+            lease = await self._client.find(self._path(scope), timeout=CALL_SECONDS)
+        return to_ledger(lease) if lease else None
+
+    async def create_ledger(self, scope: Scope) -> Ledger:
+        with store_errors(409):
+            return to_ledger(await self._send("POST", self._leases, to_lease(Ledger(scope))))
+
+    async def swap_ledger(self, ledger: Ledger) -> Ledger:
+        lease = to_lease(ledger)
+        # This switches off the tracking of field owners, which a ledger has no use for.
+        lease["metadata"]["managedFields"] = [{}]
+        with store_errors(404, 409):
+            stored = await self._send("PUT", self._path(ledger.scope), lease)
+        return ledger._replace(version=stored["metadata"]["resourceVersion"])
+
+    async def delete_ledger(self, ledger: Ledger) -> None:
+        options = {"preconditions": {"uid": ledger.uid, "resourceVersion": ledger.version}}
+        with store_errors(404, 409):
+            await self._send("DELETE", self._path(ledger.scope), options)
+
+    async def ledgers(self, *, with_pending: bool) -> list[Ledger]:
+        selector = f"{LABEL}={'pending' if with_pending else 'settled'}"
+        readable = []
+        with store_errors():
+            async for lease in self._client.stream(self._leases, selector):
                 try:
-                    ledger = to_route_ledger(lease) if is_routes else to_ledger(lease)
+                    readable.append(to_ledger(lease))
                 except UnreadableLedger as error:
-                    raise StoreError(str(error)) from error
-                yield ledger
+                    log.error("ledger unreadable", extra={"cause": str(error)})
+        return readable
+
+    async def watch(self) -> AsyncIterator[Ledger]:
+        """The new versions of the readable ledgers, for five minutes."""
+        with store_errors():
+            listed = await self._client.call("GET", self._leases, params={"limit": "1"})
+            since = int(listed["metadata"]["resourceVersion"])
+            watch = events(self._client, self._leases, since, _LEDGER_WATCH_SECONDS)
+            async with aclosing(watch):
+                async for type_, lease in watch:
+                    if type_ in ("ADDED", "MODIFIED"):
+                        with suppress(UnreadableLedger):
+                            yield to_ledger(lease)
+
+    def _path(self, scope: Scope) -> str:
+        return f"{self._leases}/{lease_name(scope)}"
+
+    async def _send(self, method: str, path: str, body: Json) -> Json:
+        return await self._client.call(method, path, body, timeout=CALL_SECONDS)
 
 
-class LeaseBoard:
+class TurnLeases:
+    """A request for a turn is an empty Lease, which exists for as long as the turn."""
+
     def __init__(self, client: Client, own_namespace: str) -> None:
         self._client, self._leases = client, leases_path(own_namespace)
 

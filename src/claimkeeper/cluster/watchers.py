@@ -1,21 +1,29 @@
-"""Keeps a view fed: one paged list, then one ordered watch, resumed for as long as it can be."""
+"""Keeps views fed: one paged list, then one ordered watch, resumed for as long as it can be."""
 
 import asyncio
 import logging
 import random
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import aclosing, suppress
 from functools import partial
 from typing import Any, Generic
 
 from claimkeeper.cluster.discovery import installed_version
-from claimkeeper.cluster.objects import to_fact, to_namespace, to_route_or_claim, to_target
+from claimkeeper.cluster.objects import (
+    to_fact,
+    to_labels,
+    to_namespace,
+    to_route_or_claim,
+    to_target,
+)
 from claimkeeper.kube.client import Client, Json
 from claimkeeper.kube.connection import ApiError, ClusterError
 from claimkeeper.kube.watch import events
 from claimkeeper.ledger.views import View, Views
+from claimkeeper.rules.facts import RouteFact
 from claimkeeper.rules.index import Index, T
 from claimkeeper.rules.routes.kinds.reading import RouteSource
+from claimkeeper.rules.takoform.kinds import Kind
 from claimkeeper.rules.takoform.tenancy import Tenancy
 
 log = logging.getLogger(__name__)
@@ -29,6 +37,7 @@ _VERSION_GONE = (410, 504)
 # After a fault of claimkeeper's own. It is likely to recur, and each try lists the whole kind.
 _FAULT_RETRY_SECONDS = 10.0
 _ABSENT_POLL_SECONDS = 5.0
+_NAMESPACES = "/api/v1/namespaces"
 
 
 class Watcher(Generic[T]):
@@ -126,28 +135,36 @@ def _identity(body: Json) -> tuple[object, object]:
     return meta.get("namespace"), meta.get("name")
 
 
-def watchers(client: Client, views: Views, tenancy: Tenancy) -> list[Coroutine[Any, Any, None]]:
-    """One endless job for each view."""
-    namespaces = partial(to_namespace, tenancy)
-    return [
-        Watcher(client, "/api/v1/namespaces", namespaces, views.namespaces).run(),
-        *(
-            Watcher(client, kind.path(), partial(to_fact, kind, tenancy), view).run()
-            for kind, view in views.claims.items()
-        ),
-        *(
-            Watcher(client, kind.path(), to_target, view).run()
-            for kind, view in views.targets.items()
-        ),
-    ]
+def new_views(*, takoform: bool, routes: Iterable[str]) -> Views:
+    """`routes` are the keys of the route rule's sources, if that is on."""
+    of_routes = {key: View[RouteFact]() for key in routes}
+    if not takoform:
+        return Views(routes=of_routes)
+    return Views(
+        holders={Kind.DOMAIN: View(), Kind.CONSUMER: View(by_namespace=True)},
+        targets={Kind.WORKER: View(), Kind.QUEUE: View()},
+        routes=of_routes,
+    )
 
 
-class RouteWatcher(Watcher[Any]):
+def watchers(client: Client, views: Views, tenancy: Tenancy) -> Iterator[Watcher[Any]]:
+    """For each view in use, but for those of `Views.routes`."""
+    if views.holders:
+        yield Watcher(client, _NAMESPACES, partial(to_namespace, tenancy), views.namespaces)
+    if views.routes:
+        yield Watcher(client, _NAMESPACES, to_labels, views.labels)
+    for kind in map(Kind, views.holders):
+        yield Watcher(client, kind.path(), partial(to_fact, kind, tenancy), views.holders[kind])
+    for kind in map(Kind, views.targets):
+        yield Watcher(client, kind.path(), to_target, views.targets[kind])
+
+
+class RouteWatcher(Watcher[RouteFact]):
     """Finds the served version before each list. Without a CRD, the view is empty."""
 
     _LIST_AGAIN_ON = (404, *Watcher._LIST_AGAIN_ON)
 
-    def __init__(self, client: Client, source: RouteSource, view: View[Any]) -> None:
+    def __init__(self, client: Client, source: RouteSource, view: View[RouteFact]) -> None:
         super().__init__(client, source.plural, partial(to_route_or_claim, source), view)
         self._source = source
 

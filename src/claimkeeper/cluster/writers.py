@@ -1,6 +1,6 @@
-"""The status controller's writes: status, Events, and the adoption of a domain.
+"""What the elected replica writes: status, Events, and the adoption of a domain.
 
-A claim's status on the API server, with conditions that Flux, Helm and Argo CD can read.
+Conditions are in the form that Flux, Helm and Argo CD read.
 """
 
 import json
@@ -9,9 +9,8 @@ from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 
 from claimkeeper.cluster.discovery import served_version
-from claimkeeper.cluster.leases import CALL_SECONDS, store_errors
 from claimkeeper.cluster.objects import to_fact
-from claimkeeper.cluster.stores import SOURCES
+from claimkeeper.cluster.stores import CALL_SECONDS, store_errors
 from claimkeeper.kube.client import MERGE_PATCH, Client, Json
 from claimkeeper.kube.connection import ApiError, ClusterError
 from claimkeeper.ledger.store import StoreError
@@ -45,9 +44,8 @@ class TakoformWriter:
             await self._event(Kind.DOMAIN, fact, "Normal", "HostnameCanonicalized", message)
 
     async def report(self, kind: Kind, fact: Fact, report: Report) -> None:
-        path = f"{kind.path(fact.namespace, fact.name)}/status"
-        change = {"op": "add", "path": "/status", "value": _status(fact, report)}
-        await self._json_patch(path, str(fact.version), [change])
+        path = kind.path(fact.namespace, fact.name)
+        await _put_status(self._client, path, fact.version, _status(fact, report))
         for event in _news(fact.report, report):
             await self._event(kind, fact, *event)
 
@@ -64,7 +62,7 @@ class TakoformWriter:
             if entry.get("manager") == "claimkeeper" and "subresource" not in entry
         ]
         path = Kind.DOMAIN.path(fact.namespace, fact.name)
-        body = await self._json_patch(path, meta["resourceVersion"], removals[::-1])
+        body = await _json_patch(self._client, path, meta["resourceVersion"], removals[::-1])
         return to_fact(Kind.DOMAIN, self._tenancy, body)
 
     async def _patch_domain(self, fact: Fact, version: str, metadata: Json, rest: Json) -> Json:
@@ -72,13 +70,6 @@ class TakoformWriter:
         path = Kind.DOMAIN.path(fact.namespace, fact.name)
         with store_errors(404, 409):
             return await self._client.call("PATCH", path, patch, content_type=MERGE_PATCH)
-
-    async def _json_patch(self, path: str, version: str, changes: list[Json]) -> Json:
-        patch = [{"op": "replace", "path": "/metadata/resourceVersion", "value": version}, *changes]
-        with store_errors(404, 409):
-            return await self._client.call(
-                "PATCH", path, patch, content_type="application/json-patch+json"
-            )
 
     async def _event(self, kind: Kind, fact: Fact, type_: str, reason: str, message: str) -> None:
         try:
@@ -89,7 +80,7 @@ class TakoformWriter:
 
 
 class RouteEvents:
-    def __init__(self, client: Client, sources: Mapping[str, Source] = SOURCES) -> None:
+    def __init__(self, client: Client, sources: Mapping[str, Source]) -> None:
         """`sources` are the rule's kinds, by key."""
         self._client, self._sources = client, sources
 
@@ -189,25 +180,27 @@ class ClaimWriter:
         self._client = client
 
     async def report(self, claim: ClaimFact, report: ClaimReport) -> None:
-        patch = [
-            {"op": "replace", "path": "/metadata/resourceVersion", "value": str(claim.version)},
-            {"op": "add", "path": "/status", "value": status_of(claim, report)},
-        ]
         path = _CLAIM_SOURCES[claim.kind].path(CLAIM_VERSION, claim.namespace, claim.name)
-        with store_errors(404, 409):
-            await self._client.call(
-                "PATCH",
-                f"{path}/status",
-                patch,
-                content_type="application/json-patch+json",
-                timeout=CALL_SECONDS,
-            )
+        await _put_status(self._client, path, claim.version, status_of(claim, report))
+
+
+async def _put_status(client: Client, path: str, version: int, status: Json) -> None:
+    change = {"op": "add", "path": "/status", "value": status}
+    await _json_patch(client, f"{path}/status", str(version), [change])
+
+
+async def _json_patch(client: Client, path: str, version: str, changes: list[Json]) -> Json:
+    patch = [{"op": "replace", "path": "/metadata/resourceVersion", "value": version}, *changes]
+    with store_errors(404, 409):
+        return await client.call(
+            "PATCH", path, patch, content_type="application/json-patch+json", timeout=CALL_SECONDS
+        )
 
 
 def status_of(claim: ClaimFact, report: ClaimReport) -> Json:
     before = json.loads(claim.status or "{}").get("conditions") or ()
     since = {(one["type"], one["status"]): one.get("lastTransitionTime") for one in before}
-    moment = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    moment = _timestamp()
     conditions = [("Ready", "True")] if report.ready else [("Ready", "False"), ("Stalled", "True")]
     return {
         "observedGeneration": report.generation,

@@ -1,4 +1,4 @@
-"""The queue at one ledger. Requests that wait in it share the next round, and so its one write.
+"""The queue at each ledger. Requests that wait in it share the next round, and so its one write.
 
 A round belongs to the batcher and not to a request, so a slow query is finished and used even if
 its request gives up.
@@ -6,80 +6,72 @@ its request gives up.
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from random import Random
-from typing import Any
+from typing import Any, Generic
 
 from claimkeeper.ledger.contention import Pacing
-from claimkeeper.ledger.entries import AnyEntry
-from claimkeeper.ledger.policy import AnyLedger, Policy, Ruling
+from claimkeeper.ledger.entries import EXPIRY_SECONDS, Entry, Ledger, Scope
+from claimkeeper.ledger.policy import A, F, Policy, Reader, Ruling
 from claimkeeper.ledger.round import Counts, Rounds, Waiter
-from claimkeeper.ledger.store import Conflict
+from claimkeeper.ledger.store import Conflict, LedgerStore, StoreError
 from claimkeeper.ledger.views import now
 
 log = logging.getLogger(__name__)
 
 # Every write settles its ledger, so one that was written this recently needs no sweep.
 _QUIET_SECONDS = 5.0
+# A batcher must outlast its entries, since it knows when each was first seen.
+_IDLE_SECONDS = 5 * EXPIRY_SECONDS
+_WATCH_RETRY_SECONDS = 30.0
 
 
-class Batcher:
+class Batcher(Generic[A, F]):
     def __init__(
-        self,
-        policy: Policy[Any, Any],
-        counts: Counts,
-        random: Random,
-        lost_race: Callable[[], None],
+        self, scope: Scope, reader: Reader[F], policy: Policy[A, F], replica: "Batchers"
     ) -> None:
-        self.policy = policy
+        self.reader, self.policy = reader, policy
         self.used_at = now()
         self.task: asyncio.Task[None] | None = None
-        self._counts, self._lost_race = counts, lost_race
-        self._rounds, self._pacing = Rounds(policy, counts, random), Pacing(random)
-        self._waiting: list[Waiter] = []
+        self._replica, self._pacing = replica, Pacing(replica.random)
+        self._rounds = Rounds(scope, replica.store, reader, policy, replica.counts, replica.random)
+        self._waiting: list[Waiter[A, F]] = []
         self._untidy = self._to_create = False
 
     @property
-    def ledger(self) -> AnyLedger[Any] | None:
+    def ledger(self) -> Ledger | None:
         """As last read, written or heard of."""
         return self._rounds.ledger
-
-    @ledger.setter
-    def ledger(self, ledger: AnyLedger[Any] | None) -> None:
-        self._rounds.ledger = ledger
 
     @property
     def quiet(self) -> bool:
         return now() >= self._rounds.written_at + _QUIET_SECONDS
 
-    def heard(self, ledger: AnyLedger[Any], previous: str | None) -> None:
+    def heard(self, ledger: Ledger) -> None:
         self._pacing.heard()
         self._rounds.offer(ledger)
-        if previous:
-            self.policy.followed(previous, ledger)
 
-    def age(self, entry: AnyEntry) -> float:
+    def age(self, entry: Entry) -> float:
         return self._rounds.ageing.age(entry)
 
-    async def submit(self, waiter: Waiter) -> Ruling:
+    async def submit(self, waiter: Waiter[A, F]) -> Ruling[F]:
         self._waiting.append(waiter)
         self._wake()
         return await waiter.ruling
 
     def withdraw(self, nonce: str) -> None:
         """Removes an entry of this replica's on which no write was admitted."""
-        self._rounds.withdraw(nonce)
+        self._rounds.withdrawn.add(nonce)
         self.tidy()
 
-    def tidy(self) -> None:
-        """Has the next round write out what it settles, even if it admits nothing."""
+    def tidy(self, *, create: bool = False) -> None:
+        """Has the next round write out what it settles, even if it admits nothing.
+
+        With `create` it also makes the ledger and learns its watermarks, ahead of any write.
+        """
         self._untidy = True
+        self._to_create |= create
         self._wake()
-
-    def prepare(self) -> None:
-        """Has the next round create the ledger and learn its watermarks, ahead of any write."""
-        self._to_create = True
-        self.tidy()
 
     def _wake(self) -> None:
         self.used_at = now()
@@ -95,21 +87,21 @@ class Batcher:
         finally:
             self.task = None
 
-    async def _play(self, batch: list[Waiter]) -> bool:
+    async def _play(self, batch: list[Waiter[A, F]]) -> bool:
         """Returns whether the round ran to its end."""
         tidy, create, self._untidy, self._to_create = self._untidy, self._to_create, False, False
         reread = tidy or self._pacing.doubts_copy
         try:
             await self._rounds.play(batch, reread=reread, tidy=tidy, create=create)
         except Conflict:
-            self._counts.conflicts += 1
+            self._replica.counts.conflicts += 1
+            self._replica.lost_race.set()
             self._pacing.lost_race()
-            self._lost_race()
             self._waiting[:0] = batch
             # The winner settles the ledger as well, but knows nothing of withdrawals.
-            self._untidy |= self._rounds.has_withdrawals
+            self._untidy |= bool(self._rounds.withdrawn)
         except Exception as error:
-            self.ledger = None
+            self._rounds.ledger = None
             if not batch:
                 log.warning("ledger not tidied", extra={"cause": str(error)})
             for waiter in batch:
@@ -118,15 +110,59 @@ class Batcher:
         else:
             # A request that gave up during the write has left an entry behind.
             abandoned = any(waiter.ruling.cancelled() for waiter in batch)
-            self._untidy |= abandoned and self._rounds.has_withdrawals
+            self._untidy |= abandoned and bool(self._rounds.withdrawn)
             self._pacing.finished_round()
             return True
         return False
 
-    def _next_batch(self) -> list[Waiter]:
-        """A write that brings stored claims ends a batch: the next needs a snapshot with them."""
+    def _next_batch(self) -> list[Waiter[A, F]]:
+        """A write that brings stored objects ends a batch: the next needs a snapshot with them."""
         waiting = [waiter for waiter in self._waiting if not waiter.ruling.done()]
-        ends = (n for n, waiter in enumerate(waiting, 1) if self.policy.brings(waiter.ask))
+        ends = (n for n, waiter in enumerate(waiting, 1) if waiter.ask.brings)
         size = next(ends, len(waiting))
         self._waiting = waiting[size:]
         return waiting[:size]
+
+
+class Batchers:
+    """A replica's batchers, and what they share. Each scope's asks and facts are its own affair."""
+
+    def __init__(
+        self,
+        store: LedgerStore,
+        random: Random,
+        parts_of: Callable[[Scope], tuple[Reader[Any], Policy[Any, Any]]],
+    ) -> None:
+        self.store, self.random, self.counts = store, random, Counts()
+        # Set whenever another replica has written a ledger first.
+        self.lost_race = asyncio.Event()
+        self._parts_of = parts_of
+        self._by_scope: dict[Scope, Batcher[Any, Any]] = {}
+
+    def of(self, scope: Scope) -> Batcher[Any, Any]:
+        if scope not in self._by_scope:
+            self._by_scope[scope] = Batcher(scope, *self._parts_of(scope), self)
+        return self._by_scope[scope]
+
+    def forget_idle(self) -> None:
+        for scope, batcher in list(self._by_scope.items()):
+            if batcher.task is None and batcher.used_at < now() - _IDLE_SECONDS:
+                del self._by_scope[scope]
+
+    async def follow(self, watch: Callable[[], AsyncIterator[Ledger]]) -> None:
+        """Keeps the copies of the ledgers current while other replicas write them too.
+
+        Without that, nearly every write would first lose a compare-and-swap on an old copy. One
+        that is stale all the same is caught when it is written.
+        """
+        while True:
+            # A replica that has the ledgers to itself would hear only its own writes.
+            await self.lost_race.wait()
+            try:
+                async for ledger in watch():
+                    if batcher := self._by_scope.get(ledger.scope):
+                        batcher.heard(ledger)
+            except StoreError as error:
+                log.info("ledgers not followed", extra={"cause": str(error)})
+                await asyncio.sleep(_WATCH_RETRY_SECONDS)
+            self.lost_race.clear()

@@ -1,22 +1,20 @@
-"""When a replica lets others at a ledger. Pacing affects speed and fairness, never a verdict.
+"""How replicas let each other at one ledger. This affects speed and fairness, never a verdict.
 
-Lets a slow replica at a ledger that a quick one keeps busy. It never affects a verdict.
-
-A compare-and-swap that is lost leaves no trace, so the winner cannot know that it starves anyone,
-nor how long a pause the loser needs. So the loser asks for a turn, and the others hold their writes
-of that ledger until it says that it is done.
+Pacing does for replicas of like speed. But a compare-and-swap that is lost leaves no trace, so the
+winner cannot know that it starves a slower one, nor how long a pause that one needs. So the loser
+asks for a turn, and the others hold their writes of that ledger until it says that it is done.
 """
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from random import Random
-from typing import Protocol, TypeVar
+from typing import Protocol
 
-from claimkeeper.ledger.entries import Ledger, RouteLedger
-from claimkeeper.ledger.store import Conflict, StoreError
+from claimkeeper.ledger.entries import Ledger, Scope
+from claimkeeper.ledger.store import Conflict, LedgerStore, StoreError
 from claimkeeper.ledger.views import now
 
 _MAX_PAUSE_SECONDS = 0.05
@@ -28,7 +26,6 @@ _MAX_CONTENDED_PAUSE_SECONDS = 0.1
 
 log = logging.getLogger(__name__)
 
-L = TypeVar("L", Ledger, RouteLedger)
 
 # Replicas of like speed get past each other sooner than this, by pacing alone.
 _STARVED_SECONDS = 1.0
@@ -107,19 +104,26 @@ class _Streak:
 
 
 class Turns:
-    def __init__(self, board: TurnBoard) -> None:
-        self._board = board
+    """A store whose compare-and-swaps take turns with those of other replicas."""
+
+    def __init__(self, store: LedgerStore, board: TurnBoard) -> None:
+        self._store, self._board = store, board
         self._streaks: dict[str, _Streak] = {}
         self._asking: dict[str, asyncio.Task[None]] = {}
         # The turns of other replicas. Each is set when it is over.
         self._given: dict[str, asyncio.Event] = {}
 
-    async def swap(self, swap: Callable[[L], Awaitable[L]], ledger: L) -> L:
-        """Makes that compare-and-swap, once no other replica has its turn at the ledger."""
+    async def read_ledger(self, scope: Scope) -> Ledger | None:
+        return await self._store.read_ledger(scope)
+
+    async def create_ledger(self, scope: Scope) -> Ledger:
+        return await self._store.create_ledger(scope)
+
+    async def swap_ledger(self, ledger: Ledger) -> Ledger:
         if (turn := self._given.get(ledger.uid)) and ledger.uid not in self._asking:
             await turn.wait()
         try:
-            stored = await swap(ledger)
+            stored = await self._store.swap_ledger(ledger)
         except Conflict:
             self._lost(ledger.uid)
             raise

@@ -1,8 +1,8 @@
 """Makes the views safe again after a time in which writes were admitted without a ledger.
 
 That is so under `warn`, before the route rule is turned on, and during a bypass. No watermark
-covers those writes, so a view could reach every watermark and still lack one. They have all
-committed a minute after enforcing begins. One consistent list then gives each view a floor: a
+covers those writes, so a view could reach every watermark and still lack one. They are all
+stored a minute after enforcing begins. One consistent list then gives each view a floor: a
 version that covers them, and that the view must reach before it is used.
 """
 
@@ -11,9 +11,10 @@ import logging
 from collections.abc import AsyncIterator, Callable, Mapping
 from typing import Any
 
-from claimkeeper.ledger.entries import EXPIRY_SECONDS, AnyFact
+from claimkeeper.ledger.entries import EXPIRY_SECONDS
 from claimkeeper.ledger.store import StoreError
 from claimkeeper.ledger.views import View, now
+from claimkeeper.rules.facts import Stored
 
 log = logging.getLogger(__name__)
 
@@ -32,29 +33,30 @@ class Floors:
     def __init__(
         self,
         rule: str,
-        views: Mapping[Any, View[Any]],
-        scan: Callable[[Any], AsyncIterator[AnyFact]],
+        views: Mapping[str, View[Any]],
+        scan: Callable[[str], AsyncIterator[Stored]],
         enforcing: Mapping[str, bool | None],
-        gaps: Mapping[str, int] | None = None,
+        gaps: Mapping[str, int],
     ) -> None:
         # Whether this replica's verdicts take in every write that was stored without a ledger.
         self.active = False
-        self.rule, self._views, self._scan, self._enforcing = rule, views, scan, enforcing
-        self._gaps = {} if gaps is None else gaps
+        self._rule, self._views, self._scan = rule, views, scan
+        self._enforcing, self._gaps = enforcing, gaps
+        # Nothing records a bypass, so one may have ended just before this replica started.
+        self._covered = False
 
-    async def run(self, *, had_gap: bool) -> None:
-        """`had_gap`: writes may have gone without a ledger shortly before this replica started."""
-        covered, last_gap, gaps = not had_gap, now(), self._gaps.get(self.rule)
+    async def run(self) -> None:
+        last_gap, gaps = now(), self._gaps[self._rule]
         while True:
-            enforcing, before, gaps = self._enforcing[self.rule], gaps, self._gaps.get(self.rule)
-            if enforcing is False or gaps != before or (enforcing is None and not covered):
-                covered, last_gap = False, now()
-            elif not covered and now() >= last_gap + SETTLING_SECONDS:
-                covered = await self._raise_floors()
+            enforcing, before, gaps = self._enforcing[self._rule], gaps, self._gaps[self._rule]
+            if enforcing is False or gaps != before or (enforcing is None and not self._covered):
+                self._covered, last_gap = False, now()
+            elif not self._covered and now() >= last_gap + SETTLING_SECONDS:
+                self._covered = await self._raise_floors()
                 continue  # A gap may have opened during the lists.
-            was_active, self.active = self.active, covered and bool(enforcing)
+            was_active, self.active = self.active, self._covered and bool(enforcing)
             if self.active and not was_active:
-                log.info("guarantee begins", extra={"rule": self.rule})
+                log.info("guarantee begins", extra={"rule": self._rule})
             await asyncio.sleep(_POLL_SECONDS)
 
     async def _raise_floors(self) -> bool:
@@ -65,7 +67,7 @@ class Floors:
                     floor = max(floor, fact.version)
                 view.floor = floor
         except StoreError as error:
-            log.warning("guarantee not begun", extra={"rule": self.rule, "cause": str(error)})
+            log.warning("guarantee not begun", extra={"rule": self._rule, "cause": str(error)})
             await asyncio.sleep(_RETRY_SECONDS)
             return False
         return True

@@ -2,14 +2,13 @@
 
 import asyncio
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Generic
 
-from claimkeeper.rules.facts import Fact, Namespace, RouteFact, Target
+from claimkeeper.rules.facts import Fact, Namespace, NamespaceLabels, RouteFact, Target, labels_in
 from claimkeeper.rules.index import Index, T
-from claimkeeper.rules.takoform.kinds import Kind
 
 # A deleted uid is remembered so that its pending entry can go early. Expiry covers the rest.
 _TOMBSTONE_SECONDS = 60.0
@@ -74,6 +73,9 @@ class View(Generic[T]):
         self._moved.set()
         self._moved.clear()
 
+    def has_reached(self, watermark: int) -> bool:
+        return self.version >= max(watermark, self.floor)
+
     def shared(self, item: T) -> T:
         """The view's own copy if it has the same version, so that a second list costs little."""
         known = self.index.get(item.namespace, item.name)
@@ -126,24 +128,26 @@ def _note(moments: OrderedDict[str, float], uid: str, seconds: float) -> None:
 
 @dataclass(frozen=True)
 class Views:
-    claims: dict[Kind, View[Fact]] = field(
-        default_factory=lambda: {Kind.DOMAIN: View(), Kind.CONSUMER: View(by_namespace=True)}
-    )
-    targets: dict[Kind, View[Target]] = field(
-        default_factory=lambda: {kind: View() for kind in (Kind.WORKER, Kind.QUEUE)}
-    )
-    namespaces: View[Namespace] = field(default_factory=lambda: View())
-    # By kind. Empty unless the route rule is on.
+    """All of a replica's views. Each map is by kind, and is empty while its rule is off."""
+
+    holders: dict[str, View[Fact]] = field(default_factory=dict)
+    targets: dict[str, View[Target]] = field(default_factory=dict)
+    # For the tenants of `holders`.
+    namespaces: View[Namespace] = field(default_factory=View)
     routes: dict[str, View[RouteFact]] = field(default_factory=dict)
+    # For the selectors among `routes`.
+    labels: View[NamespaceLabels] = field(default_factory=View)
 
     def by_name(self) -> dict[str, View[Any]]:
-        """Those in use. Only claimkeeper's own kinds need the Namespaces."""
-        return {
-            **{str(kind): view for kind, view in self.claims.items()},
-            **{str(kind): view for kind, view in self.targets.items()},
-            **({"Namespace": self.namespaces} if self.claims else {}),
-            **self.routes,
-        }
+        """Those in use, but for `labels`, which no round waits for."""
+        namespaces = {"Namespace": self.namespaces} if self.holders else {}
+        return {**self.holders, **self.targets, **namespaces, **self.routes}
+
+    def route_indexes(self) -> dict[str, Index[RouteFact]]:
+        return {kind: view.index for kind, view in self.routes.items()}
+
+    def labels_of(self, namespace: str) -> Mapping[str, str]:
+        return labels_in(self.labels.index.get("", namespace))
 
     def stalled_seconds(self) -> float:
         """The longest that any view has been known to be behind without moving."""

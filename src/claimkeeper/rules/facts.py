@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 
 class Reason(StrEnum):
@@ -22,6 +22,22 @@ VIOLATIONS = (
     Reason.CONSUMER_CONFLICT,
     Reason.DEAD_LETTER_CYCLE,
 )
+
+
+class Named(Protocol):
+    @property
+    def namespace(self) -> str: ...
+    @property
+    def name(self) -> str: ...
+
+
+class Stored(Named, Protocol):
+    """What every fact has."""
+
+    @property
+    def uid(self) -> str: ...
+    @property
+    def version(self) -> int: ...
 
 
 class Resolved(NamedTuple):
@@ -82,6 +98,10 @@ class RouteFact:
     def size(self) -> int:
         """What it counts toward its namespace's limit of hostnames: all that a replica keeps."""
         return len(self.hostnames)
+
+    def substance(self) -> object:
+        """Equal in two versions of which a verdict would say the same."""
+        return self.uid, self.hostnames
 
 
 class Target(NamedTuple):

@@ -8,8 +8,7 @@ from itertools import chain
 from operator import itemgetter
 from typing import Any, Generic, TypeVar
 
-from claimkeeper.rules.facts import Fact, Namespace, NamespaceLabels, RouteFact, Target
-from claimkeeper.rules.routes.claims import ClaimFact
+from claimkeeper.rules.facts import Fact, RouteFact, Stored
 
 # Names are ordered by this key, so that all beneath one wildcard are neighbours. It is computed at
 # each comparison and not kept, and a name costs the same however many labels it has.
@@ -21,7 +20,7 @@ _MAX_BLOCK = 256
 # namespace, the names of several objects.
 _Users = tuple[str, str] | dict[str, dict[str, None]]
 
-T = TypeVar("T", Fact, Target, Namespace, RouteFact, ClaimFact, NamespaceLabels)
+T = TypeVar("T", bound=Stored)
 
 
 class RouteNames:

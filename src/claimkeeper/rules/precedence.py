@@ -1,6 +1,6 @@
-"""Who keeps a disputed claim. The webhook, status, `check` and `who` all rank by these keys.
+"""Who keeps a disputed name. The webhook, status, `check` and `who` all rank by these keys.
 
-The lowest key wins: the object whose status already accepts that claim, else the oldest. A loser is
+The lowest key wins: the object whose status already accepts that name, else the oldest. A loser is
 never accepted, so the order is stable across restarts and elections.
 """
 

@@ -7,6 +7,8 @@ REFUSAL_PREFIX = "invalid_argument: "
 # By these the commands read a dry run's refusal, for a user who may not list the holder.
 NAMES_HOLDER = re.compile(r"already held by WorkerCustomDomain ([a-z0-9-]+)/([a-z0-9.-]+) ")
 NO_TENANT = "belongs to no tenant"
+# Said of a write that another has to wait for.
+PENDING = "was admitted and is not stored yet"
 
 # Room for the longest legal hostname, so that only illegal text is ever cut.
 _MAX_QUOTED = 260

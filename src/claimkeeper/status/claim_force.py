@@ -4,13 +4,12 @@ from collections.abc import Callable, Collection, Iterator
 from itertools import islice
 from typing import Any
 
-from claimkeeper.admission.route_policy import RoutePolicy
-from claimkeeper.rules.facts import NamespaceLabels
+from claimkeeper.rules.facts import NamespaceLabels, RouteFact
 from claimkeeper.rules.index import Index
 from claimkeeper.rules.routes.chains import Ownership
 from claimkeeper.rules.routes.claims import CLUSTER_CLAIMS, HOSTNAME_CLAIMS, ClaimFact
 from claimkeeper.rules.routes.names import is_wildcard
-from claimkeeper.status.conflicts import GLANCE, ClaimKey
+from claimkeeper.status.conflicts import GLANCE, ClaimKey, Glance, StoredRoutes
 from claimkeeper.status.fairness import FairQueue, Slices
 from claimkeeper.status.recount import changed_names, relabelled
 
@@ -25,12 +24,12 @@ class ClaimForce:
 
     def __init__(
         self,
-        policy: RoutePolicy,
+        routes: StoredRoutes,
         slices: Slices,
         judged: Callable[[ClaimFact, list[str], str], None],
     ) -> None:
         """`judged` gets a claim, its names that are not in force, and whom to ask for the first."""
-        self._policy, self._slices, self._judged = policy, slices, judged
+        self._routes, self._slices, self._judged = routes, slices, judged
         self._marked = FairQueue[ClaimKey]()
         # Changed names. The claims at and beneath them are yet to be marked.
         self._names = FairQueue[str]()
@@ -47,7 +46,7 @@ class ClaimForce:
         self._marked.add(key[1], key)
         self._slices.wake()
 
-    def changed(self, old: ClaimFact | None, new: ClaimFact | None) -> None:
+    def changed(self, old: RouteFact | None, new: RouteFact | None) -> None:
         if claim := new or old:
             key = claim.kind, claim.namespace, claim.name
             if new:
@@ -130,11 +129,11 @@ class ClaimForce:
         yield True
 
     def _index(self, kind: str) -> Index[Any]:
-        return self._policy.views[kind].index
+        return self._routes.views[kind].index
 
     def _now(self) -> Ownership:
         if self._known is None:
-            self._known = Ownership(self._policy.route_rule, self._policy.holdings())
+            self._known = Ownership(self._routes.rule, Glance(self._routes, {}))
         return self._known
 
     def _forget(self) -> None:

@@ -8,14 +8,13 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from typing import Any, NamedTuple, Protocol
 
-from claimkeeper.admission.route_policy import RoutePolicy
 from claimkeeper.ledger.store import Conflict, StoreError
 from claimkeeper.ledger.views import now
 from claimkeeper.rules.routes.chains import Ownership
 from claimkeeper.rules.routes.claims import CLUSTER_CLAIMS, RESERVATION, ClaimFact
 from claimkeeper.rules.wording import quoted
 from claimkeeper.status.claim_force import ClaimForce
-from claimkeeper.status.conflicts import ClaimKey, Glance, Grounds
+from claimkeeper.status.conflicts import ClaimKey, Glance, Grounds, StoredRoutes
 from claimkeeper.status.fairness import FairQueue, Slices
 from claimkeeper.status.routes import RouteConflicts
 
@@ -53,9 +52,9 @@ class _Due(NamedTuple):
 
 class ClaimStatuses:
     def __init__(
-        self, policy: RoutePolicy, conflicts: RouteConflicts, writer: ClaimStatusWriter
+        self, routes: StoredRoutes, conflicts: RouteConflicts, writer: ClaimStatusWriter
     ) -> None:
-        self._policy, self._survey, self._writer = policy, conflicts.survey, writer
+        self._routes, self._survey, self._writer = routes, conflicts.survey, writer
         self._due: dict[ClaimKey, _Due] = {}
         # A write that a sync may be waiting for takes turns apart from the other writes.
         self._awaited, self._others = FairQueue[ClaimKey](), FairQueue[ClaimKey]()
@@ -65,11 +64,9 @@ class ClaimStatuses:
 
     async def run(self) -> None:
         """For one term of office: runs until cancelled."""
-        if not self._policy.route_rule.strict:
-            return
         slices = Slices()
-        force = ClaimForce(self._policy, slices, self._judged)
-        self._began = max(self._policy.views[key].version for key in force.kinds)
+        force = ClaimForce(self._routes, slices, self._judged)
+        self._began = max(self._routes.views[key].version for key in force.kinds)
 
         def recounted(_namespace: str, claims: list[ClaimKey]) -> None:
             for claim in claims:
@@ -84,9 +81,9 @@ class ClaimStatuses:
             stack.callback(slices.cancel)
             stack.callback(self._due.clear)
             for kind in force.kinds:
-                listen(self._policy.views[kind].listeners, force.changed)
-                listen(self._policy.views[kind].listeners, self._changed)
-            listen(self._policy.labels.listeners, force.relabelled)
+                listen(self._routes.views[kind].listeners, force.changed)
+                listen(self._routes.views[kind].listeners, self._changed)
+            listen(self._routes.labels.listeners, force.relabelled)
             listen(self._survey.listeners, recounted)
             while True:
                 for key in self._next_writes():
@@ -145,8 +142,8 @@ class ClaimStatuses:
         """A passing false alarm would fail a sync."""
         if not await self._cluster_claims_seen(due.since):
             return False
-        grounds = Grounds(self._policy)
-        known = Ownership(self._policy.route_rule, Glance(self._policy, {}, grounds.labels))
+        grounds = Grounds(self._routes)
+        known = Ownership(self._routes.rule, Glance(self._routes, {}, grounds.labels))
         chain = [claim for link in known.chain(hostname) for claim in link.claims]
         if any(claim.uid == due.claim.uid for claim in chain):
             return False
@@ -156,10 +153,11 @@ class ClaimStatuses:
         """Whether their view has all that was stored then. Only a list shows a new one."""
         if self._listed_at < since and (began := now()) >= self._may_list_at:
             try:
-                live, _ = await self._policy.query(CLUSTER_CLAIMS.key, self._policy.blank())
+                listed = self._routes.store.scan_routes(CLUSTER_CLAIMS.key)
+                highest = max([claim.version async for claim in listed], default=0)
             finally:
                 self._may_list_at = now() + max((now() - began) * _LIST_REST, _LIST_PAUSE_SECONDS)
-            if live.highest_version() <= self._policy.views[CLUSTER_CLAIMS.key].version:
+            if highest <= self._routes.views[CLUSTER_CLAIMS.key].version:
                 self._listed_at = began
         return self._listed_at >= since
 

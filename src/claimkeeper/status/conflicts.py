@@ -1,17 +1,17 @@
-"""What `conflicts_on` last said of each hostname, in a form that 250,000 of them can share.
+"""The stored routes and claims as status sees them, and the conflicts found among them."""
 
-Views of different kinds lag apart, so what they show is read live before it raises an alarm.
-"""
-
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from functools import lru_cache
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from claimkeeper.admission.route_policy import RoutePolicy
-from claimkeeper.rules.facts import labels_in
+from claimkeeper.ledger.store import RouteStore, each, outdated_routes
+from claimkeeper.ledger.views import Views
+from claimkeeper.rules.facts import RouteFact, labels_in
 from claimkeeper.rules.routes.claims import LabelsOf
 from claimkeeper.rules.routes.holdings import IndexedHoldings
+from claimkeeper.rules.routes.rule import RouteRule
 from claimkeeper.rules.routes.verdict import Verdict
 
 # How many of the names or routes beneath a wildcard one step looks at.
@@ -23,6 +23,21 @@ Use = tuple[str, str]
 ClaimKey = tuple[str, str, str]
 
 
+class StoredRoutes:
+    def __init__(self, rule: RouteRule, views: Views, store: RouteStore) -> None:
+        self.rule, self.store = rule, store
+        self.views, self.labels, self.labels_of = views.routes, views.labels, views.labels_of
+        self.indexes = views.route_indexes
+
+    def largest_namespace(self) -> int:
+        """Of those that the limit of hostnames applies to."""
+        sizes: Counter[str] = Counter()
+        for view in self.views.values():
+            sizes.update(view.index.sizes)
+        unlimited = {"", *self.rule.exempt}
+        return max((size for name, size in sizes.items() if name not in unlimited), default=0)
+
+
 class Glance(IndexedHoldings):
     """The views, but of the routes beneath a wildcard only the first few and the `oldest`.
 
@@ -31,12 +46,11 @@ class Glance(IndexedHoldings):
 
     def __init__(
         self,
-        policy: RoutePolicy,
+        routes: StoredRoutes,
         oldest: Mapping[str, Sequence[Use]],
         labels: LabelsOf | None = None,
     ) -> None:
-        indexes = {key: view.index for key, view in policy.views.items()}
-        super().__init__(indexes, labels or policy.holdings().labels)
+        super().__init__(routes.indexes(), labels or routes.labels_of)
         self._oldest_beneath = oldest
         # The wildcards beneath which a verdict wanted to see more.
         self.cut_short: set[str] = set()
@@ -73,6 +87,8 @@ _NOTHING = _Conflict({}, frozenset())
 
 
 class Conflicts:
+    """What `conflicts_on` last said of each hostname, in a form that 250,000 of them can share."""
+
     def __init__(self) -> None:
         self.hostnames: set[str] = set()
         # Each is called with a namespace that has or had a part in a conflict that was judged
@@ -137,18 +153,22 @@ def _parties(finding: _Conflict) -> set[str]:
 
 
 class Grounds:
-    """What one judgement rests on. Judge with its `labels`, which notes what was asked for."""
+    """What one judgement rests on. Judge with its `labels`, which notes what was asked for.
 
-    def __init__(self, policy: RoutePolicy) -> None:
-        self._policy, self._seen = policy, policy.holdings().labels
+    Views of different kinds lag apart, so what they show is read live before it raises an alarm.
+    """
+
+    def __init__(self, routes: StoredRoutes) -> None:
+        self._routes = routes
         self._asked: dict[str, Mapping[str, str]] = {}
 
     def labels(self, namespace: str) -> Mapping[str, str]:
-        return self._asked.setdefault(namespace, self._seen(namespace))
+        return self._asked.setdefault(namespace, self._routes.labels_of(namespace))
 
-    async def hold(self, facts: Iterable[Any]) -> bool:
+    async def hold(self, facts: Iterable[RouteFact]) -> bool:
         """Whether those routes and claims, and the labels, are stored as they were seen."""
-        if await self._policy.outdated(list(facts)):
+        store = self._routes.store
+        if await outdated_routes(store, list(facts)):
             return False
-        live = await self._policy.live_labels(list(self._asked)) if self._asked else {}
-        return all(labels_in(live[name]) == seen for name, seen in self._asked.items())
+        live = await each(store.read_labels, list(self._asked))
+        return list(map(labels_in, live)) == list(self._asked.values())

@@ -55,7 +55,7 @@ def _of_domain(fact: Fact, report: Report, views: Views, tenancy: Tenancy) -> Ju
         message = wording.no_tenant(fact.namespace, tenancy.label)
         return Judgement(report._replace(reason=Reason.NO_TENANT, message=message))
 
-    holders = views.claims[Kind.DOMAIN].index.holders(fact.namespace)[fact.subject]
+    holders = views.holders[Kind.DOMAIN].index.holders(fact.namespace)[fact.subject]
     fellows = (one for one in holders if views.tenant_of(one.namespace) == tenant)
     first = ranked(fellows, tenant)[0]
     if first is fact:
@@ -65,7 +65,7 @@ def _of_domain(fact: Fact, report: Report, views: Views, tenancy: Tenancy) -> Ju
 
 
 def _of_consumer(fact: Fact, report: Report, views: Views) -> Judgement:
-    holders = views.claims[Kind.CONSUMER].index.holders(fact.namespace)
+    holders = views.holders[Kind.CONSUMER].index.holders(fact.namespace)
     if (first := drainer(holders[fact.subject])) is not fact:
         message = wording.queue_drained(fact.subject, first.namespace, first.name)
         return Judgement(report._replace(reason=Reason.CONSUMER_CONFLICT, message=message))

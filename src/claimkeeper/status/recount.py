@@ -1,4 +1,4 @@
-"""Keeps the findings up with the views. A watch event only notes names, and timers judge them.
+"""Keeps the conflicts up with the views. A watch event only notes names, and timers judge them.
 
 A change to a name can alter the verdict on that name, on the wildcards above it, and, if it is a
 wildcard, on all beneath it. Small jobs take turns by namespace. Those that need a long list of
@@ -9,14 +9,13 @@ from collections.abc import Collection, Iterator
 from enum import Enum, auto
 from itertools import islice
 
-from claimkeeper.admission.route_policy import RoutePolicy
 from claimkeeper.rules.facts import NamespaceLabels, RouteFact
 from claimkeeper.rules.precedence import route_rank
 from claimkeeper.rules.routes.chains import Ownership
 from claimkeeper.rules.routes.claims import CLAIM_KEYS, ClaimFact
-from claimkeeper.rules.routes.holdings import conflicts_on
+from claimkeeper.rules.routes.holdings import IndexedHoldings, conflicts_on
 from claimkeeper.rules.routes.names import CATCH_ALL, is_wildcard
-from claimkeeper.status.conflicts import GLANCE, Conflicts, Glance, Use
+from claimkeeper.status.conflicts import GLANCE, Conflicts, Glance, StoredRoutes, Use
 from claimkeeper.status.fairness import FairQueue, Slices
 
 # Past either, a namespace's waiting jobs give way to one pass over every name.
@@ -33,19 +32,19 @@ class _Job(Enum):
 
 
 class Recount:
-    def __init__(self, policy: RoutePolicy, findings: Conflicts, slices: Slices) -> None:
+    def __init__(self, routes: StoredRoutes, conflicts: Conflicts, slices: Slices) -> None:
         # For a wildcard in conflict, the oldest uses beneath it by two different namespaces.
         self.oldest_beneath: dict[str, list[Use]] = {}
-        self._policy, self._findings, self._slices = policy, findings, slices
+        self._routes, self._conflicts, self._slices = routes, conflicts, slices
         self._short, self._long = FairQueue[tuple[_Job, str]](), FairQueue[tuple[_Job, str]]()
         self._running: Iterator[bool] = iter(())
         self._moment: tuple[Glance, Ownership] | None = None
         slices.steps += [self._short_step, self._long_step]
         slices.afterwards.append(self._forget)
-        for view in policy.views.values():
+        for view in routes.views.values():
             view.listeners.append(self._changed)
-        policy.labels.listeners.append(self._relabelled)
-        if any(view.index.sizes for view in policy.views.values()):
+        routes.labels.listeners.append(self._relabelled)
+        if any(view.index.sizes for view in routes.views.values()):
             self._start_over("")
 
     def _changed(self, old: RouteFact | None, new: RouteFact | None) -> None:
@@ -84,14 +83,14 @@ class Recount:
             return True
         if not self._judge(name):
             self._add(self._long, namespace, _Job.FIND_OLDEST_BENEATH, [name])
-        if job is _Job.CHANGED and self._policy.route_rule.strict:
+        if job is _Job.CHANGED:
             self._spread(namespace, name)
         return True
 
     def _reconsider(self, namespace: str) -> None:
         """Labels decide what its routes may have, and which of its claims are in force."""
-        views = self._policy.views
-        if not any(views[key].index.sizes for key in CLAIM_KEYS & views.keys()):
+        views = self._routes.views
+        if not any(views[key].index.sizes for key in CLAIM_KEYS):
             return
         if self._now()[0].size(namespace) > _MOST_JOBS:
             self._start_over(namespace)
@@ -104,7 +103,8 @@ class Recount:
     def _spread(self, namespace: str, name: str) -> None:
         self._add(self._short, namespace, _Job.JUDGE, self._now()[1].wildcards_above(name))
         if is_wildcard(name):
-            used = list(islice(self._policy.holdings().used_within(name, frozenset()), GLANCE))
+            stored = IndexedHoldings(self._routes.indexes())
+            used = list(islice(stored.used_within(name, frozenset()), GLANCE))
             if len(used) < GLANCE:
                 self._add(self._short, namespace, _Job.JUDGE, [one for one, _ in used])
             else:
@@ -113,7 +113,7 @@ class Recount:
     def _judge(self, name: str) -> bool:
         """Returns False for a wildcard with more beneath it than was looked at."""
         stored, known = self._now()
-        self._findings.record(name, found := conflicts_on(known, name))
+        self._conflicts.record(name, found := conflicts_on(known, name))
         if not found:
             self.oldest_beneath.pop(name, None)
         return name not in stored.cut_short
@@ -134,7 +134,7 @@ class Recount:
         names = self._now()[0].hostnames_within(wildcard)
         if wildcard == CATCH_ALL:
             # The jobs that were dropped may have been for names that are gone.
-            names += self._findings.hostnames
+            names += self._conflicts.hostnames
         while names:
             yield True
             if not self._judge(name := names.pop()):
@@ -143,7 +143,7 @@ class Recount:
                 self._long.add(user, (_Job.FIND_OLDEST_BENEATH, name))
 
     def _find_oldest_beneath(self, wildcard: str) -> Iterator[bool]:
-        exempt = self._policy.route_rule.exempt
+        exempt = self._routes.rule.exempt
         oldest: dict[str, tuple[tuple[str, ...], str]] = {}
         for name in self._now()[0].hostnames_within(wildcard):
             yield True
@@ -157,8 +157,8 @@ class Recount:
 
     def _now(self) -> tuple[Glance, Ownership]:
         if self._moment is None:
-            stored = Glance(self._policy, self.oldest_beneath)
-            self._moment = stored, Ownership(self._policy.route_rule, stored)
+            stored = Glance(self._routes, self.oldest_beneath)
+            self._moment = stored, Ownership(self._routes.rule, stored)
         return self._moment
 
     def _forget(self) -> None:

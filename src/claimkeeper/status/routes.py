@@ -5,14 +5,13 @@ import logging
 from collections.abc import Iterator
 from typing import Protocol
 
-from claimkeeper.admission.route_policy import RoutePolicy
 from claimkeeper.ledger.store import StoreError
 from claimkeeper.rules.facts import RouteFact
 from claimkeeper.rules.routes import messages
 from claimkeeper.rules.routes.chains import Ownership
 from claimkeeper.rules.routes.holdings import conflicts_on
 from claimkeeper.rules.wording import quoted
-from claimkeeper.status.conflicts import Conflicts, Glance, Grounds
+from claimkeeper.status.conflicts import Conflicts, Glance, Grounds, StoredRoutes
 from claimkeeper.status.fairness import SLICE_SECONDS, FairQueue, Slices
 from claimkeeper.status.recount import Recount
 from claimkeeper.status.survey import Involvement, RouteKey, Survey
@@ -33,12 +32,12 @@ class EventWriter(Protocol):
 class RouteConflicts:
     """Follows the views from its creation on, on every replica."""
 
-    def __init__(self, policy: RoutePolicy, writer: EventWriter) -> None:
-        self._policy, self._writer = policy, writer
-        self._findings, slices = Conflicts(), Slices()
-        self._recount = Recount(policy, self._findings, slices)
-        self.survey = Survey(policy, self._findings, slices)
-        self.hostnames = self._findings.hostnames
+    def __init__(self, routes: StoredRoutes, writer: EventWriter) -> None:
+        self._routes, self._writer = routes, writer
+        self._conflicts, slices = Conflicts(), Slices()
+        self._recount = Recount(routes, self._conflicts, slices)
+        self.survey = Survey(routes, self._conflicts, slices)
+        self.hostnames = self._conflicts.hostnames
 
     async def announce(self) -> None:
         """For one term of office: one Event on each route that has a part, until cancelled."""
@@ -56,21 +55,21 @@ class RouteConflicts:
             self.survey.listeners.remove(untold.surveyed)
 
     async def _tell(self, namespace: str, key: RouteKey, part: Involvement) -> bool:
-        (kind, name), hostname, rule = key, part.named[0], self._policy.route_rule
-        route = self._policy.views[kind].index.get(namespace, name)
+        (kind, name), hostname, rule = key, part.named[0], self._routes.rule
+        route = self._routes.views[kind].index.get(namespace, name)
         if not isinstance(route, RouteFact) or route.uid != part.uid:
             return False
         if hostname not in route.hostnames:
             return False
-        grounds = Grounds(self._policy)
-        stored = Glance(self._policy, self._recount.oldest_beneath, grounds.labels)
+        grounds = Grounds(self._routes)
+        stored = Glance(self._routes, self._recount.oldest_beneath, grounds.labels)
         known = Ownership(rule, stored)
         if found := conflicts_on(known, hostname).get(namespace):
             message = messages.conflict(found)
             other = stored.oldest(found.rival[1], found.rival[0]) if found.rival else None
             about = {"holder": _name(other)}
         else:
-            outranked = self._findings.outranked_by(namespace, hostname)
+            outranked = self._conflicts.outranked_by(namespace, hostname)
             newer = conflicts_on(known, outranked) if outranked else {}
             loser = next((one for one in newer if newer[one].rival == (hostname, namespace)), None)
             if loser is None:

@@ -5,14 +5,13 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from claimkeeper.admission.route_policy import RoutePolicy
 from claimkeeper.ledger.views import now
 from claimkeeper.rules.facts import RouteFact
 from claimkeeper.rules.routes.claims import CLAIM_KEYS
-from claimkeeper.status.conflicts import ClaimKey, Conflicts
+from claimkeeper.status.conflicts import ClaimKey, Conflicts, StoredRoutes
 from claimkeeper.status.fairness import FairQueue, Slices
 
-# A namespace is surveyed once its findings have settled, so that a route gets one summary.
+# A namespace is surveyed once its conflicts have settled, so that a route gets one summary.
 _QUIET_SECONDS = 1.0
 _LONGEST_WAIT_SECONDS = 60.0
 _NAMED = 4
@@ -36,20 +35,20 @@ class Involvement:
 
 
 class Survey:
-    def __init__(self, policy: RoutePolicy, findings: Conflicts, slices: Slices) -> None:
+    def __init__(self, routes: StoredRoutes, conflicts: Conflicts, slices: Slices) -> None:
         # By namespace.
         self.routes: dict[str, dict[RouteKey, Involvement]] = {}
         # For each claim, the number of routes that it refuses.
         self.refused: Counter[ClaimKey] = Counter()
         # Each is called with a namespace that was surveyed, and the claims whose number changed.
         self.listeners: list[Callable[[str, list[ClaimKey]], None]] = []
-        self._policy, self._findings, self._slices = policy, findings, slices
+        self._routes, self._conflicts, self._slices = routes, conflicts, slices
         self._refused_in: dict[str, Counter[ClaimKey]] = {}
-        # For a namespace that awaits a survey, when its findings last changed.
+        # For a namespace that awaits a survey, when its conflicts last changed.
         self._unsettled: dict[str, float] = {}
         self._running: dict[str, Iterator[bool]] = {}
         self._turns = FairQueue[None]()
-        findings.listeners.append(self._touched)
+        conflicts.listeners.append(self._touched)
         slices.steps.append(self._step)
 
     def _touched(self, namespace: str, changed: bool) -> None:
@@ -82,17 +81,17 @@ class Survey:
         return True
 
     def _survey(self, namespace: str) -> Iterator[bool]:
-        routes: dict[RouteKey, Involvement] = {}
+        parts: dict[RouteKey, Involvement] = {}
         refused: Counter[ClaimKey] = Counter()
-        for kind, view in self._policy.views.items():
+        for kind, view in self._routes.views.items():
             for name in () if kind in CLAIM_KEYS else list(view.index.within(namespace)):
                 if route := view.index.get(namespace, name):
-                    yield from self._look_at(route, routes, refused)
+                    yield from self._look_at(route, parts, refused)
 
         before = self._refused_in.pop(namespace, Counter())
         self.routes.pop(namespace, None)
-        if routes:
-            self.routes[namespace], self._refused_in[namespace] = routes, refused
+        if parts:
+            self.routes[namespace], self._refused_in[namespace] = parts, refused
         changed = [claim for claim in {*before, *refused} if before[claim] != refused[claim]]
         for claim in changed:
             self.refused[claim] += refused[claim] - before[claim]
@@ -107,10 +106,10 @@ class Survey:
         blamed, older = [], []
         claims: set[ClaimKey] = set()
         for position, hostname in enumerate(route.hostnames):
-            if blame := self._findings.blame(route.namespace, hostname):
+            if blame := self._conflicts.blame(route.namespace, hostname):
                 blamed.append(hostname)
                 claims.update(blame.claims)
-            elif self._findings.outranked_by(route.namespace, hostname):
+            elif self._conflicts.outranked_by(route.namespace, hostname):
                 older.append(hostname)
             if position % _NAMES_A_STEP == _NAMES_A_STEP - 1:
                 yield True

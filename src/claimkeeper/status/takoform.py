@@ -19,10 +19,10 @@ from claimkeeper.status.worklist import Key, Worklist
 log = logging.getLogger(__name__)
 
 _WRITERS = 4
-# A status write costs the API server about as much as a create. While new claims keep arriving,
+# A status write costs the API server about as much as a create. While new names keep arriving,
 # status lets a burst pass at 5 writes a second, and takes 20 once it is far behind. A sync waits
-# for status, though, so up to this rate of claims no change is held back for longer than this.
-_STEADY_CLAIMS_A_SECOND = 40
+# for status, though, so up to this rate of names no change is held back for longer than this.
+_STEADY_NAMES_A_SECOND = 40
 _LONGEST_WAIT_SECONDS = 1.5
 _BUSY_SECONDS = 0.25
 _BURST_PAUSE_SECONDS = _WRITERS / 5
@@ -96,8 +96,8 @@ class TakoformStatuses:
     async def _give_way(self) -> None:
         far_behind = len(self.worklist) > _FAR_BEHIND
         resume = now() + (_BUSY_PAUSE_SECONDS if far_behind else _BURST_PAUSE_SECONDS)
-        while (pause := min(resume, self.worklist.last_new_claim + _BUSY_SECONDS) - now()) > 0.01:
-            steady = self.worklist.claims_a_second() <= _STEADY_CLAIMS_A_SECOND
+        while (pause := min(resume, self.worklist.last_new_name + _BUSY_SECONDS) - now()) > 0.01:
+            steady = self.worklist.names_a_second() <= _STEADY_NAMES_A_SECOND
             if steady and self.worklist.longest_wait() > _LONGEST_WAIT_SECONDS:
                 return
             await asyncio.sleep(pause)
@@ -128,7 +128,7 @@ class TakoformStatuses:
             return namespace is not None and namespace.tenant is None
         if report.reason is Reason.HOSTNAME_CONFLICT and found.other and report.tenant:
             both = {fact.namespace, found.other.namespace}
-            together = await self._live.members(report.tenant, both) == both
+            together = self._tenancy.single or await self._live.members(report.tenant, both) == both
             return together and not await self._live.outdated(Kind.DOMAIN, [found.other])
         if report.reason is Reason.DEPENDENCY_MISSING:
             for field, name, uid in report.references:

@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 
 from claimkeeper.ledger.views import View, Views, now
 from claimkeeper.rules.facts import Fact, Namespace, Reason, Target
+from claimkeeper.rules.takoform.holding import HOLDING_KINDS
 from claimkeeper.rules.takoform.kinds import REFERENCES, Kind
 from claimkeeper.status.judgement import references
 
-# The rate of new claims is taken over this many.
+# The rate of new names is taken over this many.
 _RATE_SAMPLE = 60
 
 
@@ -25,11 +26,11 @@ class Key(NamedTuple):
 
 class Worklist:
     def __init__(self, views: Views) -> None:
-        self.last_new_claim = -math.inf
+        self.last_new_name = -math.inf
         self._views = views
         # A fresh change goes ahead of the first pass over everything, which can be long.
         self._recent: OrderedDict[Key, float] = OrderedDict()
-        self._new_claims: deque[float] = deque(maxlen=_RATE_SAMPLE)
+        self._new_names: deque[float] = deque(maxlen=_RATE_SAMPLE)
         self._first_pass: list[tuple[Kind, list[Fact]]] = []
         self._marked = asyncio.Event()
         # From a target and a kind to the names of that kind's objects that refer to it.
@@ -43,10 +44,10 @@ class Worklist:
         """Of the changes that are still to be judged."""
         return now() - next(iter(self._recent.values()), now())
 
-    def claims_a_second(self) -> float:
-        if len(self._new_claims) < _RATE_SAMPLE:
+    def names_a_second(self) -> float:
+        if len(self._new_names) < _RATE_SAMPLE:
             return 0
-        return _RATE_SAMPLE / max(now() - self._new_claims[0], 1e-3)
+        return _RATE_SAMPLE / max(now() - self._new_names[0], 1e-3)
 
     @contextmanager
     def following(self) -> Iterator[None]:
@@ -57,11 +58,12 @@ class Worklist:
                 view.listeners.append(listener)
                 stack.callback(view.listeners.remove, listener)
 
-            for kind, view in self._views.claims.items():
+            for name, view in self._views.holders.items():
+                kind = Kind(name)
                 self._first_pass.append((kind, list(view.index)))
-                listen(view, partial(self._claim_changed, kind))
-            for kind, targets in self._views.targets.items():
-                listen(targets, partial(self._target_changed, kind))
+                listen(view, partial(self._holder_changed, kind))
+            for name, targets in self._views.targets.items():
+                listen(targets, partial(self._target_changed, Kind(name)))
             listen(self._views.namespaces, self._namespace_changed)
             yield
 
@@ -85,7 +87,7 @@ class Worklist:
                 self._marked.clear()
                 await self._marked.wait()
                 continue
-            if fact := self._views.claims[key.kind].index.get(key.namespace, key.name):
+            if fact := self._views.holders[key.kind].index.get(key.namespace, key.name):
                 self._remember(key.kind, fact)
                 return key.kind, fact
 
@@ -103,13 +105,13 @@ class Worklist:
         if kind is Kind.CONSUMER:
             _discard(self._cycle_losers, fact.namespace, fact.name)
 
-    def _claim_changed(self, kind: Kind, old: Fact | None, new: Fact | None) -> None:
+    def _holder_changed(self, kind: Kind, old: Fact | None, new: Fact | None) -> None:
         if old:
             self._forget(kind, old)
             self._recent.pop(Key(kind, old.namespace, old.name), None)
         if new and (old is None or old.subject != new.subject):
-            self.last_new_claim = now()
-            self._new_claims.append(self.last_new_claim)
+            self.last_new_name = now()
+            self._new_names.append(self.last_new_name)
         for fact in filter(None, (old, new)):
             self._mark_holders(kind, fact, {self._views.tenant_of(fact.namespace)})
             if kind is Kind.CONSUMER:
@@ -120,7 +122,7 @@ class Worklist:
         target = new or old
         if target is None or (old and new and old.uid == new.uid):
             return
-        for referrer in self._views.claims:
+        for referrer in HOLDING_KINDS:
             for name in self._referrers.get(
                 (Key(kind, target.namespace, target.name), referrer), ()
             ):
@@ -131,11 +133,11 @@ class Worklist:
         if namespace is None or (old and new and old.tenant == new.tenant):
             return
         tenants = {one.tenant if one else None for one in (old, new)}
-        for domain in self._views.claims[Kind.DOMAIN].index.within(namespace.name).values():
+        for domain in self._views.holders[Kind.DOMAIN].index.within(namespace.name).values():
             self._mark_holders(Kind.DOMAIN, domain, tenants)
 
     def _mark_holders(self, kind: Kind, fact: Fact, tenants: set[str | None]) -> None:
-        for holder in self._views.claims[kind].index.holders(fact.namespace).get(fact.subject, ()):
+        for holder in self._views.holders[kind].index.holders(fact.namespace).get(fact.subject, ()):
             if self._views.tenant_of(holder.namespace) in tenants:
                 self.mark(Key(kind, holder.namespace, holder.name))
 

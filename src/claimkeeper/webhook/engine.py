@@ -38,8 +38,8 @@ _ADMITTED = Answer(Outcome.ADMITTED)
 
 
 class Engine:
-    def __init__(self, routes: Iterable[Webhook]) -> None:
-        self.routes = {route.id: route for route in routes}
+    def __init__(self, webhooks: Iterable[Webhook]) -> None:
+        self.webhooks = {webhook.id: webhook for webhook in webhooks}
         self._review: kopf.WebhookFn | None = None
 
     @property
@@ -47,22 +47,22 @@ class Engine:
         return self._review is not None
 
     async def decide(
-        self, route: Webhook, review: Review, deadline: float, *, warn: bool = False
+        self, webhook: Webhook, review: Review, deadline: float, *, warn: bool = False
     ) -> tuple[Answer, Json]:
         """The answer, and the `response` that carries it. Raises only MalformedReview."""
         given = review.resource.group, review.resource.version, review.resource.resource
-        if any(own not in (ANY, its) for own, its in zip(route.resource, given, strict=True)):
-            raise MalformedReview(f"/{route.id} judges only {route.resource[2]}")
+        if any(own not in (ANY, its) for own, its in zip(webhook.resource, given, strict=True)):
+            raise MalformedReview(f"/{webhook.id} judges only {webhook.resource[2]}")
         if warn:
             deadline = min(deadline, now() + _WARN_SECONDS)
         call, faults, response = Call(review, deadline, warn=warn), list[MalformedReview](), Json()
-        shown = _for_kopf(route, review)
+        shown = _for_kopf(webhook, review)
         _current.set((call, faults, shown["request"]["object"]["metadata"]))
         if self._review is None:
             call.answer = Answer.unavailable("this replica has not loaded its view yet")
         else:
             try:
-                reply = await self._review(shown, webhook=cast(Any, route.id))
+                reply = await self._review(shown, webhook=cast(Any, webhook.id))
                 response = dict(reply["response"])
             except Exception:
                 log.exception("kopf failed", extra={"namespace": review.namespace})
@@ -107,9 +107,9 @@ class Engine:
             if operator.done():
                 operator.result()
                 raise RuntimeError("kopf stopped while it was starting")
-            for route in self.routes.values():
+            for webhook in self.webhooks.values():
                 # Raises if discovery missed a resource, which only a restart mends.
-                await handed_over.result()(_probe(route), webhook=cast(Any, "no-handler"))
+                await handed_over.result()(_probe(webhook), webhook=cast(Any, "no-handler"))
             self._review = handed_over.result()
             yield operator
         finally:
@@ -126,10 +126,10 @@ class Engine:
             session = client.new_session()
             return kopf.AiohttpSession(server=client.configuration.host, aiohttp_session=session)
 
-        for route in self.routes.values():
-            on = kopf.on.mutate if route.mutates else kopf.on.validate
+        for webhook in self.webhooks.values():
+            on = kopf.on.mutate if webhook.mutates else kopf.on.validate
             register = on(
-                *_shown(route), id=route.id, subresource="*", param=route, registry=registry
+                *_shown(webhook), id=webhook.id, subresource="*", param=webhook, registry=registry
             )
             register(_handle)
         return registry
@@ -164,18 +164,18 @@ async def _handle(*, patch: kopf.Patch, warnings: list[str], param: Any = None, 
         log.exception("handler failed", extra=about)
 
 
-def _shown(route: Webhook) -> tuple[str, str, str]:
-    return ("networking.k8s.io", "v1", "ingresses") if ANY in route.resource else route.resource
+def _shown(webhook: Webhook) -> tuple[str, str, str]:
+    return ("networking.k8s.io", "v1", "ingresses") if ANY in webhook.resource else webhook.resource
 
 
-def _for_kopf(route: Webhook, review: Review) -> Any:
+def _for_kopf(webhook: Webhook, review: Review) -> Any:
     spec = review.object.spec
     # kopf removes a map that a patch leaves empty, so `metadata` must hold more than the labels.
     body: Json = {"metadata": {"namespace": review.namespace}}
-    if route.mutates and isinstance(spec, dict) and isinstance(spec.get("hostname"), str):
+    if webhook.mutates and isinstance(spec, dict) and isinstance(spec.get("hostname"), str):
         body["spec"] = {"hostname": spec["hostname"]}
     return _request(
-        _shown(route),
+        _shown(webhook),
         uid=review.uid,
         operation=review.operation,
         subResource=review.sub_resource,
@@ -184,8 +184,8 @@ def _for_kopf(route: Webhook, review: Review) -> Any:
     )
 
 
-def _probe(route: Webhook) -> Any:
-    return _request(_shown(route), operation="CREATE", object={"metadata": {}})
+def _probe(webhook: Webhook) -> Any:
+    return _request(_shown(webhook), operation="CREATE", object={"metadata": {}})
 
 
 def _request(resource: tuple[str, str, str], **fields: object) -> Json:

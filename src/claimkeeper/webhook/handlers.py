@@ -1,4 +1,4 @@
-"""The handlers of claimkeeper's own kinds, and of Namespaces.
+"""The handlers of Takoform's kinds, and of Namespaces.
 
 Each returns to admit and raises to refuse; `engine` makes that an answer. Each takes what it needs
 from the review, and calls `Review.release` before it waits.
@@ -14,7 +14,8 @@ from typing import Any, NamedTuple, TypeVar
 from pydantic import ValidationError
 
 from claimkeeper.admission.admitter import Admitter
-from claimkeeper.ledger.request import Refused
+from claimkeeper.cluster.settings import Settings
+from claimkeeper.ledger.request import Refused, Request
 from claimkeeper.ledger.store import Store, StoreError, each
 from claimkeeper.ledger.views import Views, now
 from claimkeeper.rules import wording
@@ -22,7 +23,7 @@ from claimkeeper.rules.specs import ConsumerSpec, DomainSpec
 from claimkeeper.rules.takoform.holding import asked_by, references
 from claimkeeper.rules.takoform.hostnames import InvalidHostname, canonical
 from claimkeeper.rules.takoform.kinds import GROUP, REFERENCES, VERSION, Kind
-from claimkeeper.rules.takoform.tenancy import LABEL_VALUE, Tenancy
+from claimkeeper.rules.takoform.tenancy import LABEL_VALUE
 from claimkeeper.webhook.review import Answer, MalformedReview, Review, first_fault
 
 S = TypeVar("S", DomainSpec, ConsumerSpec)
@@ -31,7 +32,7 @@ Patch = MutableMapping[str, Any]
 
 log = logging.getLogger(__name__)
 
-# In a Route's resource, matches any version or any resource of the group.
+# In a Webhook's resource, matches any version or any resource of the group.
 ANY = "*"
 # A warning is a courtesy, and gets little of the deadline.
 _WARNING_SECONDS = 0.5
@@ -48,9 +49,9 @@ class Call:
     # The review came by a path under /warn/, so the write is admitted whatever the verdict.
     warn: bool = False
 
-    @property
-    def reserves_nothing(self) -> bool:
-        return self.warn or self.review.dry_run
+    def request(self) -> Request:
+        """Under warn, as in a dry run, nothing is reserved."""
+        return Request(dry_run=self.warn or self.review.dry_run, deadline=self.deadline)
 
 
 class Webhook(NamedTuple):
@@ -62,21 +63,12 @@ class Webhook(NamedTuple):
     mutates: bool = False
 
 
-class Handlers:
-    def __init__(
-        self,
-        admitter: Admitter,
-        store: Store,
-        views: Views,
-        tenancy: Tenancy,
-        *,
-        strict: bool = False,
-    ) -> None:
-        """If `strict`, a reference that a write adds must resolve."""
-        self._strict = strict
-        self._admitter, self._store, self._views, self._tenancy = admitter, store, views, tenancy
+class TakoformHandlers:
+    def __init__(self, admitter: Admitter, store: Store, views: Views, settings: Settings) -> None:
+        self._admitter, self._store, self._views = admitter, store, views
+        self._tenancy, self._must_resolve = settings.tenancy, settings.strict_references
 
-    def routes(self) -> list[Webhook]:
+    def webhooks(self) -> list[Webhook]:
         domains = (GROUP, VERSION, Kind.DOMAIN.plural)
         return [
             Webhook("mutate-domain", domains, self._mutate_domain, mutates=True),
@@ -127,14 +119,12 @@ class Handlers:
         # A tenant goes into a label selector, and the API server has checked a real one.
         if not all(LABEL_VALUE.fullmatch(one) for one in (old, new) if one):
             raise MalformedReview("the tenant is not a label value")
-        write, dry_run = review.write(), call.reserves_nothing
+        write, moves = review.write(), self._admitter.moves
         if review.old_object:
-            await self._admitter.move(write, old, new, dry_run=dry_run, deadline=call.deadline)
+            await moves.move(call.request(), write, old, new)
         elif new:
             try:
-                await self._admitter.new_namespace(
-                    write, new, dry_run=dry_run, deadline=call.deadline
-                )
+                await moves.create(call.request(), write, new)
             except StoreError as error:
                 # This one check fails open, so that creating a namespace never needs claimkeeper.
                 about = {"namespace": write.name, "cause": str(error)}
@@ -154,14 +144,7 @@ class Handlers:
         del specs
         review.release()
         dangling = await self._dangling(call, names, before)
-        await self._admitter.claim(
-            kind,
-            write,
-            old,
-            new,
-            dry_run=call.reserves_nothing,
-            deadline=call.deadline,
-        )
+        await self._admitter.domain_or_consumer(call.request(), kind, write, old, new)
         return dangling
 
     async def _dangling(
@@ -174,7 +157,9 @@ class Handlers:
             for field, name in names.items()
             if self._views.targets[REFERENCES[field]].index.get(namespace, name) is None
         }
-        added = {f: name for f, name in unseen.items() if self._strict and before.get(f) != name}
+        added = {
+            f: name for f, name in unseen.items() if self._must_resolve and before.get(f) != name
+        }
         if added and (missing := await self._missing(namespace, added)):
             raise Refused("reference", "; ".join(missing))
         if others := {field: name for field, name in unseen.items() if field not in added}:

@@ -8,12 +8,8 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessColl
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from claimkeeper.admission.admitter import Admitter
-from claimkeeper.kube.election import Election
-from claimkeeper.ledger.sweep import Sweeper
-from claimkeeper.ledger.views import Views, now
+from claimkeeper.ledger.views import now
 from claimkeeper.rules.facts import VIOLATIONS, Fact, Reason
-from claimkeeper.status.takoform import TakoformStatuses
 from claimkeeper.webhook.parts import Parts
 from claimkeeper.webhook.review import Answer, Outcome
 from claimkeeper.webhook.tls import ServingTls
@@ -22,19 +18,16 @@ _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 
 
 
 @dataclass(eq=False)
-class Workings(Collector):
+class _Gauges(Collector):
     """Reads the replica's parts at each scrape, so that they need not know of Prometheus."""
 
-    views: Views
-    admitter: Admitter
-    sweeper: Sweeper
-    reverifier: TakoformStatuses
-    election: Election
+    parts: Parts
     tls: ServingTls
+    not_ready: Callable[[], str | None]
 
     def __post_init__(self) -> None:
         self._reasons: Tally[Reason] = Tally()
-        for view in self.views.claims.values():
+        for view in self.parts.views.holders.values():
             view.listeners.append(self._count)
 
     def _count(self, old: Fact | None, new: Fact | None) -> None:
@@ -44,7 +37,12 @@ class Workings(Collector):
             self._reasons[new.report.reason] += 1
 
     def collect(self) -> Iterator[Metric]:
-        views, moment, counts = self.views.by_name().items(), now(), self.admitter.counts
+        yield from self._work()
+        yield from self._health()
+
+    def _work(self) -> Iterator[Metric]:
+        parts = self.parts
+        views, moment, counts = parts.views.by_name().items(), now(), parts.admitter.batchers.counts
         yield _gauge(
             "view_objects",
             "Objects in this replica's view.",
@@ -67,7 +65,7 @@ class Workings(Collector):
             "pending_entries",
             "Entries in all ledgers at the last sweep.",
             "kind",
-            self.sweeper.pending.items(),
+            parts.sweeper.pending.items(),
         )
         yield _gauge(
             "violations",
@@ -82,8 +80,8 @@ class Workings(Collector):
             self.tls.expiry.items(),
         )
         for name, help_, value in (
-            ("status_leader", "1 on the replica that writes status.", self.election.leading),
-            ("status_backlog", "Objects waiting to be judged.", len(self.reverifier.worklist)),
+            ("status_leader", "1 on the replica that writes status.", parts.election.leading),
+            ("status_backlog", "Objects waiting to be judged.", len(parts.statuses.worklist)),
         ):
             yield GaugeMetricFamily(f"claimkeeper_{name}", help_, value=value)
         for name, help_, value in (
@@ -94,15 +92,8 @@ class Workings(Collector):
         ):
             yield CounterMetricFamily(f"claimkeeper_{name}", help_, value=value)
 
-
-@dataclass(eq=False)
-class Health(Collector):
-    """Whether this replica serves, and whether the cluster lets it keep its guarantees."""
-
-    parts: Parts
-    not_ready: Callable[[], str | None]
-
-    def collect(self) -> Iterator[Metric]:
+    def _health(self) -> Iterator[Metric]:
+        """Whether this replica serves, and whether the cluster lets it keep its guarantees."""
         parts = self.parts
         yield _gauge(
             "webhook_faults",
@@ -114,7 +105,7 @@ class Health(Collector):
             "guarantee_active",
             "1 while the rule is enforced, and this replica knows every write from before that.",
             "rule",
-            ((rule, vouching.active) for rule, vouching in parts.vouching.items()),
+            ((rule, floors.active) for rule, floors in parts.floors.items()),
         )
         for name, help_, value in (
             ("ready", "1 while the readiness probe passes.", self.not_ready() is None),
@@ -127,12 +118,12 @@ class Health(Collector):
             (
                 "route_hostnames_largest_namespace",
                 "The most hostnames that one namespace has in its routes and claims.",
-                parts.route_policy.largest_namespace(),
+                parts.stored_routes.largest_namespace(),
             ),
             (
                 "route_hostnames_limit",
                 "How many it may have: routes.maxHostnamesPerNamespace.",
-                parts.route_policy.route_rule.max_hostnames,
+                parts.stored_routes.rule.max_hostnames,
             ),
         ):
             yield GaugeMetricFamily(f"claimkeeper_{name}", help_, value=value)
@@ -146,9 +137,9 @@ def _gauge(name: str, help_: str, label: str, values: Iterable[tuple[str, float]
 
 
 class Metrics:
-    def __init__(self, state: Workings, webhooks: Iterable[str]) -> None:
+    def __init__(self, parts: Parts, tls: ServingTls, not_ready: Callable[[], str | None]) -> None:
         self.registry = CollectorRegistry()
-        self.registry.register(state)
+        self.registry.register(_Gauges(parts, tls, not_ready))
         ProcessCollector(registry=self.registry)
         self.rejected = Counter(
             "claimkeeper_rejected_requests",
@@ -170,9 +161,9 @@ class Metrics:
             registry=self.registry,
         )
         # A rate cannot see the first error of a series that starts at 1.
-        for webhook in webhooks:
+        for webhook in parts.webhooks:
             for outcome in (Outcome.ADMITTED, Outcome.RETRY, Outcome.ERROR):
-                self._decisions.labels(webhook, "none", outcome)
+                self._decisions.labels(webhook.id, "none", outcome)
 
     def decided(self, webhook: str, answer: Answer, seconds: float) -> None:
         self._decisions.labels(webhook, answer.rule, answer.outcome).inc()

@@ -16,7 +16,7 @@ from claimkeeper.cluster.settings import Settings
 from claimkeeper.kube.client import Client
 from claimkeeper.webhook.authority import Authority
 from claimkeeper.webhook.engine import Engine
-from claimkeeper.webhook.metrics import Health, Metrics, Workings
+from claimkeeper.webhook.metrics import Metrics
 from claimkeeper.webhook.parts import Parts
 from claimkeeper.webhook.server import ReviewServer, monitoring_app
 from claimkeeper.webhook.tls import ServingTls
@@ -34,21 +34,16 @@ class Replica:
         self._parts = parts = Parts(client, settings)
         self._tls = ServingTls(f"{settings.name}.{settings.namespace}.svc", settings.client_ca_file)
         self._engine = Engine(parts.webhooks)
-        state = Workings(
-            parts.views, parts.admitter, parts.sweeper, parts.reverifier, parts.election, self._tls
-        )
-        self._metrics = Metrics(state, self._engine.routes)
-        self._metrics.registry.register(Health(parts, self._not_ready))
-        route_ids = [route.id for route in parts.route_webhooks]
+        self._metrics = Metrics(parts, self._tls, self._not_ready)
+        route_ids = [webhook.id for webhook in parts.route_webhooks]
+        fingerprint = settings.route_rule.fingerprint
         self._server = ReviewServer(
             self._engine,
             self._metrics,
             settings.client_names,
             not_ready=lambda: self._aside,
             unable=() if settings.routes else route_ids,
-            fingerprints=dict.fromkeys(
-                route_ids if parts.strict else (), settings.route_rule.fingerprint
-            ),
+            fingerprints=dict.fromkeys(route_ids if settings.routes else (), fingerprint),
         )
         self._stop = asyncio.Event()
         # Why this replica, once started, leaves reviews to the others.

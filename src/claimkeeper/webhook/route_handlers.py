@@ -1,41 +1,27 @@
 """The handlers of routes and HostnameClaims."""
 
-from typing import NamedTuple
-
-from claimkeeper.admission.admitter import Admitter
+from claimkeeper.admission.routes import RouteChange, RouteWrites
 from claimkeeper.kube.client import Json
-from claimkeeper.ledger.request import Refused, Undecided
-from claimkeeper.rules.routes import messages
+from claimkeeper.ledger.request import Undecided
 from claimkeeper.rules.routes.claims import CLAIM_GROUP, CLUSTER_CLAIMS, ClaimFact, to_claim
 from claimkeeper.rules.routes.kinds.catalogue import GATEWAY_GROUP, INGRESSES
 from claimkeeper.rules.routes.kinds.reading import RouteSource
 from claimkeeper.rules.routes.names import CATCH_ALL
 from claimkeeper.rules.routes.rule import RouteRule
-from claimkeeper.rules.routes.verdict import Cause
 from claimkeeper.webhook.handlers import ANY, Call, Patch, Webhook
 from claimkeeper.webhook.review import ROLLOUT_RETRY_SECONDS, MalformedReview, Review
 
 _SOLVER_LABEL = "acme.cert-manager.io/http01-solver"
 
 
-class _Change(NamedTuple):
-    """All that is kept of a route while its write waits."""
-
-    added: list[str]
-    growth: int
-    remedy: str
-    is_solver: bool
-
-
 class RouteHandlers:
-    """Without a admitter, the route rule was off when this replica started."""
+    """Without `writes`, the route rule was off when this replica started."""
 
-    def __init__(self, admitter: Admitter | None, rule: RouteRule | None = None) -> None:
-        self._admitter = admitter
-        sources = (rule or RouteRule()).sources.values()
-        self._sources = {(source.group, source.plural): source for source in sources}
+    def __init__(self, writes: RouteWrites | None, rule: RouteRule) -> None:
+        self._writes = writes
+        self._sources = {(source.group, source.plural): source for source in rule.sources.values()}
 
-    def routes(self) -> list[Webhook]:
+    def webhooks(self) -> list[Webhook]:
         return [
             Webhook("validate-ingress", (INGRESSES.group, ANY, INGRESSES.plural), self._validate),
             Webhook("validate-route", (GATEWAY_GROUP, ANY, ANY), self._validate),
@@ -49,41 +35,23 @@ class RouteHandlers:
             raise MalformedReview("this replica does not judge that kind of route")
         if (source is CLUSTER_CLAIMS) == bool(review.namespace):
             raise MalformedReview("namespace does not suit the kind")
-        if (admitter := self._admitter) is None:
+        if self._writes is None:
             message = "the route rule is being turned on, and this replica does not have it yet"
             raise Undecided(message, rule="route", retry_after=ROLLOUT_RETRY_SECONDS)
-        write, dry_run = review.write(), call.reserves_nothing
+        write, request = review.write(), call.request()
         if source.group == CLAIM_GROUP:
             old, new = _claims(source, review)
             review.release()
-            warnings += await admitter.hostname_claim(
-                write, old, new, dry_run=dry_run, deadline=call.deadline
-            )
-            return
-        change = _change(source, review)
-        review.release()
-        try:
-            warnings += await admitter.route(
-                source.key,
-                write,
-                (),
-                change.added,
-                dry_run=dry_run,
-                deadline=call.deadline,
-                growth=change.growth,
-                remedy=change.remedy,
-            )
-        except Refused as refusal:
-            cause = messages.cause_of(str(refusal))
-            if not change.is_solver or cause in (None, Cause.LIMIT):
-                raise
-            message = messages.for_solver(str(refusal), review.namespace)
-            raise Refused(refusal.rule, message, refusal.holder) from None
+            warnings += await self._writes.claim(request, write, old, new)
+        else:
+            change = _change(source, review)
+            review.release()
+            warnings += await self._writes.route(request, source.key, write, change)
 
 
-def _change(source: RouteSource, review: Review) -> _Change:
+def _change(source: RouteSource, review: Review) -> RouteChange:
     old, new = (source.names(body) if body else {} for body in _bodies(review))
-    return _Change(
+    return RouteChange(
         [hostname for hostname in new if hostname not in old],
         len(new) - len(old),
         new[CATCH_ALL].remedy if CATCH_ALL in new else "",

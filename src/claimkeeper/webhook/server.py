@@ -23,7 +23,6 @@ from claimkeeper.webhook.review import (
 
 log = logging.getLogger(__name__)
 
-MAX_BODY_BYTES = bodies.MAX_BODY_BYTES
 # Far more than an API server can make of one write.
 _ABSURD_BYTES = 2**28
 # Kubernetes' default and maximum for a webhook.
@@ -42,9 +41,9 @@ class ReviewServer:
         metrics: Metrics,
         client_names: tuple[str, ...],
         *,
-        not_ready: Callable[[], str | None] = lambda: None,
-        unable: Collection[str] = (),
-        fingerprints: Mapping[str, str] | None = None,
+        not_ready: Callable[[], str | None],
+        unable: Collection[str],
+        fingerprints: Mapping[str, str],
     ) -> None:
         """The API server keeps a connection to a pod, ready or not, until that is closed.
 
@@ -57,10 +56,10 @@ class ReviewServer:
         self.draining = False
         # The webhooks for which this draining replica's successors have other settings.
         self.superseded: Collection[str] = ()
-        self._fingerprints = fingerprints or {}
+        self._fingerprints = fingerprints
         self.app = web.Application()
         for ending, mode in product(("", "/{fingerprint:[0-9a-f]+}"), ("", "/{mode:warn}")):
-            self.app.router.add_post(f"{mode}/{{route}}{ending}", self._serve)
+            self.app.router.add_post(f"{mode}/{{webhook}}{ending}", self._serve)
         self._bodies = bodies.Bodies()
         self._not_ready, self._unable = not_ready, unable
         self._engine, self._metrics, self._client_names = engine, metrics, client_names
@@ -69,20 +68,20 @@ class ReviewServer:
         began = now()
         if self._client_names and _common_name(request) not in self._client_names:
             return self._reject(403, "this client certificate's common name is not allowed")
-        if (route := self._engine.routes.get(request.match_info["route"])) is None:
+        if (webhook := self._engine.webhooks.get(request.match_info["webhook"])) is None:
             return self._reject(404, "no webhook has this path; upgrade the chart with the image")
         deadline = began + _budget(request.query.get("timeout", ""))
         warn = "mode" in request.match_info
         if (request.content_length or 0) > _ABSURD_BYTES:
             return self._reject(413, bodies.TOO_LARGE)
         asked_for = request.match_info.get("fingerprint")
-        outdated = route.id in self.superseded or asked_for != self._fingerprints.get(route.id)
+        outdated = webhook.id in self.superseded or asked_for != self._fingerprints.get(webhook.id)
         try:
             review = await self._bodies.read(request.content, deadline)
             if outdated and review.uid:
                 answer, response = _OTHER_SETTINGS.unadmitted(review.uid, warn=warn)
             elif isinstance(review, Review):
-                answer, response = await self._engine.decide(route, review, deadline, warn=warn)
+                answer, response = await self._engine.decide(webhook, review, deadline, warn=warn)
             elif review.uid:
                 # A verdict, since a webhook that fails open would pass over an HTTP error.
                 answer, response = review.answer.unadmitted(review.uid, warn=warn)
@@ -92,10 +91,10 @@ class ReviewServer:
         except MalformedReview as fault:
             return self._reject(400, f"not a valid AdmissionReview: {fault}")
 
-        self._metrics.decided(route.id, answer, now() - began)
+        self._metrics.decided(webhook.id, answer, now() - began)
         if answer.outcome is not Outcome.ADMITTED:
             about = {
-                "webhook": route.id,
+                "webhook": webhook.id,
                 "rule": answer.rule,
                 **_about(review),
                 "cause": answer.message,
@@ -108,7 +107,7 @@ class ReviewServer:
             "response": response,
         }
         reply = web.Response(body=orjson.dumps(body), content_type="application/json")
-        if self.draining or outdated or route.id in self._unable or self._not_ready():
+        if self.draining or outdated or webhook.id in self._unable or self._not_ready():
             reply.force_close()
         return reply
 

@@ -7,14 +7,12 @@ from claimkeeper.cluster.discovery import served_version
 from claimkeeper.cluster.leases import (
     LABEL,
     lease_name,
-    route_lease_name,
     to_ledger,
-    to_route_ledger,
 )
 from claimkeeper.kube.client import Json, leases_path
 from claimkeeper.ledger.entries import Role, Scope, digest
 from claimkeeper.rules.routes.names import CATCH_ALL, above, is_wildcard
-from claimkeeper.rules.routes.rule import RouteRule
+from claimkeeper.rules.routes.rule import ROUTE_SCOPE, RouteRule
 from claimkeeper.rules.takoform.kinds import Kind
 from claimkeeper.who.answer import Party, Relation
 from claimkeeper.who.inquiry import Forbidden, Inquiry
@@ -43,7 +41,7 @@ async def find_pending(inquiry: Inquiry, *, domains: bool) -> list[Party]:
         if inquiry.answer.is_queue:
             writes += await _on_queue(inquiry, leases)
         else:
-            if inquiry.settings.routes_mode == "enforce":  # No other mode keeps a ledger.
+            if inquiry.settings.routes == "enforce":  # No other mode keeps a ledger.
                 writes += await _of_routes(inquiry, leases, inquiry.settings.route_rule)
             if domains:
                 writes += await _of_domains(inquiry, leases)
@@ -55,19 +53,19 @@ async def find_pending(inquiry: Inquiry, *, domains: bool) -> list[Party]:
 
 async def _on_queue(inquiry: Inquiry, leases: str) -> list[_Write]:
     lease = await inquiry.read(f"{leases}/{lease_name(Scope(Kind.CONSUMER, inquiry.home))}")
-    return _claims(lease, inquiry.answer.name) if lease else []
+    return _asking_for(lease, inquiry.answer.name) if lease else []
 
 
 async def _of_routes(inquiry: Inquiry, leases: str, rule: RouteRule) -> list[_Write]:
-    lease, name = await inquiry.read(f"{leases}/{route_lease_name(rule)}"), inquiry.answer.name
-    names = [name]
-    if rule.strict and name != CATCH_ALL:
-        names += (wildcard for wildcard in above(name) if wildcard != CATCH_ALL)
+    lease = await inquiry.read(f"{leases}/{lease_name(Scope(ROUTE_SCOPE, rule.fingerprint))}")
+    name = inquiry.answer.name
+    names = [name, *(wildcard for wildcard in above(name) if wildcard != CATCH_ALL)]
+    if is_wildcard(name) and name != CATCH_ALL:
         # An entry marks each wildcard above its names by that wildcard without its star.
-        names += [name[1:]] * is_wildcard(name)
+        names.append(name[1:])
     wanted, writes = set(map(digest, names)), []
-    for entry in to_route_ledger(lease).pending if lease else ():
-        if (source := rule.sources.get(entry.kind)) is None or wanted.isdisjoint(entry.digests):
+    for entry in to_ledger(lease).pending if lease else ():
+        if (source := rule.sources.get(entry.source)) is None or wanted.isdisjoint(entry.digests):
             continue
         # Without a version its CRD has been deleted, so the write will never be stored.
         if version := await served_version(inquiry.client, source):
@@ -84,16 +82,16 @@ async def _of_domains(inquiry: Inquiry, leases: str) -> list[_Write]:
     )
     if found is None:
         raise Forbidden
-    writes = [write for lease in found for write in _claims(lease, answer.name)]
+    writes = [write for lease in found for write in _asking_for(lease, answer.name)]
     if answer.namespace:
         own = await tenant_of(inquiry, answer.namespace)
         return [write for write in writes if write.party.tenant == own]
     return writes
 
 
-def _claims(lease: Json, subject: str) -> list[_Write]:
+def _asking_for(lease: Json, subject: str) -> list[_Write]:
     ledger = to_ledger(lease)
-    kind = ledger.scope.kind
+    kind = Kind(ledger.scope.kind)
     tenant = ledger.scope.key if kind is Kind.DOMAIN else None
     return [
         _Write(
@@ -103,7 +101,7 @@ def _claims(lease: Json, subject: str) -> list[_Write]:
             entry.base,
         )
         for entry in ledger.pending
-        if entry.role is Role.CLAIM and entry.subject == subject
+        if entry.role is Role.ASK and entry.subject == subject
     ]
 
 

@@ -77,6 +77,10 @@ class ClaimFact(RouteFact):
     def size(self) -> int:
         return len(self.hostnames) + self.terms.shared_with.size() + self.terms.open_to.size()
 
+    def substance(self) -> object:
+        """By generation, so that terms which were changed and changed back do not pass."""
+        return self.uid, self.generation
+
 
 def terms_of(spec: Mapping[str, Any]) -> Terms:
     """The spec must have passed the CRD's schema."""

@@ -103,11 +103,10 @@ def too_many_claims(count: int, limit: int) -> str:
 
 def for_solver(refusal: str, namespace: str) -> str:
     """The refusal with its remedy, for a route that cert-manager has made."""
-    reason = without_cause(refusal)
     return (
-        f"{reason}; this is cert-manager's HTTP-01 solver, which is made in its Certificate's "
+        f"{refusal}; this is cert-manager's HTTP-01 solver, which is made in its Certificate's "
         f"namespace: if {quoted(namespace)} holds a shared Gateway, add it to "
-        f"routes.exemptNamespaces{refusal.removeprefix(reason)}"
+        "routes.exemptNamespaces"
     )
 
 

@@ -20,6 +20,8 @@ MAX_ADDED = 1024
 MAX_PARENTS = 2048
 DEFAULT_MAX_HOSTNAMES = 250_000
 DEFAULT_EXEMPT = ("kube-system",)
+# The kind of the scope that all routes share, in ledgers and metrics.
+ROUTE_SCOPE = "Route"
 
 _HOSTNAME = re.compile(rf"(\*\.)?{NAME_PATTERN.strip('^$')}")
 _NAMESPACE = re.compile(NAMESPACE_PATTERN)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from claimkeeper.rules import wording
+from claimkeeper.rules.facts import Named
 from claimkeeper.rules.sources import Source
 from claimkeeper.rules.takoform.hostnames import canonical
 from claimkeeper.rules.takoform.kinds import GROUP, REFERENCES, VERSION, Kind
@@ -16,13 +17,6 @@ DOMAINS = Source(GROUP, Kind.DOMAIN, Kind.DOMAIN.plural, VERSION)
 CONSUMERS = Source(GROUP, Kind.CONSUMER, Kind.CONSUMER.plural, VERSION)
 # The kinds whose objects hold a name. Workers and queues are only referred to.
 HOLDING_KINDS = (Kind.DOMAIN, Kind.CONSUMER)
-
-
-class Named(Protocol):
-    @property
-    def namespace(self) -> str: ...
-    @property
-    def name(self) -> str: ...
 
 
 class Asked(NamedTuple):
