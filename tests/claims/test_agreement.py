@@ -11,19 +11,21 @@ import pytest
 
 from claimkeeper.admission.admitter import Admitter
 from claimkeeper.admission.route_policy import RoutePolicy
-from claimkeeper.ledger.request import Refused, Write
-from claimkeeper.ledger.views import View, Views, now
+from claimkeeper.admission.routes import RouteChange
+from claimkeeper.cluster.watchers import new_views
+from claimkeeper.ledger.request import Refused, Request, Write
+from claimkeeper.ledger.views import now
 from claimkeeper.manifests.judge.inventory import Inventory
 from claimkeeper.manifests.judge.judging import judge
 from claimkeeper.manifests.judge.suggestions import suggest
 from claimkeeper.manifests.read.records import Record
 from claimkeeper.manifests.text.findings import Place, Rule, Severity
-from claimkeeper.rules.facts import NamespaceLabels
 from claimkeeper.rules.index import Index
 from claimkeeper.rules.routes.claims import CLAIM_KEYS, ClaimFact
 from claimkeeper.rules.routes.holdings import IndexedHoldings
 from claimkeeper.rules.routes.rule import RouteRule
 from claimkeeper.rules.takoform.tenancy import Tenancy
+from claimkeeper.status.conflicts import StoredRoutes
 from claimkeeper.status.routes import RouteConflicts
 from claimkeeper.who.answer import Availability, Relation, WhoAnswer
 from claimkeeper.who.routes import decide, standings
@@ -38,16 +40,14 @@ NAMES = (ZONE, WWW, INNER, DEEP)
 LABELS = {"a": {}, "b": {"team": "b"}, "system": {}}
 EXEMPT = frozenset({"system"})
 RESERVED = {WWW: frozenset({"b"})}
-STRICT = RouteRule(EXEMPT, strict=True)
+RULE = RouteRule(EXEMPT)
 WORLDS = {
-    "plain": (RouteRule(EXEMPT), []),
-    "plain, reserved": (RouteRule(EXEMPT, RESERVED), []),
-    "strict": (STRICT, []),
-    "reserved, catch-alls": (RouteRule(EXEMPT, RESERVED, strict=True, allow_catch_all=True), []),
-    "a claim": (STRICT, [claim("b", WWW)]),
-    "a shared claim": (STRICT, [claim("a", INNER, sharedWith=selecting(team="b"))]),
-    "an open zone": (STRICT, [claim("", ZONE, openTo=EVERYONE), claim("b", INNER)]),
-    "out of force": (STRICT, [claim("", "*", sharedWith=["a"]), claim("b", INNER)]),
+    "no claim": (RULE, []),
+    "reserved, catch-alls": (RouteRule(EXEMPT, RESERVED, allow_catch_all=True), []),
+    "a claim": (RULE, [claim("b", WWW)]),
+    "a shared claim": (RULE, [claim("a", INNER, sharedWith=selecting(team="b"))]),
+    "an open zone": (RULE, [claim("", ZONE, openTo=EVERYONE), claim("b", INNER)]),
+    "out of force": (RULE, [claim("", "*", sharedWith=["a"]), claim("b", INNER)]),
 }
 
 
@@ -60,37 +60,32 @@ def states():
             yield [route("a", older), route(*newer, kind="HTTPRoute")]
 
 
-class _Store(MemoryStore):
-    async def read_labels(self, namespace):
-        return NamespaceLabels(namespace, namespace, 1, LABELS[namespace])
-
-
 class Server:
     """A replica's admitter and its count of conflicts, on views that show exactly these facts."""
 
     def __init__(self, rule, facts):
-        keys = ["Ingress", "HTTPRoute", *(CLAIM_KEYS if rule.strict else ())]
-        cluster, views = Cluster(), Views(routes={key: View() for key in keys})
-        cluster.stored |= {key: {} for key in keys}
-        store, labels = _Store(cluster, Network()), View()
-        policy = RoutePolicy(rule, store, views.routes, labels)
-        self.admitter = Admitter(store, views, Tenancy(), Random(0), policy)
-        self.conflicts = RouteConflicts(policy, None)
+        keys = ["Ingress", "HTTPRoute", *CLAIM_KEYS]
+        cluster, views = Cluster(), new_views(takoform=False, routes=keys)
+        store = MemoryStore(cluster, Network())
+        policy = RoutePolicy(rule, store, views)
+        self.writes = Admitter(store, store, views, Tenancy(), policy, Random(0)).routes
+        self.conflicts = RouteConflicts(StoredRoutes(rule, views, store), None)
         for fact in facts:
+            cluster.specs[getattr(fact, "terms", None)] = {}
             cluster.put(fact.kind, fact)
         for name, own in LABELS.items():
-            labels.put(NamespaceLabels(name, name, 1, own))
-        for key, view in views.routes.items():
+            cluster.label(name, **own)
+        for key, view in {**views.routes, "labels": views.labels}.items():
             view.replace(Index(cluster.stored[key].values()), cluster.revision_of(key))
 
     async def admits(self, new):
         write = Write(new.namespace, new.name, new.uid, 0)
-        terms = {"dry_run": True, "deadline": now() + 9}
+        request = Request(dry_run=True, deadline=now() + 9)
         try:
             if isinstance(new, ClaimFact):
-                await self.admitter.hostname_claim(write, None, new, **terms)
+                await self.writes.claim(request, write, None, new)
             else:
-                await self.admitter.route(new.kind, write, (), new.hostnames, **terms)
+                await self.writes.route(request, new.kind, write, RouteChange(new.hostnames, 1))
         except Refused:
             return False
         return True
@@ -131,7 +126,7 @@ def who(rule, facts, hostname, namespace=None):
 @in_virtual_time
 async def test_every_tool_gives_the_same_verdict_on_a_write(world):
     (rule, claims), verdicts = WORLDS[world], set()
-    names = (*NAMES, "*") if rule.strict else NAMES
+    names = (*NAMES, "*")
     for routes in states():
         server = Server(rule, facts := [*claims, *routes])
         for namespace, hostname in product(LABELS, names):
@@ -146,7 +141,7 @@ async def test_every_tool_gives_the_same_verdict_on_a_write(world):
             ):
                 # Stored all the same, as under warn, it is a conflict exactly if it was refused.
                 assert (new.name not in blamed_by_check(rule, [*facts, new])) == admitted, case
-            if rule.strict and hostname != "*" and len(routes) < 2:
+            if hostname != "*" and len(routes) < 2:
                 new = claim(namespace, hostname)
                 is_clean = new.name not in blamed_by_check(rule, facts, new)
                 assert is_clean == await server.admits(new), case
@@ -178,7 +173,7 @@ def test_check_points_out_a_stored_claim_that_is_not_in_force():
         assert [(one.rule, one.about.name) for one in inventory.findings] == expected
 
 
-@pytest.mark.parametrize("world", [name for name, (rule, _) in WORLDS.items() if rule.strict])
+@pytest.mark.parametrize("world", WORLDS)
 @pytest.mark.slow
 def test_suggested_claims_end_every_conflict_and_void_no_claim(world):
     def faults(facts):

@@ -35,11 +35,11 @@ async def test_a_doubted_admission_is_judged_again_and_keeps_one_entry(dry_run, 
     await replica.sweeper.sweep()
     replica.watching.clear()
     cluster.delete("Ingress", gone)
-    queries = replica.admitter.counts.queries
+    queries = replica.counts.queries
     await replica.decide(ingress(cluster, "ns0", "www"), dry_run=dry_run)
     await settle()
     assert (answers, len(cluster.pending())) == ([], not dry_run)
-    assert replica.admitter.counts.queries - queries == names_a_fact
+    assert replica.counts.queries - queries == names_a_fact
 
 
 @pytest.mark.parametrize("error", [KeyError, Undecided])
@@ -62,8 +62,8 @@ async def test_a_confirmation_that_fails_or_hangs_holds_up_nobody_and_leaves_no_
 
 
 class NeverEarly(RoutePolicy):
-    def may_enter_early(self, ask, ledger, pending):
-        return False
+    def may_be_passed(self, ask):
+        return True
 
 
 @pytest.mark.parametrize("policy", [RoutePolicy, NeverEarly])

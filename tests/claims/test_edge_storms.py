@@ -6,13 +6,12 @@ import pytest
 
 from claimkeeper.cluster import configurations
 from tests.claims.harness import mutants
-from tests.claims.harness.edges import simulate_edges
+from tests.claims.harness.edges import FAMILIES, simulate_edges
 
 
 @pytest.fixture(scope="module")
 def outcomes():
-    storms = [(routes, seed) for routes in (0, 1) for seed in range(5)]
-    return {(routes, seed): simulate_edges(seed, routes=routes) for routes, seed in storms}
+    return {(one, seed): simulate_edges(seed, one) for one in FAMILIES for seed in range(4)}
 
 
 def test_no_storm_at_the_edges_breaks_a_rule_or_a_promise(outcomes):
@@ -20,25 +19,26 @@ def test_no_storm_at_the_edges_breaks_a_rule_or_a_promise(outcomes):
 
 
 @pytest.mark.soak
-@pytest.mark.parametrize("routes", [False, True])
-def test_no_storm_in_a_thousand_at_the_edges_breaks_a_rule_or_a_promise(routes, caplog):
+@pytest.mark.parametrize("family", FAMILIES)
+def test_no_storm_in_a_thousand_at_the_edges_breaks_a_rule_or_a_promise(family, caplog):
     caplog.set_level("ERROR")
     for seed in range(1000):
-        assert simulate_edges(seed, routes=routes).findings == {}, f"seed {seed}"
+        assert simulate_edges(seed, family).findings == {}, f"seed {seed}"
 
 
 def test_the_storms_reach_every_edge(outcomes):
     tally = sum((outcome.tally for outcome in outcomes.values()), Counter())
     expected = [
         *(f"enforced after {mode}" for mode in ("warn", "ignore", "deleted")),
-        *("bypassed", "vouched after a bypass", "cut off", "far replica", "restart"),
+        *("bypassed", "guaranteed after a bypass", "cut off", "far replica", "restart"),
         *("CRD deleted", "no version", "new version", "stall", "relist", "moved"),
+        *("refused: covered", "refused: claimed", "judged by the history"),
     ]
     assert [what for what in expected if not tally[what]] == []
 
 
 def test_a_seed_replays_exactly(outcomes):
-    assert simulate_edges(0, routes=True).trace == outcomes[1, 0].trace
+    assert simulate_edges(0, "routes").trace == outcomes["routes", 0].trace
 
 
 def is_caught(check, **parts):
@@ -46,11 +46,15 @@ def is_caught(check, **parts):
 
 
 def test_a_new_replica_that_assumes_no_gap_is_caught():
-    assert is_caught("the guarantee waits for unjudged writes", vouching=mutants.AssumesNoGap)
+    assert is_caught("the guarantee waits for unjudged writes", floors=mutants.AssumesNoGap)
 
 
 def test_a_guarantee_that_never_begins_is_caught():
-    assert is_caught("the guarantee returns", vouching=mutants.NeverVouches)
+    assert is_caught("the guarantee returns", floors=mutants.NeverBegins)
+
+
+def test_a_race_of_claims_is_caught_at_the_edges_too():
+    assert is_caught("never legal", family="claims", policy=mutants.TrustsClaims)
 
 
 @pytest.mark.soak
@@ -61,4 +65,4 @@ def test_a_poll_that_overlooks_what_happened_since_the_last_is_caught(monkeypatc
 
 @pytest.mark.soak
 def test_a_guarantee_without_floors_is_caught():
-    assert is_caught("the guarantee covers unjudged writes", vouching=mutants.NoFloors)
+    assert is_caught("the guarantee covers unjudged writes", floors=mutants.NoFloors)

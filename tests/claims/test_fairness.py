@@ -62,7 +62,7 @@ async def test_a_replica_whose_view_is_late_or_stalled_admits_beside_a_busy_one(
         assert await late.write(create(cluster, "shop", f"n{next(names)}"))
         # At worst it waits for the busy replica's next break, and then for its own view.
         assert now() - began < 1.2 + (lag or 0.5)
-    assert late.admitter.counts.queries <= (0 if lag else 10)
+    assert late.counts.queries <= (0 if lag else 10)
     busy.crash()
 
 
@@ -87,7 +87,7 @@ async def test_the_last_replica_in_service_seldom_lists_the_clusters_routes():
     replica.watching.clear()
     for n in range(700):
         assert await replica.write(ingress(cluster, "shop", f"n{n}"))
-    assert replica.admitter.counts.queries < 15
+    assert replica.counts.queries < 15
 
 
 @pytest.mark.parametrize(
@@ -168,7 +168,7 @@ async def test_a_move_that_would_be_refused_does_not_hold_back_the_namespaces_wr
     with pytest.raises(Refused, match="shop/www"):
         await replica.decide(cluster.move("shop", "blue"))
     await settle()
-    assert [entry.role for entry in cluster.pending()] == [Role.CLAIM]
+    assert [entry.role for entry in cluster.pending()] == [Role.ASK]
 
 
 class SlowLists(MemoryStore):

@@ -1,6 +1,7 @@
 """The index of route hostnames, against a search through every route."""
 
 import sys
+from dataclasses import replace
 from random import Random
 
 import pytest
@@ -25,7 +26,7 @@ def test_it_finds_what_a_search_through_every_route_does(seed, monkeypatch):
             assert index.pop(*place) == stored.pop(place, None)
         else:
             names = dict.fromkeys(some_name(random) for _ in range(random.randrange(6)))
-            new = route(place[0], *names)._replace(name=place[1])
+            new = replace(route(place[0], *names), name=place[1])
             assert index.put(new) == stored.get(place)
             stored[place] = new
 
@@ -64,7 +65,7 @@ def test_a_change_costs_the_same_however_many_routes_have_its_hostnames():
         hostnames = [f"{n}.example" for n in range(100)]
         index = Index(route("shop", *hostnames) for _ in range(routes))
         new = route("shop", *hostnames)
-        return steps(lambda: index.put(new)), steps(lambda: index.put(new._replace(version=2)))
+        return steps(lambda: index.put(new)), steps(lambda: index.put(replace(new, version=2)))
 
     assert cost(200) == cost(2)
     assert cost(2)[1] < 50

@@ -1,13 +1,12 @@
 """Steps of the commit protocol that a storm seldom tests, one scripted situation each."""
 
 import asyncio
-from itertools import pairwise
 
 import pytest
 
-from claimkeeper.admission.takoform import Ask
-from claimkeeper.ledger.entries import EXPIRY_SECONDS, Entry, Role, Scope
-from claimkeeper.ledger.policy import Blocked, Broken, Granted, WrongTenant
+from claimkeeper.admission.takoform import TakoformAsk
+from claimkeeper.ledger.entries import EXPIRY_SECONDS, MOVES, Entry, Role, Scope
+from claimkeeper.ledger.policy import Blocked, Broken, Granted, WrongScope
 from claimkeeper.ledger.request import Refused, Undecided
 from claimkeeper.ledger.round import Waiter
 from claimkeeper.rules.takoform.kinds import Kind
@@ -19,72 +18,59 @@ from tests.claims.harness.scenes import consumer, domain, settle, stalled_after_
 RED = Scope(Kind.DOMAIN, "red")
 
 
-def claim(namespace, label):
-    return Waiter(Ask(Entry(Role.CLAIM, f"uid-{label}", namespace, label, 0, f"{label}.example")))
+def asking(namespace, label):
+    entry = Entry(Kind.DOMAIN, f"uid-{label}", namespace, label, 0, subject=f"{label}.example")
+    return Waiter(TakoformAsk(entry))
 
 
 @in_virtual_time
-async def test_a_claim_behind_an_arrival_is_judged_on_a_snapshot_with_the_arriving_domains():
+async def test_a_domain_behind_an_arrival_is_judged_on_a_snapshot_with_the_arriving_domains():
     cluster = two_tenants()
-    batcher = (await stalled_after_a_write(cluster)).admitter.batcher(RED)
+    batcher = (await stalled_after_a_write(cluster)).batchers.of(RED)
     arriving = cluster.commit(domain(cluster, "wiki", "www"))
     wiki = cluster.get(NAMESPACE, "", "wiki")
-    arrival = Ask(Entry(Role.ARRIVAL, wiki.uid, "wiki", "", wiki.version), domains=[arriving])
+    arrival = TakoformAsk(
+        Entry(MOVES, wiki.uid, "wiki", "", wiki.version, Role.ARRIVAL), domains=[arriving]
+    )
     rulings = await asyncio.gather(
-        batcher.submit(Waiter(arrival)), batcher.submit(claim("shop", "www"))
+        batcher.submit(Waiter(arrival)), batcher.submit(asking("shop", "www"))
     )
     assert list(map(type, rulings)) == [Granted, Blocked]
 
 
-@pytest.mark.parametrize("claims_meanwhile", [0, 1])
+@pytest.mark.parametrize("writes_meanwhile", [0, 1])
 @in_virtual_time
-async def test_a_namespace_is_not_remembered_as_a_member_past_this_replicas_own_fence(
-    claims_meanwhile,
+async def test_a_namespace_is_no_member_after_this_replicas_own_fence(
+    writes_meanwhile,
 ):
     cluster = two_tenants()
     replica = Replica(cluster)
     await replica.write(domain(cluster, "shop", "first"))
     await settle()
-    batcher = replica.admitter.batcher(RED)
+    batcher = replica.batchers.of(RED)
     await replica.decide(move := cluster.move("shop", "blue"))
-    for _ in range(claims_meanwhile):
-        assert isinstance(await batcher.submit(claim("shop", "www")), Blocked)
+    for _ in range(writes_meanwhile):
+        assert isinstance(await batcher.submit(asking("shop", "www")), Blocked)
     cluster.commit(move)
-    assert await batcher.submit(claim("shop", "www")) == WrongTenant()
+    assert await batcher.submit(asking("shop", "www")) == WrongScope()
 
 
 @in_virtual_time
-async def test_a_namespace_is_not_remembered_as_a_member_past_another_replicas_writes():
+async def test_a_namespace_is_no_member_after_another_replicas_writes():
     cluster = two_tenants()
     ours, theirs = await stalled_after_a_write(cluster), Replica(cluster)
     await theirs.write(cluster.move("shop", "blue"))
     await theirs.write(domain(cluster, "blog", "other"))
-    assert all(entry.role is Role.CLAIM for entry in cluster.ledgers[RED].pending)
-    assert await ours.admitter.batcher(RED).submit(claim("shop", "www")) == WrongTenant()
-
-
-@pytest.mark.parametrize("hears_the_fence", [True, False])
-@in_virtual_time
-async def test_a_namespace_is_not_remembered_as_a_member_past_a_fence_in_a_watch(hears_the_fence):
-    cluster = two_tenants()
-    ours, theirs = await stalled_after_a_write(cluster), Replica(cluster)
-    history, seen = cluster.ledger_history, len(cluster.ledger_history) - 1
-    await theirs.write(cluster.move("shop", "blue"))
-    await theirs.write(domain(cluster, "blog", "other"))
-    await theirs.write(domain(cluster, "blog", "another"))
-    steps = list(pairwise(one.item for one in history[seen:] if one.item.scope == RED))
-    for previous, ledger in steps if hears_the_fence else steps[-1:]:
-        ours.admitter.heard(ledger, previous.version)
-    assert await ours.admitter.batcher(RED).submit(claim("shop", "www")) == WrongTenant()
+    assert all(entry.role is Role.ASK for entry in cluster.ledgers[RED].pending)
+    assert await ours.batchers.of(RED).submit(asking("shop", "www")) == WrongScope()
 
 
 @in_virtual_time
-async def test_a_deleted_namespace_is_not_remembered_as_a_member_for_long():
+async def test_a_deleted_namespace_is_no_member():
     cluster = two_tenants()
     replica = await stalled_after_a_write(cluster)
     cluster.delete_namespace("shop", force=False)
-    await asyncio.sleep(10)
-    assert await replica.admitter.batcher(RED).submit(claim("shop", "www")) == WrongTenant()
+    assert await replica.batchers.of(RED).submit(asking("shop", "www")) == WrongScope()
 
 
 @in_virtual_time
@@ -106,7 +92,7 @@ async def test_an_expired_entry_whose_write_committed_unseen_still_counts():
     await asyncio.sleep(EXPIRY_SECONDS + 1)
     with pytest.raises(Refused, match="shop/www"):
         await replica.decide(domain(cluster, "blog", "www"))
-    assert replica.admitter.counts.expired == 0
+    assert replica.counts.expired == 0
 
 
 @in_virtual_time
@@ -117,7 +103,10 @@ async def test_a_sweep_settles_an_expired_entry_although_the_view_is_stalled():
     await asyncio.sleep(EXPIRY_SECONDS + 1)
     await replica.sweeper.sweep()
     await asyncio.sleep(5)
-    assert (cluster.ledgers[RED].pending, cluster.ledgers[RED].watermark) == ((), stored.version)
+    assert (cluster.ledgers[RED].pending, cluster.ledgers[RED].watermarks[Kind.DOMAIN]) == (
+        (),
+        stored.version,
+    )
 
 
 @pytest.mark.parametrize("seconds", [9, 0.3])
@@ -162,8 +151,8 @@ async def test_of_two_stored_holders_a_refusal_names_the_one_that_keeps_the_clai
 
 @in_virtual_time
 async def test_a_request_that_gives_up_in_a_round_does_not_strand_those_behind_it():
-    batcher = Replica(two_tenants()).admitter.batcher(RED)
-    first, second = (asyncio.create_task(batcher.submit(claim("shop", n))) for n in ("a", "b"))
+    batcher = Replica(two_tenants()).batchers.of(RED)
+    first, second = (asyncio.create_task(batcher.submit(asking("shop", n))) for n in ("a", "b"))
     await asyncio.sleep(0.0001)
     first.cancel()
     assert isinstance(await asyncio.wait_for(second, 1), Granted)
@@ -173,11 +162,9 @@ async def test_a_request_that_gives_up_in_a_round_does_not_strand_those_behind_i
 async def test_a_round_that_admits_nothing_still_stores_the_watermark_that_it_queried():
     cluster = two_tenants()
     stored = cluster.commit(domain(cluster, "shop", "www"))
-    assert isinstance(
-        await Replica(cluster).admitter.batcher(RED).submit(claim("blog", "www")), Broken
-    )
+    assert isinstance(await Replica(cluster).batchers.of(RED).submit(asking("blog", "www")), Broken)
     await settle()
-    assert cluster.ledgers[RED].watermark == stored.version
+    assert cluster.ledgers[RED].watermarks[Kind.DOMAIN] == stored.version
 
 
 @in_virtual_time
@@ -187,4 +174,4 @@ async def test_each_entry_that_expires_is_counted_once():
     for label in ("a", "b", "c"):
         await replica.decide(domain(cluster, "shop", label))
         await asyncio.sleep(EXPIRY_SECONDS + 1)
-    assert replica.admitter.counts.expired == 2
+    assert replica.counts.expired == 2

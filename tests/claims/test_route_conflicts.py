@@ -13,7 +13,7 @@ from claimkeeper.rules.routes.messages import BY_AGE
 from claimkeeper.rules.routes.rule import RouteRule
 from claimkeeper.status import fairness, recount
 from tests.claims.harness.clock import in_virtual_time
-from tests.claims.harness.stored import LABELS, STEP_SECONDS, STRICT, Stored, count_steps
+from tests.claims.harness.stored import LABELS, RULE, STEP_SECONDS, Stored, count_steps
 
 WWW, WILD = "www.a.com", "*.a.com"
 BY_TEAM = {"namespaceSelector": {"matchLabels": {"team": "a"}}}
@@ -29,19 +29,12 @@ def many(prefix, count=1024):
 
 
 @pytest.mark.parametrize(
-    ("rule", "older", "newer", "in_conflict"),
-    [
-        (RouteRule(), WWW, WWW, True),
-        (RouteRule(), WILD, WWW, False),
-        (STRICT, WWW, WWW, True),
-        (STRICT, WILD, WWW, True),
-        (STRICT, WWW, WILD, True),
-        (STRICT, WILD, "a.com", False),
-    ],
+    ("older", "newer", "in_conflict"),
+    [(WWW, WWW, True), (WILD, WWW, True), (WWW, WILD, True), (WILD, "a.com", False)],
 )
 @in_virtual_time
-async def test_where_age_decides_both_sides_are_told_once(rule, older, newer, in_conflict):
-    stored = Stored(rule).lead()
+async def test_where_age_decides_both_sides_are_told_once(older, newer, in_conflict):
+    stored = Stored().lead()
     first = stored.route("shop", "first", older)
     stored.route("blog", "second", newer, kind="HTTPRoute")
     await asyncio.sleep(100)
@@ -72,7 +65,7 @@ async def test_exempt_namespaces_and_those_of_a_reservation_are_not_blamed():
 @pytest.mark.parametrize("allowed", [False, True])
 @in_virtual_time
 async def test_a_catch_all_is_reported_unless_allowed_and_blames_nobody_else(allowed):
-    stored = Stored(RouteRule(strict=True, allow_catch_all=allowed)).lead()
+    stored = Stored(RouteRule(allow_catch_all=allowed)).lead()
     stored.route("shop", "any", "*")
     stored.route("blog", "site", WWW)
     await asyncio.sleep(10)
@@ -238,7 +231,7 @@ async def test_after_any_changes_all_is_as_if_it_were_worked_out_afresh(monkeypa
         await asyncio.sleep(pause := random.choice([0, 0.06, 20]))
         if pause < 20:
             continue
-        known = Ownership(STRICT, stored.policy.holdings())
+        known = Ownership(RULE, IndexedHoldings(stored.routes.indexes(), stored.routes.labels_of))
         assert stored.conflicts.hostnames == {one for one in NAMES if conflicts_on(known, one)}
         for claim in (one for one in facts.values() if "Claim" in one.kind):
             seen = stored.views[claim.kind].index.get(claim.namespace, claim.name)

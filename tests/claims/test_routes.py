@@ -200,14 +200,16 @@ async def test_a_kind_without_a_watermark_is_queried_and_not_taken_from_the_view
         await replica.decide(ingress(cluster, "ns1", "www"))
 
 
-@pytest.mark.parametrize("vouches", [True, False])
+@pytest.mark.parametrize("guarantees", [True, False])
 @in_virtual_time
-async def test_a_write_from_before_the_switch_to_enforce_counts_once_the_guarantee_begins(vouches):
+async def test_a_write_from_before_the_switch_to_enforce_counts_once_the_guarantee_begins(
+    guarantees,
+):
     cluster, enforcing = Cluster(), {"routes": False}
     replica = Replica(cluster, routes=RULE)
-    vouching = Floors("routes", replica.views.routes, replica.store.scan_routes, enforcing)
-    if vouches:
-        replica.spawn(vouching.run(had_gap=False))
+    floors = Floors("routes", replica.views.routes, replica.store.scan_routes, enforcing)
+    if guarantees:
+        replica.spawn(floors.run())
     await asyncio.sleep(100)
     enforcing["routes"] = True
     await replica.sweeper.sweep()
@@ -215,13 +217,13 @@ async def test_a_write_from_before_the_switch_to_enforce_counts_once_the_guarant
     # Admitted under warn just before the switch, and committed as late as can be.
     await asyncio.sleep(59)
     cluster.commit(ingress(cluster, "ns0", "www"))
-    assert not vouching.active
+    assert not floors.active
     await asyncio.sleep(SETTLING_SECONDS - 59 + 2)
 
     assert cluster.ledgers[ROUTES].watermarks["Ingress"] == 0
     rival = replica.decide(ingress(cluster, "ns1", "www"))
     (error,) = await asyncio.gather(rival, return_exceptions=True)
-    assert (vouching.active, isinstance(error, Refused)) == (vouches, vouches)
+    assert (floors.active, isinstance(error, Refused)) == (guarantees, guarantees)
 
 
 @in_virtual_time

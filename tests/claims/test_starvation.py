@@ -85,9 +85,9 @@ async def test_a_stalled_view_that_shows_a_deleted_holder_admits_beside_a_busy_r
     for n, holder in enumerate(holders):
         cluster.delete(holder.kind, holder.new)
         await settle()
-        queries = stalled.admitter.counts.queries
+        queries = stalled.counts.queries
         assert await stalled.write(create(cluster, "blog", f"www{n}"))
-        assert stalled.admitter.counts.queries - queries <= 4
+        assert stalled.counts.queries - queries <= 4
     busy.crash()
 
 

@@ -119,7 +119,7 @@ async def test_a_target_that_the_view_has_yet_to_show_raises_no_alarm():
     leader.watching.clear()
     cluster.add_target(Kind.WORKER, "shop", "app")
     stored = cluster.commit(domain(cluster, "shop", "www"))
-    leader.views.claims[Kind.DOMAIN].put(stored)
+    leader.views.holders[Kind.DOMAIN].put(stored)
     await quiet()
     leader.watching.set()
     await quiet()

@@ -63,11 +63,11 @@ async def test_a_watermark_from_another_cluster_costs_one_query():
     cluster = two_tenants()
     await Replica(cluster).write(domain(cluster, "shop", "first"))
     (ledger,) = cluster.ledgers.values()
-    cluster.swap_ledger(ledger._replace(watermark=10**9))
+    cluster.swap_ledger(ledger._replace(watermarks={Kind.DOMAIN: 10**9}))
     replica = Replica(cluster)
     for label in ("second", "third"):
         assert await replica.write(domain(cluster, "shop", label))
-    assert replica.admitter.counts.queries == 1
+    assert replica.counts.queries == 1
 
 
 @pytest.mark.parametrize("length", [3, 100])

@@ -43,7 +43,7 @@ async def test_withdrawals_outlast_further_lost_replies_and_a_lost_race():
     await theirs.write(domain(cluster, "shop", "theirs"))
     for label in ("www", "api"):
         assert await ours.write(domain(cluster, "blog", label))
-    assert ours.admitter.counts.conflicts > 0
+    assert ours.counts.conflicts > 0
 
 
 @in_virtual_time

@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 ANNOTATION = f"claimkeeper.{GROUP}/ledger"
 # On format 1 alone. It is "pending" or "settled", so that a sweep lists only ledgers with work.
 LABEL = f"claimkeeper.{GROUP}/ledger"
-_ROUTES_PREFIX = "ledger-routes-"
+_ROUTES_PREFIX = "ledger-routes"
 _LEDGER_WATCH_SECONDS = 300
 
 _TURN_LABEL = "claimkeeper.takoform.com/turn"
@@ -38,7 +38,7 @@ _TURN_WATCH_SECONDS = 120
 
 def lease_name(scope: Scope) -> str:
     if scope.kind == ROUTE_SCOPE:
-        return _ROUTES_PREFIX + scope.key
+        return f"{_ROUTES_PREFIX}-{scope.key}"
     subject = "hostnames" if scope.kind == Kind.DOMAIN else "queues"
     # Hashed, because a tenant may have capitals and underscores, and a Lease's name may not.
     return f"ledger-{subject}-{hashlib.sha256(scope.key.encode()).hexdigest()[:32]}"
@@ -71,7 +71,7 @@ def to_ledger(lease: Json) -> Ledger:
                 f"{expected}; run the release that wrote it"
             )
         if expected == 2:
-            ledger = from_format_2(content, Scope(ROUTE_SCOPE, name.removeprefix(_ROUTES_PREFIX)))
+            ledger = from_format_2(content, Scope(ROUTE_SCOPE, name.rpartition("-")[2]))
         else:
             ledger = from_format_1(content | {"kind": Kind(content["kind"])})
     except (KeyError, TypeError, ValueError) as error:

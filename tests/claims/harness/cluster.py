@@ -6,20 +6,27 @@ Each kind of route counts by itself, as if it were kept in an etcd of its own.
 import asyncio
 import itertools
 from collections import defaultdict
+from dataclasses import is_dataclass, replace
 from typing import NamedTuple
 
-from claimkeeper.cluster.leases import ANNOTATION, to_route_lease
-from claimkeeper.ledger.entries import Ledger, RouteLedger
+from claimkeeper.cluster.leases import ANNOTATION, to_lease
+from claimkeeper.ledger.entries import Ledger
 from claimkeeper.ledger.store import Conflict
 from claimkeeper.ledger.views import now
-from claimkeeper.rules.facts import Fact, Namespace, RouteFact, Target
+from claimkeeper.rules.facts import Fact, Namespace, NamespaceLabels, RouteFact, Target
+from claimkeeper.rules.routes.claims import CLUSTER_CLAIMS, HOSTNAME_CLAIMS, ClaimFact, terms_of
+from claimkeeper.rules.routes.rule import ROUTE_SCOPE
 from claimkeeper.rules.takoform.kinds import Kind
 from claimkeeper.rules.takoform.tenancy import WHOLE_CLUSTER
+from tests.support.ownership_history import History, Version
+from tests.support.routes import VIRTUAL_SERVER
 
 NAMESPACE = "Namespace"
 ROUTE_KINDS = ("Ingress", "HTTPRoute", "GRPCRoute", "TLSRoute")
-# The key of the route ledger in `Cluster.ledgers`.
-ROUTES = "routes"
+CLAIMS, CLUSTERS, LABELS = HOSTNAME_CLAIMS.key, CLUSTER_CLAIMS.key, "labels"
+# Only some settings know this kind.
+EXTRA = VIRTUAL_SERVER
+_OF_THE_ROUTE_RULE = (*ROUTE_KINDS, CLAIMS, CLUSTERS, LABELS, EXTRA)
 LEDGERS = "ledgers"
 
 
@@ -41,17 +48,17 @@ def key(item):
     return item.namespace, item.name
 
 
-def _scope(ledger):
-    return getattr(ledger, "scope", ROUTES)
+def changed(fact, **fields):
+    return replace(fact, **fields) if is_dataclass(fact) else fact._replace(**fields)
 
 
 class Cluster:
     def __init__(self, single_tenant=False):
         self.single_tenant = single_tenant
         self.revision = 0
-        self.stored = {kind: {} for kind in (NAMESPACE, *Kind, *ROUTE_KINDS)}
+        self.stored = {kind: {} for kind in (NAMESPACE, *Kind, *_OF_THE_ROUTE_RULE)}
         self.deleted_namespaces = set()
-        self._route_revisions = {kind: 1000 * n for n, kind in enumerate(ROUTE_KINDS)}
+        self._route_revisions = {kind: 1000 * n for n, kind in enumerate(_OF_THE_ROUTE_RULE)}
         self.events = defaultdict(list)
         self.changed = defaultdict(asyncio.Event)
         self.ledgers = {}
@@ -60,6 +67,9 @@ class Cluster:
         # A queue for each replica that listens to the requests for turns.
         self.turn_listeners = []
         self.after_commit = self.after_swap = lambda *_: None
+        self.history = History()
+        # The oracle reads a claim's terms as they were written, not as the product has them.
+        self.specs = {}
         self._serials = itertools.count(1)
         self._deleted_uids = set()
 
@@ -67,14 +77,14 @@ class Cluster:
         return self.stored[kind].get((namespace, name))
 
     def put(self, kind, item):
-        self.stored[kind][key(item)] = item = item._replace(version=self._next_revision(kind))
+        self.stored[kind][key(item)] = item = changed(item, version=self._next_revision(kind))
         self._announce(kind, item, deleted=False)
         return item
 
     def delete(self, kind, item):
         last = self.stored[kind].pop(key(item))
         self._deleted_uids.add(last.uid)
-        self._announce(kind, last._replace(version=self._next_revision(kind)), deleted=True)
+        self._announce(kind, changed(last, version=self._next_revision(kind)), deleted=True)
 
     def delete_namespace(self, name, *, force):
         """By force, its domains outlive it, as they do when they have finalizers."""
@@ -92,9 +102,12 @@ class Cluster:
             return False  # This create has committed already.
         return self.stored[change.kind].get(key(change.new)) == change.old
 
-    def commit(self, change):
+    def commit(self, change, **judged_by):
         """The stored object, or None if the write has lost its precondition."""
-        return self.put(change.kind, change.new) if self.can_commit(change) else None
+        stored = self.put(change.kind, change.new) if self.can_commit(change) else None
+        if stored and change.kind in _OF_THE_ROUTE_RULE:
+            self.history.versions[-1] = self.history.versions[-1]._replace(**judged_by)
+        return stored
 
     def add_namespace(self, name, tenant):
         tenant = WHOLE_CLUSTER if self.single_tenant else tenant
@@ -116,7 +129,29 @@ class Cluster:
         return Change(kind, None, RouteFact(namespace, name, uid, 0, kind, hostnames, created=uid))
 
     def rehosting(self, old, *hostnames):
-        return Change(old.kind, old, old._replace(hostnames=hostnames))
+        return Change(old.kind, old, changed(old, hostnames=hostnames))
+
+    def claim(self, namespace, name, *hostnames, **spec):
+        """Its creation, or its edit. A list for an audience names namespaces."""
+        spec = {k: {"namespaces": v} if isinstance(v, list) else v for k, v in spec.items()}
+        self.specs[terms := terms_of(spec)] = spec
+        kind = CLAIMS if namespace else CLUSTERS
+        if old := self.get(kind, namespace, name):
+            edited = changed(old, hostnames=hostnames, terms=terms, generation=old.generation + 1)
+            return Change(kind, old, edited)
+        uid = self._uid()
+        new = ClaimFact(namespace, name, uid, 0, kind, hostnames, created=uid, terms=terms)
+        return Change(kind, None, new)
+
+    def label(self, namespace, **labels):
+        self.put(LABELS, NamespaceLabels(namespace, namespace, 0, labels))
+
+    def described(self, kind, item):
+        """For the model, which knows none of the product's types."""
+        if kind == LABELS:
+            return Version("Namespace", "", item.name, terms=item.labels)
+        terms = self.specs[item.terms] if kind in (CLAIMS, CLUSTERS) else None
+        return Version(kind, item.namespace, item.name, item.hostnames, terms)
 
     def update(self, kind, old, **spec):
         return Change(kind, old, old._replace(generation=old.generation + 1, **spec))
@@ -131,34 +166,35 @@ class Cluster:
     def create_ledger(self, scope):
         if scope in self.ledgers:
             raise Conflict("the ledger exists")
-        blank = RouteLedger({}) if scope == ROUTES else Ledger(scope)
-        return self._keep(blank._replace(uid=self._uid()))
+        return self._keep(Ledger(scope, uid=self._uid()))
 
     def swap_ledger(self, ledger):
         self._require_current(ledger)
-        if _scope(ledger) == ROUTES:
-            stored = to_route_lease(ledger)["metadata"]["annotations"][ANNOTATION]
+        if ledger.scope.kind == ROUTE_SCOPE:
+            stored = to_lease(ledger)["metadata"]["annotations"][ANNOTATION]
             assert len(stored) < 100 * 1024, "the route ledger has outgrown its bound"
         self.after_swap(ledger)
         return self._keep(ledger)
 
     def delete_ledger(self, ledger):
         self._require_current(ledger)
-        del self.ledgers[_scope(ledger)]
+        del self.ledgers[ledger.scope]
 
     def _require_current(self, ledger):
-        stored = self.ledgers.get(_scope(ledger))
+        stored = self.ledgers.get(ledger.scope)
         if stored is None or (stored.uid, stored.version) != (ledger.uid, ledger.version):
             raise Conflict("the ledger has changed")
 
     def _keep(self, ledger):
-        self.ledgers[_scope(ledger)] = kept = ledger._replace(version=str(self._next_revision()))
+        self.ledgers[ledger.scope] = kept = ledger._replace(version=str(self._next_revision()))
         self.ledger_history.append(Event(now(), kept, False))
         self.changed[LEDGERS].set()
         self.changed[LEDGERS].clear()
         return kept
 
     def _announce(self, kind, item, deleted):
+        if kind in _OF_THE_ROUTE_RULE:
+            self.history.add(self.described(kind, item)._replace(deleted=deleted))
         self.events[kind].append(Event(now(), item, deleted))
         self.changed[kind].set()
         self.changed[kind].clear()

@@ -11,6 +11,7 @@ from claimkeeper.ledger.store import StoreError
 from claimkeeper.ledger.views import now
 from claimkeeper.rules.takoform.kinds import Kind
 from tests.claims.harness import clock
+from tests.claims.harness.claims import PLAIN, ClaimOracle, ClaimWorkload
 from tests.claims.harness.cluster import NAMESPACE, ROUTE_KINDS, key
 from tests.claims.harness.network import Network
 from tests.claims.harness.oracle import COMMIT_LIMIT, Oracle
@@ -29,9 +30,16 @@ _VOID_AFTER_A_BYPASS = (
 )
 
 
-def simulate_edges(seed, *, routes=False, **parts):
+FAMILIES = ("domains", "routes", "claims")
+
+
+def simulate_edges(seed, family="domains", **parts):
+    """Routes have exact names. With claims come wildcards and labels."""
+
     async def main():
-        return await _Edges(Random(seed), routes, parts).run()
+        if family == "claims":
+            return await _EdgesOfClaims(Random(seed), True, parts | {"routes": PLAIN}).run()
+        return await _Edges(Random(seed), family == "routes", parts).run()
 
     return clock.run(main())
 
@@ -79,7 +87,10 @@ class _Edges(Simulation):
         self._bypasses = not routes or random.random() < 0.6
         if self._bypasses and random.random() < 0.5:
             cluster.configure("warn")
-        if routes:
+        return self._users(cluster, random)
+
+    def _users(self, cluster, random):
+        if self._routes:
             return RouteWorkload(cluster, random, large=False), RouteOracle(cluster)
         return Workload(cluster, random, consumers=False), _DomainOracle(cluster)
 
@@ -159,13 +170,13 @@ class _Edges(Simulation):
         # Other writes go on, since the ledger has to keep them right even then.
         if request.dry_run and replica.is_loading:
             raise StoreError("this replica has not loaded its view yet")
-        bypass, vouched = cluster.bypass_began, replica.vouches
-        if vouched:
+        bypass, guaranteed = cluster.bypass_began, replica.guarantees
+        if guaranteed:
             over = cluster.mode == "enforce" and now() >= cluster.bypass_ended + COMMIT_LIMIT
             oracle.require(over, "the guarantee waits for unjudged writes", request)
         await super()._decide(replica, request, seconds)
-        if vouched and cluster.bypass_began == bypass:
-            self._tally["vouched after a bypass"] += bypass >= 0
+        if guaranteed and cluster.bypass_began == bypass:
+            self._tally["guaranteed after a bypass"] += bypass >= 0
             states, change = oracle.states_during(request), request.change
             wrong = cluster.can_commit(change) and all(
                 oracle.illegal(state, change) for state in states
@@ -173,6 +184,33 @@ class _Edges(Simulation):
             oracle.require(not wrong, "the guarantee covers unjudged writes", request)
 
     async def _calm(self):
-        inactive = [one for one in self._replicas if not one.vouching.active]
+        inactive = [one for one in self._replicas if not one.floors.active]
         self._oracle.require(not inactive, "the guarantee returns", inactive)
         await super()._calm()
+
+
+class _EdgesOfClaims(_Edges):
+    """Each write that was judged under the guarantee must also fit the cluster's history."""
+
+    def _users(self, cluster, random):
+        self._judged = {}
+        return ClaimWorkload(cluster, random, ROUTE_KINDS[:3]), ClaimOracle(cluster)
+
+    async def _decide(self, replica, request, seconds):
+        if replica.guarantees:
+            began = len(self._cluster.history.versions)
+            self._judged[id(request)] = request, began, self._cluster.bypass_began
+        await super()._decide(replica, request, seconds)
+
+    def _commit(self, request):
+        _, began, bypass = self._judged.get(id(request), (None, None, None))
+        judged = bypass == self._cluster.bypass_began
+        stored = self._cluster.commit(request.change, began=began if judged else None)
+        self._tally["judged by the history"] += bool(stored and judged)
+        return stored
+
+    async def run(self):
+        outcome = await super().run()
+        for violation in self._cluster.history.violations():
+            outcome.findings.setdefault(violation.fault, []).append(violation)
+        return outcome

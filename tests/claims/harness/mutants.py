@@ -1,14 +1,17 @@
-"""Stores and keepers that each lack one thing, to show that the simulation notices."""
+"""Parts of a replica that each lack one safeguard, to show that the tests notice."""
 
+import asyncio
 from contextlib import suppress
 
 from claimkeeper.admission.admitter import Admitter
 from claimkeeper.admission.route_policy import RoutePolicy
 from claimkeeper.ledger.entries import Role, digest
 from claimkeeper.ledger.floors import Floors
+from claimkeeper.ledger.request import Request
 from claimkeeper.ledger.store import StoreError
 from claimkeeper.rules.index import Index
-from tests.claims.harness.cluster import ROUTE_KINDS
+from claimkeeper.rules.routes.claims import ClaimFact
+from tests.claims.harness.cluster import CLAIMS, CLUSTERS, ROUTE_KINDS
 from tests.claims.harness.store import MemoryStore
 
 
@@ -21,14 +24,16 @@ def _without(role):
     return Store
 
 
-NoPendingClaims = _without(Role.CLAIM)
+NoPendingClaims = _without(Role.ASK)
 NoFence = _without(Role.FENCE)
 NoArrival = _without(Role.ARRIVAL)
 
 
 class NoWatermark(MemoryStore):
     async def swap_ledger(self, ledger):
-        return await super().swap_ledger(ledger._replace(watermark=0))
+        return await super().swap_ledger(
+            ledger._replace(watermarks=dict.fromkeys(ledger.watermarks, 0))
+        )
 
 
 class LastWriterWins(MemoryStore):
@@ -55,36 +60,45 @@ class OneTenant(MemoryStore):
 
 
 class NeverTidies(Admitter):
-    def batcher(self, scope):
-        batcher = super().batcher(scope)
-        batcher.tidy = lambda: None
-        return batcher
+    def __init__(self, *parts):
+        super().__init__(*parts)
+        of = self.batchers.of
+
+        def without_tidying(scope):
+            batcher = of(scope)
+            batcher.tidy = lambda **_: None
+            return batcher
+
+        self.batchers.of = without_tidying
 
 
 class IgnoresDryRun(Admitter):
-    async def claim(self, *write, dry_run, deadline):
-        await super().claim(*write, dry_run=False, deadline=deadline)
+    async def domain_or_consumer(self, request, *write):
+        request.dry_run = False
+        await super().domain_or_consumer(request, *write)
 
 
 class Overruns(Admitter):
-    async def claim(self, *write, dry_run, deadline):
-        await super().claim(*write, dry_run=dry_run, deadline=deadline + 1)
+    async def domain_or_consumer(self, request, *write):
+        late = Request(dry_run=request.dry_run, deadline=request._deadline + 1)
+        await super().domain_or_consumer(late, *write)
 
 
 class IgnoresNewNamespaces(Admitter):
-    async def new_namespace(self, *_, **__):
-        pass
+    def __init__(self, *parts):
+        super().__init__(*parts)
+        self.moves.create = lambda *_: asyncio.sleep(0)
 
 
 class NoPendingRoutes(MemoryStore):
-    async def swap_route_ledger(self, ledger):
-        return await super().swap_route_ledger(ledger._replace(pending=()))
+    async def swap_ledger(self, ledger):
+        return await super().swap_ledger(ledger._replace(pending=()))
 
 
 class NoEntryForOwnHostnames(MemoryStore):
     """Leaves out the hostnames that the writer's namespace has already."""
 
-    async def swap_route_ledger(self, ledger):
+    async def swap_ledger(self, ledger):
         def without_own(entry):
             own = {
                 digest(hostname)
@@ -96,13 +110,13 @@ class NoEntryForOwnHostnames(MemoryStore):
             return entry._replace(digests=tuple(d for d in entry.digests if d not in own))
 
         pending = tuple(map(without_own, ledger.pending))
-        return await super().swap_route_ledger(ledger._replace(pending=pending))
+        return await super().swap_ledger(ledger._replace(pending=pending))
 
 
 class OneWatermarkForAllKinds(MemoryStore):
-    async def swap_route_ledger(self, ledger):
+    async def swap_ledger(self, ledger):
         one = dict.fromkeys(ledger.watermarks, ledger.watermarks.get("Ingress", 0))
-        return await super().swap_route_ledger(ledger._replace(watermarks=one))
+        return await super().swap_ledger(ledger._replace(watermarks=one))
 
 
 class FailureMeansAbsent(MemoryStore):
@@ -134,15 +148,91 @@ class IdentityWithoutKind(RoutePolicy):
 
 
 class AssumesNoGap(Floors):
-    async def run(self, *, had_gap):
-        await super().run(had_gap=False)
+    async def run(self):
+        self._covered = True
+        await super().run()
 
 
-class NeverVouches(Floors):
-    async def run(self, *, had_gap):
+class NeverBegins(Floors):
+    async def run(self):
         pass
 
 
 class NoFloors(Floors):
     def __init__(self, rule, views, *rest):
         super().__init__(rule, {}, *rest)
+
+
+class NoSuffixDigests(MemoryStore):
+    SUFFIXES = frozenset(map(digest, (".com", ".a.com", ".x.a.com")))
+
+    async def swap_ledger(self, ledger):
+        pending = tuple(
+            entry._replace(digests=tuple(d for d in entry.digests if d not in self.SUFFIXES))
+            for entry in ledger.pending
+        )
+        return await super().swap_ledger(ledger._replace(pending=pending))
+
+
+class NoEntriesForClaims(MemoryStore):
+    async def swap_ledger(self, ledger):
+        pending = tuple(one for one in ledger.pending if one.source not in (CLAIMS, CLUSTERS))
+        return await super().swap_ledger(ledger._replace(pending=pending))
+
+
+class IgnoresWildcardsAbove(RoutePolicy):
+    async def judge(self, asks, *rest):
+        for ask in asks:
+            ask.watched = {
+                name: short if name in ask.added or name.startswith(".") else "nothing"
+                for name, short in ask.watched.items()
+            }
+        return await super().judge(asks, *rest)
+
+
+def _trusting(is_trusted):
+    class Policy(RoutePolicy):
+        async def unconfirmed(self, ask):
+            ask.rests_on = {fact: None for fact in ask.rests_on if not is_trusted(fact, ask)}
+            return await super().unconfirmed(ask)
+
+    return Policy
+
+
+TrustsClaims = _trusting(lambda fact, _: isinstance(fact, ClaimFact))
+TrustsItsShelter = _trusting(
+    lambda fact, ask: not isinstance(fact, ClaimFact) and set(fact.hostnames).isdisjoint(ask.added)
+)
+
+
+class TrustsLabels(RoutePolicy):
+    async def unconfirmed(self, ask):
+        ask.labels_used = []
+        return await super().unconfirmed(ask)
+
+
+class AlwaysEntersEarly(RoutePolicy):
+    entitling = ()
+
+    def may_be_passed(self, ask):
+        return False
+
+
+class OverlooksNewClaims(RoutePolicy):
+    """Lets the verdict on an early entry stand, whatever claim was made meanwhile."""
+
+    entitling = ()
+
+
+class LowersWatermarks(MemoryStore):
+    """Has each query replace the watermark with the highest version that it lists."""
+
+    async def revision(self, kind):
+        return 0
+
+
+class ComparesLabelsAlone(RoutePolicy):
+    """Does not notice a label that has gone and come back."""
+
+    async def _rewritten(self, case):
+        return [(a, b) for a, b in await super()._rewritten(case) if a.labels != b.labels]

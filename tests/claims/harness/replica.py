@@ -1,20 +1,22 @@
 """One replica's real parts, fed by watches that lag, stall and list again."""
 
 import asyncio
-from functools import partial
 from random import Random
 
 from claimkeeper.admission.admitter import Admitter
 from claimkeeper.admission.route_policy import RoutePolicy
+from claimkeeper.admission.routes import RouteChange
+from claimkeeper.cluster.watchers import new_views
 from claimkeeper.ledger.contention import Turns
-from claimkeeper.ledger.request import Write
+from claimkeeper.ledger.request import Request, Write
 from claimkeeper.ledger.store import StoreError
-from claimkeeper.ledger.sweep import Sweeper, follow_ledgers
-from claimkeeper.ledger.views import View, Views, now
+from claimkeeper.ledger.sweep import Sweeper
+from claimkeeper.ledger.views import now
 from claimkeeper.rules.index import Index
+from claimkeeper.rules.routes.rule import RouteRule
 from claimkeeper.rules.takoform.holding import Asked
 from claimkeeper.rules.takoform.tenancy import Tenancy
-from tests.claims.harness.cluster import LEDGERS, NAMESPACE, ROUTE_KINDS
+from tests.claims.harness.cluster import CLAIMS, CLUSTERS, LABELS, LEDGERS, NAMESPACE
 from tests.claims.harness.network import Network
 from tests.claims.harness.store import MemoryStore
 
@@ -35,23 +37,32 @@ class Replica:
         """`routes` is a RouteRule. `lag` is the watches' steady delay, or a map of it by kind."""
         self.cluster, self.network = cluster, network or Network()
         self.tenancy = Tenancy(single=cluster.single_tenant)
-        self.views = Views(routes={kind: View() for kind in ROUTE_KINDS} if routes else {})
-        self.store = store(cluster, self.network)
-        turns = Turns(self.store)
-        self.store.swap_ledger = partial(turns.swap, self.store.swap_ledger)
-        random = Random(self.network.random.getrandbits(64))
-        self.policy = routes and policy(routes, self.store, self.views.routes)
-        self.admitter = admitter(self.store, self.views, self.tenancy, random, self.policy)
-        self.sweeper = Sweeper(self.admitter, self.store, self.views, enforces_routes=True)
-        kinds = [*self.views.by_name(), LEDGERS]
+        # Only the kinds that the cluster has, since every view costs each round some time.
+        sources = [key for key in routes.sources if key in cluster.stored] if routes else ()
+        self.views = views = new_views(takoform=True, routes=sources)
+        self.store = store = store(cluster, self.network)
+        turns, random = Turns(store, store), Random(self.network.random.getrandbits(64))
+        self.policy = policy(routes or RouteRule(), store, views)
+        self.admitter = admitter(turns, store, views, self.tenancy, self.policy, random)
+        self.batchers, self.counts = self.admitter.batchers, self.admitter.batchers.counts
+        self.sweeper = Sweeper(
+            self.batchers,
+            store,
+            views.holders.keys(),
+            self.admitter.scopes_in_use,
+            self.policy.scope if routes else None,
+            create=True,
+        )
+        fed = views.by_name() | ({LABELS: views.labels} if routes else {})
+        kinds = [*fed, LEDGERS]
         self.lag = lag if isinstance(lag, dict) else dict.fromkeys(kinds, lag)
         # A test clears this to stall every view.
         self.watching = asyncio.Event()
         self.watching.set()
         self._tasks = []
-        for kind, view in self.views.by_name().items():
+        for kind, view in fed.items():
             self._feed(kind, view)
-        self.spawn(follow_ledgers(self.admitter, self._watch_ledgers))
+        self.spawn(self.batchers.follow(self._watch_ledgers))
         self.spawn(turns.run())
 
     def spawn(self, coroutine):
@@ -74,26 +85,29 @@ class Replica:
         """As the validating webhook: returns to admit."""
         kind, old, new = change
         write = Write(new.namespace, new.name, new.uid, old.version if old else 0)
-        terms = {"dry_run": dry_run, "deadline": now() + seconds}
-        if kind in ROUTE_KINDS:
-            await self.admitter.route(
-                kind, write, old.hostnames if old else (), new.hostnames, **terms
-            )
-        elif kind == NAMESPACE and old is None:
-            await self.admitter.new_namespace(write, new.tenant, **terms)
+        request, admitter = Request(dry_run=dry_run, deadline=now() + seconds), self.admitter
+        if kind == NAMESPACE and old is None:
+            await admitter.moves.create(request, write, new.tenant)
         elif kind == NAMESPACE:
-            await self.admitter.move(write, old.tenant, new.tenant, **terms)
-        else:
+            await admitter.moves.move(request, write, old.tenant, new.tenant)
+        elif kind in self.views.holders:
             held = Asked(old.subject, old.dead_letter) if old else None
-            await self.admitter.claim(
-                kind, write, held, Asked(new.subject, new.dead_letter), **terms
-            )
+            asked = Asked(new.subject, new.dead_letter)
+            await admitter.domain_or_consumer(request, kind, write, held, asked)
+        elif kind in (CLAIMS, CLUSTERS):
+            await admitter.routes.claim(request, write, old, new)
+        elif kind in self.views.routes:  # The API server does not ask about any other.
+            held = set(old.hostnames if old else ())
+            added = [name for name in new.hostnames if name not in held]
+            change = RouteChange(added, len(new.hostnames) - len(held))
+            await admitter.routes.route(request, kind, write, change)
         if self.store.closed:
             raise StoreError("the replica died before it answered")
 
     async def write(self, change):
+        began = len(self.cluster.history.versions)
         await self.decide(change)
-        return self.cluster.commit(change)
+        return self.cluster.commit(change, began=began)
 
     def _feed(self, kind, view):
         view.replace(*self._list(kind, view))

@@ -5,7 +5,7 @@ from collections import defaultdict
 
 from claimkeeper.ledger.request import AlreadyExists, Refused
 from claimkeeper.rules.routes.rule import RouteRule
-from tests.claims.harness.cluster import ROUTE_KINDS, key
+from tests.claims.harness.cluster import ROUTE_KINDS, changed, key
 from tests.claims.harness.oracle import Oracle
 
 EXEMPT, SHARED, SHARERS = "system", "shared.example", frozenset({"ns0", "ns1"})
@@ -37,7 +37,7 @@ class RouteWorkload:
         if roll < 0.4:
             cluster.put(kind, old)  # A controller's status.
         elif roll < 0.45:
-            cluster.put(kind, old._replace(terminating=True))
+            cluster.put(kind, changed(old, terminating=True))
         else:
             cluster.delete(kind, old)
         return None

@@ -33,7 +33,7 @@ class Outcome(NamedTuple):
 
 
 def simulate(seed, *, routes=False, **parts):
-    """A storm of routes, or of claimkeeper's own kinds. `parts` replace those of a replica."""
+    """A storm of routes, or of Takoform's kinds. `parts` replace those of a replica."""
 
     async def main():
         return await Simulation(Random(seed), routes, parts).run()
@@ -45,7 +45,7 @@ class Simulation:
     CLUSTER = Cluster
 
     def __init__(self, random, routes, parts):
-        self._random, self._parts = random, parts | {"routes": RULE if routes else None}
+        self._random, self._parts = random, {"routes": RULE if routes else None} | parts
         chances = {fault: most * random.choice([0, 0.2, 1]) for fault, most in FAULTS.items()}
         self._network = Network(random, chances)
         self._cluster = self.CLUSTER(single_tenant=not routes and random.random() < 0.15)
@@ -78,10 +78,10 @@ class Simulation:
         writes = [call for call in LEDGER_WRITES if self._dry_replica.store.calls[call]]
         self._oracle.require(not writes, "a dry run writes nothing", writes)
         for replica in self._started:
-            self._tally.update(vars(replica.admitter.counts))
+            self._tally.update(vars(replica.counts))
             self._tally["ledger collected"] += replica.store.calls["delete_ledger"]
             self._tally["turn asked for"] += replica.store.calls["post"]
-            listed = replica.store.calls["namespaces_of"] - replica.admitter.counts.queries
+            listed = replica.store.calls["namespaces_of"] - replica.counts.queries
             self._tally["members listed"] += max(0, listed)
         self._tally["namespace deleted"] += len(self._cluster.deleted_namespaces)
         self._tally["single tenant"] += self._cluster.single_tenant
@@ -126,8 +126,11 @@ class Simulation:
         # Moves are few, so more of them are made to linger.
         late = network.strikes("late write") or (change.kind == NAMESPACE and random.random() < 0.5)
         await asyncio.sleep(random.choice([left, network.up_to(left)]) if late else network.hop())
-        if self._cluster.commit(change):
+        if self._commit(request):
             self._tally[_describe(change)] += 1
+
+    def _commit(self, request):
+        return self._cluster.commit(request.change)
 
     async def _review(self, change, began, seconds):
         dry_run = self._random.random() < 0.1

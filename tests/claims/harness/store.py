@@ -5,8 +5,9 @@ from collections import Counter
 from contextlib import suppress
 
 from claimkeeper.ledger.store import Conflict, StoreError
+from claimkeeper.rules.routes.rule import ROUTE_SCOPE
 from claimkeeper.rules.takoform.kinds import Kind
-from tests.claims.harness.cluster import NAMESPACE, ROUTES, Change
+from tests.claims.harness.cluster import LABELS, NAMESPACE, Change
 
 LEDGER_WRITES = ("create_ledger", "swap_ledger", "delete_ledger")
 
@@ -48,7 +49,9 @@ class MemoryStore:
 
     async def ledgers(self, *, with_pending):
         def listed():
-            stored = (one for scope, one in self.cluster.ledgers.items() if scope != ROUTES)
+            stored = (
+                one for scope, one in self.cluster.ledgers.items() if scope.kind != ROUTE_SCOPE
+            )
             return [one for one in stored if bool(one.pending) == with_pending]
 
         return await self._read("ledgers", listed)
@@ -62,14 +65,8 @@ class MemoryStore:
     def scan_routes(self, kind):
         return self.scan(kind, None)
 
-    async def read_route_ledger(self):
-        return await self.read_ledger(ROUTES)
-
-    async def create_route_ledger(self):
-        return await self.create_ledger(ROUTES)
-
-    async def swap_route_ledger(self, ledger):
-        return await self.swap_ledger(ledger)
+    async def read_labels(self, namespace):
+        return await self._read("read_labels", lambda: self.cluster.get(LABELS, "", namespace))
 
     async def create_ledger(self, scope):
         return await self._write("create_ledger", lambda: self.cluster.create_ledger(scope))

@@ -2,20 +2,22 @@
 
 import asyncio
 import json
+from dataclasses import replace
 from itertools import count
 
-from claimkeeper.admission.route_policy import RoutePolicy
+from claimkeeper.cluster.watchers import new_views
 from claimkeeper.cluster.writers import status_of
 from claimkeeper.ledger.store import Conflict, StoreError
-from claimkeeper.ledger.views import View, now
+from claimkeeper.ledger.views import now
 from claimkeeper.rules.facts import NamespaceLabels, RouteFact
 from claimkeeper.rules.routes.claims import CLUSTER_CLAIMS, HOSTNAME_CLAIMS, ClaimFact, terms_of
 from claimkeeper.rules.routes.rule import RouteRule
 from claimkeeper.status import fairness
 from claimkeeper.status.claims import ClaimStatuses
+from claimkeeper.status.conflicts import StoredRoutes
 from claimkeeper.status.routes import RouteConflicts
 
-STRICT = RouteRule(strict=True)
+RULE = RouteRule()
 LABELS = "labels"
 # What a round of steps is taken to cost, so that no test depends on the machine's speed.
 STEP_SECONDS = 20e-6
@@ -30,15 +32,15 @@ def count_steps(monkeypatch):
 class Stored:
     """The store and both writers. The views of the kinds in `lagging` wait for `catch_up`."""
 
-    def __init__(self, rule=STRICT):
-        self.views = {key: View() for key in rule.sources}
-        self.policy = RoutePolicy(rule, self, self.views)
-        self.conflicts = RouteConflicts(self.policy, self)
+    def __init__(self, rule=RULE):
+        self.routes = StoredRoutes(rule, new_views(takoform=False, routes=rule.sources), self)
+        self.views = self.routes.views
+        self.conflicts = RouteConflicts(self.routes, self)
         self.events, self.reports, self.lagging, self.failures = [], [], set(), 0
         self._objects, self._versions, self._late = {}, count(1), []
 
     def lead(self):
-        statuses = ClaimStatuses(self.policy, self.conflicts, self)
+        statuses = ClaimStatuses(self.routes, self.conflicts, self)
         self.term = asyncio.gather(self.conflicts.announce(), statuses.run())
         return self
 
@@ -53,18 +55,18 @@ class Stored:
         kind = (HOSTNAME_CLAIMS if namespace else CLUSTER_CLAIMS).key
         new = ClaimFact(namespace, name, "", 0, kind, hostnames, terms=terms_of(spec), generation=1)
         if old := self._objects.get((kind, namespace, name)):
-            new = new._replace(generation=old.generation + 1, status=old.status)
+            new = replace(new, generation=old.generation + 1, status=old.status)
         return self._put(kind, new)
 
     def label(self, namespace, **labels):
         fact = NamespaceLabels(namespace, namespace, next(self._versions), labels)
         self._objects[LABELS, "", namespace] = fact
-        self._show(LABELS, self.policy.labels.put, fact)
+        self._show(LABELS, self.routes.labels.put, fact)
 
     def delete(self, fact):
         gone = self._objects.pop((fact.kind, fact.namespace, fact.name))
         view = self.views[fact.kind]
-        self._show(fact.kind, view.remove, gone._replace(version=next(self._versions)))
+        self._show(fact.kind, view.remove, replace(gone, version=next(self._versions)))
 
     def catch_up(self):
         self.lagging.clear()
@@ -81,7 +83,7 @@ class Stored:
     def _put(self, kind, fact):
         version, old = next(self._versions), self._objects.get((kind, fact.namespace, fact.name))
         uid, created = (old.uid, old.created) if old else (f"uid-{version}", f"{version:09}")
-        fact = fact._replace(uid=uid, created=created, version=version)
+        fact = replace(fact, uid=uid, created=created, version=version)
         self._objects[kind, fact.namespace, fact.name] = fact
         self._show(kind, self.views[kind].put, fact)
         return fact
@@ -112,7 +114,7 @@ class Stored:
         if self._objects.get((claim.kind, claim.namespace, claim.name)) != claim:
             raise Conflict("changed")
         self.reports.append((now(), claim.namespace, claim.name, report))
-        self._put(claim.kind, claim._replace(status=json.dumps(status_of(claim, report))))
+        self._put(claim.kind, replace(claim, status=json.dumps(status_of(claim, report))))
 
     def _perhaps_fail(self):
         if self.failures:

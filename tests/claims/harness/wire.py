@@ -11,17 +11,24 @@ from contextlib import asynccontextmanager, suppress
 
 import orjson
 
+from claimkeeper.cluster.settings import Mode, Settings
 from claimkeeper.kube.client import Client
 from claimkeeper.kube.connection import ApiError, ClusterError
 from claimkeeper.ledger.views import now
-from tests.claims.harness.cluster import ROUTE_KINDS, Cluster
+from tests.claims.harness.cluster import CLAIMS, CLUSTERS, ROUTE_KINDS, Cluster
 from tests.claims.harness.replica import LONGEST_STALL
 
-_KINDS = {kind.lower() + ("es" if kind == "Ingress" else "s"): kind for kind in ROUTE_KINDS}
+SETTINGS = Settings(routes=Mode.ENFORCE)
+WATCHED = (*ROUTE_KINDS, CLAIMS, CLUSTERS)
+_KINDS = {SETTINGS.route_rule.sources[key].plural: key for key in WATCHED}
+# The path of each.
 _WEBHOOKS = {
-    "mutate-domain": "mutate-domain",
-    **{f"validate-{one}": f"validate-{one}" for one in ("domain", "consumer", "ingress", "route")},
+    **{name: name for name in ("mutate-domain", "validate-domain", "validate-consumer")},
     **dict.fromkeys(("validate-namespace", "validate-new-namespace"), "validate-namespace"),
+    **{
+        f"validate-{one}": f"validate-{one}/{SETTINGS.route_rule.fingerprint}"
+        for one in ("ingress", "route", "other-route", "claim")
+    },
 }
 _EVERYTHING = {key: ["*"] for key in ("apiGroups", "apiVersions", "operations")}
 
@@ -32,7 +39,7 @@ class ConfiguredCluster(Cluster):
     def __init__(self, single_tenant=False):
         super().__init__(single_tenant)
         # The version that each kind is served in, or "" for none. A kind without a CRD is missing.
-        self.served = dict.fromkeys(ROUTE_KINDS, "v1")
+        self.served = dict.fromkeys(WATCHED, "v1")
         # Of the configurations. The mode is "enforce", "warn", "ignore" or "deleted".
         self.mode, self.uid, self.generation = "enforce", 1, 1
         # When they last stopped and began enforcing.
@@ -123,19 +130,27 @@ class Wire(Client):
             case ["admissionregistration.k8s.io", _, _, _]:
                 return _only(self._configuration())
             case [_, version, "namespaces", namespace, plural, name]:
-                route = self._cluster.get(self._served(plural, version), namespace, name)
-                if route is None:
-                    raise _not_found(f'{plural} "{name}" not found')
-                return _only(_body(route))
+                return self._read(version, plural, namespace, name)
+            case [_, version, plural, name]:
+                return self._read(version, plural, "", name)
             case [_, version, plural] if "watch" in params:
                 since, seconds = int(params["resourceVersion"]), int(params["timeoutSeconds"])
                 return self._watch(self._served(plural, version), version, since, now() + seconds)
             case [_, version, plural]:
                 kind = self._served(plural, version)
-                items = [_body(route) for _, route in sorted(self._cluster.stored[kind].items())]
+                items = [
+                    _body(self._cluster, route)
+                    for _, route in sorted(self._cluster.stored[kind].items())
+                ]
                 listed = {"resourceVersion": str(self._cluster.revision_of(kind))}
                 return _only({"metadata": listed, "items": items})
         raise AssertionError(path)
+
+    def _read(self, version, plural, namespace, name):
+        route = self._cluster.get(self._served(plural, version), namespace, name)
+        if route is None:
+            raise _not_found(f'{plural} "{name}" not found')
+        return _only(_body(self._cluster, route))
 
     def _served(self, plural, version):
         if self._cluster.served.get(kind := _KINDS[plural]) != version:
@@ -191,11 +206,14 @@ class Wire(Client):
                 return
             if network.strikes("relist"):
                 yield {"type": "ERROR", "object": {"code": 410}}
-            yield {"type": "DELETED" if event.deleted else "MODIFIED", "object": _body(event.item)}
+            yield {
+                "type": "DELETED" if event.deleted else "MODIFIED",
+                "object": _body(cluster, event.item),
+            }
             position += 1
 
 
-def _body(route):
+def _body(cluster, route):
     metadata = {
         "namespace": route.namespace,
         "name": route.name,
@@ -203,6 +221,9 @@ def _body(route):
         "resourceVersion": str(route.version),
         "creationTimestamp": route.created,
     } | ({"deletionTimestamp": "now"} if route.terminating else {})
+    if route.kind in (CLAIMS, CLUSTERS):
+        spec = cluster.specs[route.terms] | {"hostnames": route.hostnames}
+        return {"metadata": metadata | {"generation": route.generation}, "spec": spec}
     rules = [{"host": hostname} for hostname in route.hostnames]
     spec = {"rules": rules} if route.kind == "Ingress" else {"hostnames": route.hostnames}
     return {"metadata": metadata, "spec": spec}

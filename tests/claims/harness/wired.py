@@ -1,13 +1,12 @@
-"""A replica with the real parts at the edges: route watchers, discovery, polls and vouching."""
+"""A replica with the real parts at the edges: route watchers, discovery, polls and floors."""
 
 from claimkeeper.cluster.configurations import Configurations
-from claimkeeper.cluster.stores import SOURCES, ClusterRouteStore
+from claimkeeper.cluster.stores import ClusterRouteStore
 from claimkeeper.cluster.watchers import RouteWatcher
 from claimkeeper.ledger.floors import Floors
 from claimkeeper.ledger.views import now
-from tests.claims.harness.cluster import ROUTE_KINDS
 from tests.claims.harness.replica import Replica
-from tests.claims.harness.wire import Wire
+from tests.claims.harness.wire import SETTINGS, WATCHED, Wire
 
 
 class _Polls(Configurations):
@@ -25,35 +24,29 @@ class _Polls(Configurations):
 
 
 class WiredReplica(Replica):
-    """For a ConfiguredCluster. It vouches for routes if it has them, and otherwise for the rest."""
+    """For a ConfiguredCluster. Its floors are of routes if it has them, or else of the rest."""
 
-    def __init__(self, cluster, *arguments, vouching=Floors, **parts):
+    def __init__(self, cluster, *arguments, floors=Floors, **parts):
         super().__init__(cluster, *arguments, **parts)
         self.wire = wire = Wire(cluster, self.network, lambda kind: self.lag.get(kind, 0.002))
-        routes = ClusterRouteStore(wire, "claimkeeper")
+        routes = ClusterRouteStore(wire, sources := SETTINGS.route_rule.sources)
         self.store.read_route, self.store.scan_routes = routes.read_route, routes.scan_routes
         self.store.revision = routes.revision
         self._watchers = {
-            view: RouteWatcher(wire, SOURCES[kind], view)
+            view: RouteWatcher(wire, sources[kind], view)
             for kind, view in self.views.routes.items()
         }
         for watcher in self._watchers.values():
             self.spawn(watcher.run())
 
-        self._polls = polls = _Polls(
-            *(wire, "claimkeeper", "claimkeeper", self.tenancy),
-            takoform=True,
-            routes=True,
-            exempt=frozenset(),
-            warning=frozenset(),
-        )
+        self._polls = polls = _Polls(wire, SETTINGS)
         if self.views.routes:
             subject = "routes", self.views.routes, routes.scan_routes
         else:
-            subject = "takoform", self.views.claims, lambda kind: self.store.scan(kind, None)
-        self.vouching = vouching(*subject, polls.enforcing, polls.gaps)
+            subject = "takoform", self.views.holders, lambda kind: self.store.scan(kind, None)
+        self.floors = floors(*subject, polls.enforcing, polls.gaps)
         self.spawn(polls.run())
-        self.spawn(self.vouching.run(had_gap=True))
+        self.spawn(self.floors.run())
 
     @property
     def is_loading(self):
@@ -61,11 +54,11 @@ class WiredReplica(Replica):
         return not all(view.loaded or one.interrupted for view, one in self._watchers.items())
 
     @property
-    def vouches(self):
+    def guarantees(self):
         """Whether it reports the guarantee, although it has had time to notice the last bypass."""
         polls, began = self._polls.polls[-2:], self.cluster.bypass_began
-        return self.vouching.active and any(a > began and b < now() - 1.1 for a, b in polls)
+        return self.floors.active and any(a > began and b < now() - 1.1 for a, b in polls)
 
     def _feed(self, kind, view):
-        if kind not in ROUTE_KINDS:
+        if kind not in WATCHED:
             super()._feed(kind, view)

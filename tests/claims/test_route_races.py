@@ -1,4 +1,4 @@
-"""Races of strict routes that storms seldom reach, and waits that must not happen."""
+"""Races of routes that storms seldom reach, and waits that must not happen."""
 
 import asyncio
 import itertools
@@ -9,16 +9,13 @@ import pytest
 from claimkeeper.admission.route_policy import RoutePolicy
 from claimkeeper.ledger.request import Refused, Undecided
 from claimkeeper.ledger.views import now
-from tests.claims.harness import strict_mutants as mutants
+from tests.claims.harness import mutants
+from tests.claims.harness.claims import PLAIN
 from tests.claims.harness.clock import in_virtual_time
+from tests.claims.harness.cluster import CLAIMS, CLUSTERS, Cluster
+from tests.claims.harness.replica import Replica
 from tests.claims.harness.scenes import settle
-from tests.claims.harness.strict import (
-    CLAIMS,
-    CLUSTERS,
-    StrictCluster,
-    StrictReplica,
-    StrictStore,
-)
+from tests.claims.harness.store import MemoryStore
 from tests.support.ownership import EVERYONE, selecting
 
 WWW, ZONE = "www.a.com", "*.a.com"
@@ -31,7 +28,7 @@ def site(cluster, namespace, hostname, kind="Ingress"):
 
 
 async def started(cluster, *lags, **parts):
-    replicas = [StrictReplica(cluster, lag=lag, **parts) for lag in lags]
+    replicas = [Replica(cluster, routes=PLAIN, lag=lag, **parts) for lag in lags]
     for replica in replicas:
         await replica.sweeper.sweep()
     await settle()
@@ -49,7 +46,7 @@ async def is_refused(write):
 @pytest.mark.parametrize("policy", [RoutePolicy, mutants.TrustsItsShelter])
 @in_virtual_time
 async def test_a_deleted_wildcard_no_longer_shelters_a_name_from_the_one_above(policy):
-    cluster = StrictCluster()
+    cluster = Cluster()
     cluster.commit(site(cluster, "rival", "*.com"))
     shelter = cluster.commit(site(cluster, "shop", ZONE))
     (late,) = await started(cluster, 100, policy=policy)
@@ -61,7 +58,7 @@ async def test_a_deleted_wildcard_no_longer_shelters_a_name_from_the_one_above(p
 @pytest.mark.parametrize("policy", [RoutePolicy, mutants.TrustsLabels])
 @in_virtual_time
 async def test_a_label_that_was_taken_away_shares_nothing_on_a_late_replica(policy):
-    cluster = StrictCluster()
+    cluster = Cluster()
     cluster.label("blog", team="shop")
     cluster.commit(cluster.claim("shop", "zone", ZONE, sharedWith=selecting(team="shop")))
     (late,) = await started(cluster, 100, policy=policy)
@@ -93,7 +90,7 @@ async def test_a_late_replica_finds_no_gap_where_a_member_replaced_its_route(
     zone, claim_is, policy
 ):
     """A member passes the rival's entry, so that must not go in ahead of its verdict."""
-    cluster, claims_lag = StrictCluster(), 0.002 if claim_is == "known" else 100
+    cluster, claims_lag = Cluster(), 0.002 if claim_is == "known" else 100
     lag = {"Ingress": 100, "HTTPRoute": 100, CLAIMS: claims_lag, CLUSTERS: claims_lag}
     ahead, late = await started(cluster, 0.002, lag, policy=policy)
     old = await ahead.write(site(cluster, "shop", WWW))
@@ -117,7 +114,7 @@ async def test_a_late_replica_finds_no_gap_where_a_member_replaced_its_route(
 
 @in_virtual_time
 async def test_siblings_never_wait_for_each_other():
-    cluster = StrictCluster()
+    cluster = Cluster()
     (replica,) = await started(cluster, 0.002)
     names = ["a.com", "x.a.com", "*.x.a.com", "*.y.a.com", "y.a.com", "*.b.com"]
     for n, name in enumerate(names):
@@ -132,7 +129,7 @@ async def test_siblings_never_wait_for_each_other():
 @pytest.mark.parametrize("owner", ["", "shop"])
 @in_virtual_time
 async def test_aborted_writes_hold_up_no_member_of_a_claim(owner):
-    cluster = StrictCluster()
+    cluster = Cluster()
     cluster.commit(cluster.claim(owner, "zone", ZONE, sharedWith=["shop", "blog"], openTo=EVERYONE))
     replicas = await started(cluster, 0.002, 0.002)
     await replicas[0].decide(site(cluster, "stranger", WWW))
@@ -144,7 +141,7 @@ async def test_aborted_writes_hold_up_no_member_of_a_claim(owner):
 
 @in_virtual_time
 async def test_a_members_aborted_claim_within_a_zone_does_not_hold_up_its_owner():
-    cluster = StrictCluster()
+    cluster = Cluster()
     cluster.commit(cluster.claim("shop", "zone", ZONE, sharedWith=["blog"]))
     (replica,) = await started(cluster, 0.002)
     await replica.decide(cluster.claim("blog", "www", WWW))
@@ -153,12 +150,12 @@ async def test_a_members_aborted_claim_within_a_zone_does_not_hold_up_its_owner(
 
 @in_virtual_time
 async def test_one_tenants_slow_live_reads_hold_up_no_other_tenant():
-    class SlowForShop(StrictStore):
+    class SlowForShop(MemoryStore):
         async def read_route(self, kind, namespace, name):
             await asyncio.sleep(5 * (namespace == "shop"))
             return await super().read_route(kind, namespace, name)
 
-    cluster = StrictCluster()
+    cluster = Cluster()
     cluster.commit(cluster.claim("shop", "zone", ZONE))
     cluster.commit(cluster.claim("blog", "zone", "*.b.com"))
     (replica,) = await started(cluster, 0.002, store=SlowForShop)
@@ -192,7 +189,7 @@ async def longest_wait_beside_a_busy_replica(cluster, lag):
 @pytest.mark.parametrize("member", [False, True])
 @in_virtual_time
 async def test_one_tenants_aborted_claim_does_not_slow_a_late_replica(member):
-    cluster = StrictCluster()
+    cluster = Cluster()
     if member:
         cluster.commit(open_zone(cluster))
     assert await longest_wait_beside_a_busy_replica(cluster, 0.3) < 0.5
@@ -201,6 +198,6 @@ async def test_one_tenants_aborted_claim_does_not_slow_a_late_replica(member):
 @pytest.mark.parametrize("lag", [0.3, 1, 100])
 @in_virtual_time
 async def test_a_late_replica_gets_its_turn_where_it_may_not_enter_early(lag):
-    cluster = StrictCluster()
+    cluster = Cluster()
     cluster.commit(cluster.claim("", "zone", ZONE, openTo=EVERYONE))
     assert await longest_wait_beside_a_busy_replica(cluster, lag) < 6

@@ -1,4 +1,4 @@
-"""Strict routes and claims under seeded storms. `simulate_strict(seed)` replays any one of them."""
+"""Wildcards and claims under seeded storms. `simulate_claims(seed)` replays any one of them."""
 
 import itertools
 from collections import Counter
@@ -6,27 +6,27 @@ from collections import Counter
 import pytest
 
 from claimkeeper.rules.routes.rule import RouteRule
-from tests.claims.harness import strict_mutants as mutants
+from tests.claims.harness import mutants
+from tests.claims.harness.claim_storm import simulate_claims
+from tests.claims.harness.cluster import CLAIMS, CLUSTERS, EXTRA
 from tests.claims.harness.network import FAULTS
-from tests.claims.harness.strict import CLAIMS, CLUSTERS, EXTRA
-from tests.claims.harness.strict_storm import simulate_strict
 
 
 @pytest.fixture(scope="module")
 def outcomes():
-    return {seed: simulate_strict(seed) for seed in range(10)}
+    return {seed: simulate_claims(seed) for seed in range(10)}
 
 
-def test_no_strict_storm_breaks_a_rule_or_a_promise(outcomes):
+def test_no_storm_of_claims_breaks_a_rule_or_a_promise(outcomes):
     assert {seed: one.findings for seed, one in outcomes.items() if one.findings} == {}
 
 
 @pytest.mark.soak
-def test_no_strict_storm_in_100_000_writes_breaks_a_rule_or_a_promise(caplog):
+def test_no_storm_of_claims_in_100_000_writes_breaks_a_rule_or_a_promise(caplog):
     caplog.set_level("ERROR")
     writes, seeds = 0, itertools.count()
     while writes < 100_000:
-        outcome = simulate_strict(seed := next(seeds))
+        outcome = simulate_claims(seed := next(seeds))
         assert outcome.findings == {}, f"seed {seed}"
         writes += len(outcome.trace)
     print(f"{writes} writes in {next(seeds)} storms")
@@ -46,7 +46,7 @@ def test_the_storms_reach_every_fault_and_every_kind_of_answer(outcomes):
 
 def is_caught(first, **parts):
     """The search begins at a seed that catches it. A stale hint only costs time."""
-    found = (simulate_strict(seed, **parts).findings for seed in range(first, first + 500))
+    found = (simulate_claims(seed, **parts).findings for seed in range(first, first + 500))
     return any(findings.keys() & {"race", "never legal"} for findings in found)
 
 

@@ -5,34 +5,29 @@ import re
 from collections import Counter, defaultdict
 from random import Random
 
-from claimkeeper.cluster.leases import route_lease_name
 from claimkeeper.ledger.floors import SETTLING_SECONDS, Floors
 from claimkeeper.ledger.request import AlreadyExists, Refused, Undecided
 from claimkeeper.ledger.store import StoreError
 from claimkeeper.ledger.views import now
 from tests.claims.harness import clock
-from tests.claims.harness.cluster import LEDGERS
+from tests.claims.harness.claims import PLAIN, WIDER, ClaimWorkload
+from tests.claims.harness.cluster import (
+    EXTRA,
+    LEDGERS,
+    Cluster,
+)
 from tests.claims.harness.network import FAULTS, Network
 from tests.claims.harness.oracle import COMMIT_LIMIT
+from tests.claims.harness.replica import Replica
 from tests.claims.harness.simulation import Outcome
-from tests.claims.harness.strict import (
-    CLAIMS,
-    CLUSTERS,
-    EXTRA,
-    STRICT,
-    WIDER,
-    StrictCluster,
-    StrictReplica,
-)
 from tests.support.ownership_history import allows
 
-_NAMES = ["*.com", "*.a.com", "a.com", "x.a.com", "y.a.com", "*.x.a.com", "z.x.a.com", "b.com"]
 _STORM_STEPS, _CALM_STEPS = 200, 15
 # A ledger write may land a minute late, and its entries take another minute and some sweeps to go.
 _DRAIN_SECONDS = 3 * COMMIT_LIMIT
 
 
-def simulate_strict(seed, **parts):
+def simulate_claims(seed, **parts):
     """`parts` replace those of a replica."""
 
     async def main():
@@ -41,57 +36,16 @@ def simulate_strict(seed, **parts):
     return clock.run(main())
 
 
-class _Workload:
-    def __init__(self, cluster, random, kinds):
-        self._cluster, self._random, self._kinds = cluster, random, kinds
-        self._namespaces = [f"ns{n}" for n in range(random.randint(2, 4))]
-        self._names = random.sample(_NAMES, random.choice([3, 5, 8]))
-        self._claims = random.choice([0, 0.25, 0.5])
-        for namespace in self._namespaces:
-            cluster.label(namespace, team=random.choice("ab"))
-        # From before the rule was turned on, so some may conflict.
-        for _ in range(random.choice([0, 0, 6])):
-            if (change := self.next_change()) and change.kind != CLAIMS:
-                cluster.commit(change)
-
-    def next_change(self):
-        """A write that needs admission, or None after making one that needs none."""
-        random, cluster = self._random, self._cluster
-        namespace, kind = random.choice(self._namespaces), random.choice(self._kinds)
-        if random.random() < self._claims / 4:
-            return cluster.label(namespace, team=random.choice("ab"))
-        if random.random() < self._claims:
-            namespace, kind = ("", CLUSTERS) if random.random() < 0.3 else (namespace, CLAIMS)
-        old = cluster.get(kind, namespace, name := random.choice("ab"))
-        hostnames = random.sample(self._names, random.choice([1, 1, 1, 2]))
-        if old and random.random() < 0.6:
-            return cluster.delete(kind, old)
-        if kind in (CLAIMS, CLUSTERS):
-            hostnames = old.hostnames if old and random.random() < 0.6 else hostnames
-            terms = {"sharedWith": self._audience(), "openTo": self._audience()}
-            return cluster.claim(namespace, name, *hostnames, **terms)
-        if old:
-            return cluster.rehosting(old, *hostnames)
-        return cluster.route(kind, namespace, name, *hostnames)
-
-    def _audience(self):
-        random = self._random
-        if random.random() < 0.4:
-            wanted = random.choice([{}, {"team": "a"}, {"team": "b"}])
-            return {"namespaceSelector": {"matchLabels": wanted}}
-        return random.sample(self._namespaces, random.randrange(3))
-
-
 class _Storm:
     def __init__(self, random, parts):
         self._random, self._parts = random, parts
         chances = {fault: most * random.choice([0, 0.2, 1]) for fault, most in FAULTS.items()}
-        self._network, self._cluster = Network(random, chances), StrictCluster()
-        self._rules = random.sample([STRICT, WIDER], random.choice([1, 1, 1, 2]))
+        self._network, self._cluster = Network(random, chances), Cluster()
+        self._rules = random.sample([PLAIN, WIDER], random.choice([1, 1, 1, 2]))
         # The settings in the webhooks' paths, and how often they have changed.
         self._rule, self._switches = self._rules[0], 0
         kinds = ["Ingress", "HTTPRoute", *[EXTRA] * (WIDER in self._rules)]
-        self._workload = _Workload(self._cluster, random, kinds)
+        self._workload = ClaimWorkload(self._cluster, random, kinds)
         self._tally, self._trace, self._findings = Counter(), [], defaultdict(list)
         self._started = []
         count = random.randint(1, 3) if len(self._rules) == 1 else 4
@@ -137,15 +91,15 @@ class _Storm:
                     await asyncio.sleep(random.expovariate(1 / pace))
 
     def _start(self, rule):
-        random, place = self._random, self._cluster.with_ledger(route_lease_name(rule))
+        random, cluster = self._random, self._cluster
         lags = [0.002, 0.002, 0.002, 0.2, 1, 4]
-        lag = {kind: random.choice(lags) for kind in [*place.stored, LEDGERS]}
-        replica = StrictReplica(place, self._network, rule, lag=lag, **self._parts)
+        lag = {kind: random.choice(lags) for kind in [*cluster.stored, LEDGERS]}
+        replica = Replica(cluster, self._network, routes=rule, lag=lag, **self._parts)
         replica.enforcing, replica.gaps = {"routes": self._in_path(replica)}, {"routes": 0}
         seen = replica.enforcing, replica.gaps
-        replica.vouching = Floors("routes", replica.policy.views, replica.store.scan_routes, *seen)
+        replica.floors = Floors("routes", replica.views.routes, replica.store.scan_routes, *seen)
         if len(self._rules) > 1:
-            replica.spawn(replica.vouching.run(had_gap=self._switches > 0))
+            replica.spawn(replica.floors.run())
         replica.spawn(replica.sweeper.run())
         self._started.append(replica)
         return replica
@@ -161,18 +115,18 @@ class _Storm:
             replica.enforcing["routes"] = self._in_path(replica)
             replica.gaps["routes"] += 1
 
-    def _vouches(self, replica):
+    def _guarantees(self, replica):
         """A replica's gauge can be a poll behind, so the time since the switch counts too."""
         return not self._switches or (
-            replica.vouching.active and now() > self._switched_at + SETTLING_SECONDS
+            replica.floors.active and now() > self._switched_at + SETTLING_SECONDS
         )
 
     async def _request(self, change, calm=False):
         network, random, history = self._network, self._random, self._cluster.history
         start, began, switches = now(), len(history.versions), self._switches
         replica = random.choice([one for one in self._replicas if self._in_path(one)])
-        vouched, ignores = self._vouches(replica), (EXTRA,) * (self._rule is STRICT)
-        judged = vouched and change.kind not in ignores
+        guaranteed, ignores = self._guarantees(replica), (EXTRA,) * (self._rule is PLAIN)
+        judged = guaranteed and change.kind not in ignores
         await asyncio.sleep(network.hop())
         error = None
         try:
