@@ -4,12 +4,13 @@ import asyncio
 
 import pytest
 
-from claimkeeper.ledger.entries import EXPIRY_SECONDS, RouteEntry, digest
+from claimkeeper.ledger.entries import EXPIRY_SECONDS, Entry, digest
 from claimkeeper.ledger.floors import SETTLING_SECONDS, Floors
 from claimkeeper.ledger.request import Refused, Undecided
+from claimkeeper.status.conflicts import StoredRoutes
 from claimkeeper.status.routes import RouteConflicts
 from tests.claims.harness.clock import in_virtual_time
-from tests.claims.harness.cluster import ROUTES, Cluster
+from tests.claims.harness.cluster import Cluster
 from tests.claims.harness.replica import Replica
 from tests.claims.harness.routes import EXEMPT, RULE, SHARED
 from tests.claims.harness.scenes import ingress, settle
@@ -193,7 +194,7 @@ async def test_a_kind_without_a_watermark_is_queried_and_not_taken_from_the_view
     replica.watching.clear()
     cluster.commit(cluster.route("TLSRoute", "ns0", "site", WWW))
     # As a release that did not know this kind would leave it.
-    ledger = cluster.ledgers[ROUTES]
+    ledger = cluster.ledgers[replica.policy.scope]
     known = {kind: version for kind, version in ledger.watermarks.items() if kind != "TLSRoute"}
     cluster.swap_ledger(ledger._replace(watermarks=known))
     with pytest.raises(Refused, match=WWW):
@@ -207,7 +208,9 @@ async def test_a_write_from_before_the_switch_to_enforce_counts_once_the_guarant
 ):
     cluster, enforcing = Cluster(), {"routes": False}
     replica = Replica(cluster, routes=RULE)
-    floors = Floors("routes", replica.views.routes, replica.store.scan_routes, enforcing)
+    floors = Floors(
+        "routes", replica.views.routes, replica.store.scan_routes, enforcing, {"routes": 0}
+    )
     if guarantees:
         replica.spawn(floors.run())
     await asyncio.sleep(100)
@@ -220,7 +223,7 @@ async def test_a_write_from_before_the_switch_to_enforce_counts_once_the_guarant
     assert not floors.active
     await asyncio.sleep(SETTLING_SECONDS - 59 + 2)
 
-    assert cluster.ledgers[ROUTES].watermarks["Ingress"] == 0
+    assert cluster.ledgers[replica.policy.scope].watermarks["Ingress"] == 0
     rival = replica.decide(ingress(cluster, "ns1", "www"))
     (error,) = await asyncio.gather(rival, return_exceptions=True)
     assert (floors.active, isinstance(error, Refused)) == (guarantees, guarantees)
@@ -239,12 +242,12 @@ async def test_a_query_from_before_the_guarantee_began_does_not_stand_in_for_a_s
 
 
 @in_virtual_time
-async def test_an_entry_of_a_kind_that_only_a_later_release_knows_counts_until_it_expires():
+async def test_an_entry_of_a_kind_that_this_replica_lacks_counts_until_it_expires():
     cluster = Cluster()
     replica = Replica(cluster, routes=RULE)
     await replica.sweeper.sweep()
-    entry = RouteEntry("UDPRoute", "uid", "ns0", "site", 0, (digest(WWW),), "nonce")
-    cluster.swap_ledger(cluster.ledgers[ROUTES]._replace(pending=(entry,)))
+    entry = Entry("UDPRoute", "uid", "ns0", "site", 0, digests=(digest(WWW),), nonce="nonce")
+    cluster.swap_ledger(cluster.ledgers[replica.policy.scope]._replace(pending=(entry,)))
     with pytest.raises(Undecided):
         await replica.decide(ingress(cluster, "ns1", "www"))
     await asyncio.sleep(EXPIRY_SECONDS)
@@ -261,7 +264,9 @@ async def test_a_hostname_that_was_passed_on_raises_no_event_while_one_view_lags
     cluster, events = Cluster(), Events()
     old = cluster.commit(ingress(cluster, "ns0", "www"))
     replica = Replica(cluster, routes=RULE, lag={"Ingress": 10})
-    replica.spawn(RouteConflicts(replica.policy, events).announce())
+    replica.spawn(
+        RouteConflicts(StoredRoutes(RULE, replica.views, replica.store), events).announce()
+    )
     cluster.delete("Ingress", old)
     cluster.commit(cluster.route("HTTPRoute", "ns1", "site", WWW))
     await asyncio.sleep(30)
