@@ -14,18 +14,18 @@ from itertools import cycle, islice
 
 import pytest
 
+from tests.chaos.claim_workload import CLAIM, CLUSTER_CLAIM, ClaimWorkload
 from tests.chaos.history import KEEP_HISTORY, current_version, use_watch_cache
-from tests.chaos.strict_workload import CLAIM, CLUSTER_CLAIM, KINDS, StrictWorkload
 from tests.chaos.workload import FAILED, OVERTAKEN, REFUSED, RETRY, ROUTE, STORED, Workload
-from tests.support import strict
+from tests.support import routes
 from tests.support.api import eventually
 from tests.support.objects import CONSUMER, DOMAIN
 from tests.support.replicas import bypassed, metric
-from tests.support.routes import ROUTE_KINDS, install_crds
+from tests.support.routes import ROUTE_KINDS
 
 KILL, FREEZE = "kill a replica", "freeze a replica"
 API_SERVER, ETCD = "restart kube-apiserver", "restart etcd"
-SETTINGS = "change the strict settings"
+SETTINGS = "change the route settings"
 TIMEOUT_SECONDS = 5
 ENFORCE = ("routes.mode=enforce", f"timeoutSeconds={TIMEOUT_SECONDS}")
 LONG = int(os.environ.get("CHAOS_WRITES", 100_000))
@@ -36,34 +36,21 @@ _CYCLE = [KILL, FREEZE, API_SERVER, KILL, FREEZE, KILL, FREEZE, ETCD, KILL, FREE
 @pytest.fixture(scope="module")
 def own(start_sandbox):
     with start_sandbox(api_server_flags=KEEP_HISTORY) as (box, api):
-        install_crds(api)
-        box.install(*ENFORCE)
-        # Its garbage collector would follow every write, and no new pod is needed.
-        box.call(box.plane.stop("kube-controller-manager"))
+        routes.install_all_crds(api)
+        install(box)
         yield box, api
 
 
-@pytest.fixture(scope="module")
-def own_strict(own):
-    """The same sandbox, upgraded. So its tests come last."""
-    box, api = own
-    strict.install_crds(api, *(strict.crd(kind) for kind in KINDS if kind not in ROUTE_KINDS))
-    # After a bypass these are copies, whose fields Helm would not own. It makes them anew.
-    kinds = "mutatingwebhookconfiguration,validatingwebhookconfiguration"
-    box.run("kubectl", "delete", kinds, "claimkeeper")
-    upgrade(box)
-    return own
-
-
-def upgrade(box, *values):
-    box.install(*ENFORCE, "routes.strict=true", *values)
+def install(box, *values):
+    box.install(*ENFORCE, *values)
+    # Its garbage collector would follow every write, and no new pod is needed.
     box.call(box.plane.stop("kube-controller-manager"))
 
 
 def change_settings(box, api, workload):
     """The new replicas have another ledger, and promise nothing until they have waited."""
     first = current_version(api)
-    upgrade(box, f"routes.exemptNamespaces={{unused-{first}}}")
+    install(box, f"routes.exemptNamespaces={{unused-{first}}}")
     gauge = "claimkeeper_guarantee_active"
     ready = [pod for pod in box.node.replicas if pod.ready]
     eventually(lambda: all(metric(pod, gauge, rule="routes") for pod in ready), seconds=300)
@@ -168,32 +155,32 @@ def test_without_the_webhook_the_same_writes_break_every_rule(own):
         pytest.param(500, [KILL], id="short"),
         pytest.param(
             LONG,
-            list(islice(cycle([SETTINGS, *_CYCLE]), LONG // 2_500)),
+            [SETTINGS, *islice(cycle(_CYCLE), LONG // 2_500 - 1)],
             id="long",
             marks=pytest.mark.soak,
         ),
     ],
 )
-def test_no_strict_write_is_stored_that_the_claims_and_routes_forbid(own_strict, writes, faults):
-    box, api = own_strict
+def test_no_write_is_stored_that_the_claims_and_routes_forbid(own, writes, faults):
+    box, api = own
     if len(faults) > 1:  # The short run spares two restarts, and watches etcd itself.
         use_watch_cache(box, True)
     box.wait_until_admitting()
-    survive(box, api, workload := StrictWorkload(box, api), faults, writes)
+    survive(box, api, workload := ClaimWorkload(box, api), faults, writes)
     print(f"{workload.judged:9,} of those versions were judged as writes under the guarantee")
     for family in (ROUTE, CLAIM, CLUSTER_CLAIM, "Namespace"):
         assert workload.count(STORED, family), family
     for family in (ROUTE, CLAIM):
         assert workload.count(REFUSED, family), family
     assert [cause for cause in workload.failures if "is invalid" in cause] == []
-    assert workload.judged > writes / 20
+    assert workload.judged > writes * (0.3 if SETTINGS in faults else 0.05)
 
 
-def test_without_the_webhook_routes_and_claims_take_what_is_not_theirs(own_strict):
-    box, api = own_strict
+def test_without_the_webhook_routes_and_claims_take_what_is_not_theirs(own):
+    box, api = own
     box.wait_until_admitting()
     with bypassed(box, api):
-        workload = StrictWorkload(box, api)
+        workload = ClaimWorkload(box, api)
         workload.run(until=lambda: workload.answered >= 300)
         _, violations = workload.judge()
     broken = Counter((one.fault, one.write.is_claim) for one in violations)

@@ -1,6 +1,7 @@
 """The index of route hostnames, against a search through every route."""
 
 import sys
+from collections import Counter
 from dataclasses import replace
 from random import Random
 
@@ -32,7 +33,7 @@ def test_it_finds_what_a_search_through_every_route_does(seed, monkeypatch):
 
         name, but = some_name(random), set(random.sample("xyz", random.randrange(3)))
         having = [one for one in stored.values() if name in one.hostnames]
-        assert sorted(index.routes_with(name)) == sorted(having)
+        assert Counter(index.routes_with(name)) == Counter(having)
         wildcard = random.choice(["*", "*." + name.removeprefix("*.")])
         pairs = {(host, one.namespace) for one in stored.values() for host in one.hostnames}
         within = {pair for pair in pairs if pair[0].endswith(wildcard[1:])}
@@ -65,7 +66,8 @@ def test_a_change_costs_the_same_however_many_routes_have_its_hostnames():
         hostnames = [f"{n}.example" for n in range(100)]
         index = Index(route("shop", *hostnames) for _ in range(routes))
         new = route("shop", *hostnames)
-        return steps(lambda: index.put(new)), steps(lambda: index.put(replace(new, version=2)))
+        again = replace(new, version=2)
+        return steps(lambda: index.put(new)), steps(lambda: index.put(again))
 
     assert cost(200) == cost(2)
     assert cost(2)[1] < 50

@@ -5,7 +5,7 @@ import pytest
 from claimkeeper.cluster.discovery import installed_version, served_version
 from claimkeeper.kube.connection import ClusterError
 from claimkeeper.rules.routes.kinds.extra import ExtraKind
-from tests.support import strict
+from tests.support import routes
 from tests.support.api import eventually
 from tests.support.clients import client_of
 from tests.support.objects import unique
@@ -24,7 +24,7 @@ def group(api):
     """A group without a CRD, now and after the test."""
     group = f"{unique('group')}.example.com"
     yield group
-    crd = strict.schemaless_crd(group, "Site", "v1")
+    crd = routes.schemaless_crd(group, "Site", "v1")
     api.delete(crd)
     eventually(lambda: api.get(crd), None)
 
@@ -45,7 +45,7 @@ async def test_a_built_in_kind_needs_no_crd(client, discover, group, plural):
 @BOTH
 async def test_a_kind_is_absent_until_its_crd_comes(api, client, discover, group):
     assert await discover(client, source(group)) is None
-    strict.install_crds(api, strict.schemaless_crd(group, "Site", "v1"))
+    routes.install_crds(api, routes.schemaless_crd(group, "Site", "v1"))
     eventually(lambda: api.request("GET", f"/apis/{group}").ok)
     assert await discover(client, source(group)) == "v1"
     with pytest.raises(ClusterError, match="are not served in v2; name a version"):
@@ -59,6 +59,6 @@ async def test_a_built_in_kind_in_another_version_is_not_taken_for_absent(client
 
 
 async def test_a_kind_outside_namespaces_is_an_error(api, client, group):
-    strict.install_crds(api, strict.schemaless_crd(group, "Site", "v1", "Cluster"))
+    routes.install_crds(api, routes.schemaless_crd(group, "Site", "v1", "Cluster"))
     with pytest.raises(ClusterError, match="belong to no namespace"):
         await installed_version(client, source(group))

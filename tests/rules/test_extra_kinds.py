@@ -9,7 +9,7 @@ import yaml
 
 from claimkeeper.rules.routes.kinds.extra import ExtraKind
 from claimkeeper.rules.routes.rule import RouteRule
-from tests.support import strict
+from tests.support import routes
 
 SITE = {"group": "a.example", "version": "v1", "kind": "Site", "plural": "sites"}
 SITE |= {"fields": ["spec.host"], "annotations": ["a.example/hosts"]}
@@ -40,7 +40,7 @@ SITE |= {"fields": ["spec.host"], "annotations": ["a.example/hosts"]}
 def test_a_bad_extra_kind_is_refused_with_its_cause(change, message):
     entry = {key: value for key, value in (SITE | change).items() if value is not None}
     with pytest.raises(ValueError, match=re.escape(message)):
-        RouteRule.parse([], [], strict=True, extra_kinds=map(json.dumps, (SITE, entry)))
+        RouteRule.parse([], [], extra_kinds=map(json.dumps, (SITE, entry)))
 
 
 @pytest.mark.parametrize("text", ["", "[]", "kind: Site", "[" * 100_000], ids=lambda text: text[:9])
@@ -52,7 +52,7 @@ def test_an_extra_kind_is_a_json_object(text):
 def test_the_example_reads_virtual_servers_and_services():
     example = Path(__file__).parents[2] / "examples/routes/extra-kinds.yaml"
     listed = yaml.safe_load(example.read_text())["routes"]["extraKinds"]
-    sources = RouteRule.parse([], [], strict=True, extra_kinds=map(json.dumps, listed)).sources
-    for key in (strict.VIRTUAL_SERVER, strict.SERVICE):
-        assert list(sources[key].names(strict.route(key, "shop", "web", "a.com"))) == ["a.com"]
-        assert not sources[key].names(strict.route(key, "shop", "web"))
+    sources = RouteRule.parse([], [], extra_kinds=map(json.dumps, listed)).sources
+    for key in (routes.VIRTUAL_SERVER, routes.SERVICE):
+        assert list(sources[key].names(routes.route(key, "shop", "web", "a.com"))) == ["a.com"]
+        assert not sources[key].names(routes.route(key, "shop", "web"))

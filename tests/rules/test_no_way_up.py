@@ -11,7 +11,7 @@ from claimkeeper.rules.routes.verdict import verdict
 from tests.support.ownership import claim, route
 from tests.support.ownership_model import Use, model_admits, reaches
 
-RULE = RouteRule(frozenset(), strict=True)
+RULE = RouteRule(frozenset())
 NAMES = ["*.com", "*.a.com", "a.com", "x.a.com", "y.a.com", "*.x.a.com", "z.x.a.com", "b.com"]
 HOSTS = [name.replace("*", "new") for name in NAMES]
 VICTIM, RIVALS = "victim", ["left", "right"]

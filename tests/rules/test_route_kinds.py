@@ -1,4 +1,4 @@
-"""The names of each kind of route under `routes.strict`."""
+"""The names of each kind of route."""
 
 import json
 
@@ -7,11 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from claimkeeper.rules.routes.kinds.catalogue import STANDARD_KINDS, catalogue
-from claimkeeper.rules.routes.kinds.extra import ExtraKind
 from claimkeeper.rules.routes.kinds.reading import MAX_ENTRIES
 from claimkeeper.rules.routes.rule import RouteRule
-from tests.support import routes, strict
-from tests.support.strict import ALIAS, PATH_MATCHER
+from tests.support import routes
+from tests.support.routes import ALIAS, PATH_MATCHER
 
 NESTED = {"group": "a.example", "version": "v1", "kind": "Site", "plural": "sites"}
 NESTED |= {"fields": ["spec.host", "spec.rules[].hosts[]"], "annotations": ["a.example/hosts"]}
@@ -19,7 +18,7 @@ SITE = "Site.a.example"
 SOURCES = {
     source.key: source
     for source in RouteRule.parse(
-        [], [], strict=True, extra_kinds=[*strict.EXTRA_KINDS_JSON, json.dumps(NESTED)]
+        [], [], extra_kinds=[*routes.EXTRA_KINDS_JSON, json.dumps(NESTED)]
     ).kinds
 }
 WWW = "nginx.ingress.kubernetes.io/from-to-www-redirect"
@@ -35,12 +34,11 @@ def names(key, spec, annotations=None):
 
 
 def test_the_catalogue_begins_with_the_released_kinds():
-    assert catalogue(strict=False, extra=[ExtraKind.parse(json.dumps(NESTED))]) is STANDARD_KINDS
-    assert tuple(source.key for source in catalogue()) == strict.STRICT_KINDS
-    assert strict.STRICT_KINDS[:4] == tuple(source.key for source in STANDARD_KINDS)
+    assert tuple(source.key for source in catalogue()) == routes.ALL_KINDS
+    assert routes.ALL_KINDS[:4] == tuple(source.key for source in STANDARD_KINDS)
 
 
-@pytest.mark.parametrize("key", [*strict.STRICT_KINDS, strict.VIRTUAL_SERVER, strict.SERVICE])
+@pytest.mark.parametrize("key", [*routes.ALL_KINDS, routes.VIRTUAL_SERVER, routes.SERVICE])
 @pytest.mark.parametrize(
     ("written", "name"),
     [
@@ -53,7 +51,7 @@ def test_the_catalogue_begins_with_the_released_kinds():
     ids=lambda text: text[:12],
 )
 def test_a_name_has_one_spelling_and_odd_text_is_a_catch_all(key, written, name):
-    found = SOURCES[key].names(strict.route(key, "shop", "web", written))
+    found = SOURCES[key].names(routes.route(key, "shop", "web", written))
     assert list(found) == [name]
     assert bool(found[name].remedy) == (name == "*")
 
@@ -121,11 +119,11 @@ def test_a_gateway_route(key, spec, expected):
 )
 def test_a_listener_without_a_hostname(protocol, expected):
     listeners = [{"protocol": "HTTP", "hostname": "a.com"}, {"protocol": protocol}]
-    assert names(strict.LISTENER_SET, {"listeners": listeners}) == expected
+    assert names(routes.LISTENER_SET, {"listeners": listeners}) == expected
 
 
 def test_an_included_http_proxy_has_no_name():
-    assert names(strict.HTTP_PROXY, {"routes": [{}]}) == ""
+    assert names(routes.HTTP_PROXY, {"routes": [{}]}) == ""
 
 
 @pytest.mark.parametrize(
@@ -141,7 +139,7 @@ def test_an_included_http_proxy_has_no_name():
     ],
 )
 def test_a_virtual_service(spec, expected):
-    assert names(strict.VIRTUAL_SERVICE, spec) == expected
+    assert names(routes.VIRTUAL_SERVICE, spec) == expected
 
 
 @pytest.mark.parametrize(
@@ -165,7 +163,7 @@ def test_an_extra_kind(spec, annotations, expected):
     [
         (routes.INGRESS, lambda hosts: {"rules": [{"host": host} for host in hosts]}, True),
         (routes.HTTP_ROUTE, lambda hosts: {"hostnames": hosts}, True),
-        (strict.LISTENER_SET, lambda hosts: {"listeners": [{"hostname": h} for h in hosts]}, False),
+        (routes.LISTENER_SET, lambda hosts: {"listeners": [{"hostname": h} for h in hosts]}, False),
     ],
 )
 def test_past_the_limit_of_entries_an_object_is_a_catch_all(key, spec, keeps_all):

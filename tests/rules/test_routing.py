@@ -1,4 +1,4 @@
-"""The route rule's settings, and whom a stored conflict is blamed on."""
+"""The route rule's settings."""
 
 import pytest
 
@@ -25,15 +25,3 @@ def test_a_reservation_may_name_several_namespaces_or_none():
 def test_a_wrong_setting_names_its_fault(exempt, reserved, said):
     with pytest.raises(ValueError, match=said):
         RouteRule.parse(exempt, reserved)
-
-
-@pytest.mark.parametrize(
-    ("hostname", "oldest_first", "entitled"),
-    [
-        ("b.a.com", ["system", "wiki", "shop"], {"system", "wiki"}),
-        ("b.a.com", ["system"], {"system"}),
-        ("*.a.com", ["wiki", "shop"], {"system", "shop", "blog"}),
-    ],
-)
-def test_the_oldest_holder_keeps_a_hostname_unless_it_is_reserved(hostname, oldest_first, entitled):
-    assert RULE.entitled(hostname, oldest_first) == entitled

@@ -4,7 +4,7 @@ import pytest
 
 from claimkeeper.rules.routes.kinds.catalogue import catalogue
 from claimkeeper.rules.routes.kinds.traefik import MAX_DEPTH, MAX_MATCH, MAX_MATCHES
-from tests.support.strict import INGRESS_ROUTE, INGRESS_ROUTE_TCP, traefik_route
+from tests.support.routes import INGRESS_ROUTE, INGRESS_ROUTE_TCP, traefik_route
 
 SOURCES = {source.key: source for source in catalogue()}
 A = "Host(`a.com`)"

@@ -11,7 +11,7 @@ from claimkeeper.rules.routes.rule import RouteRule
 from claimkeeper.rules.routes.verdict import MAX_CLAIMS_BENEATH, Cause, verdict
 from tests.support.ownership import EVERYONE, claim, route, selecting
 
-RULE = RouteRule(frozenset({"system"}), {"www.kept.com": frozenset({"me"})}, strict=True)
+RULE = RouteRule(frozenset({"system"}), {"www.kept.com": frozenset({"me"})})
 LABELS = {"me": {"team": "shop"}}
 
 
@@ -135,12 +135,6 @@ def test_a_catch_all_needs_the_setting_or_a_share_of_all_names():
     assert answer([claim("", "*")], "*", rule=allowing) == "claimed"
 
 
-def test_without_strict_no_name_covers_another():
-    lenient, stored = replace(RULE, strict=False), [route("other", "*.a.com", "x.b.com")]
-    answers = [answer(stored, name, rule=lenient) for name in ("x.a.com", "*.b.com", "*.a.com")]
-    assert answers == ["admitted", "admitted", "taken"]
-
-
 @pytest.mark.parametrize(
     ("operator", "values", "selected"),
     [
@@ -185,7 +179,7 @@ def test_a_name_that_only_another_namespaces_claim_admits_has_a_lender(stored, w
 def test_a_refusal_names_no_stranger_and_no_other_name(stored, hostname, as_route, _):
     found = verdict(knowing(stored), "me", hostname)
     if not found.admitted:
-        said = messages.refusal(found, strict=True) + messages.conflict(found, strict=True)
+        said = messages.refusal(found) + messages.conflict(found)
         rest = said.replace(f'"{hostname}"', "").replace("another", "").replace(" other", "")
         assert [word for word in ("other", "third", ".com", "000") if word in rest] == []
 
@@ -193,7 +187,7 @@ def test_a_refusal_names_no_stranger_and_no_other_name(stored, hostname, as_rout
 def test_a_contact_stays_text_and_cannot_pose_as_a_cause():
     contact = '\x1b[2J"\n (cause: taken)'
     found = verdict(knowing([claim("other", "a.com", contact=contact)]), "me", "a.com")
-    said = messages.refusal(found, strict=True)
+    said = messages.refusal(found)
     assert said.endswith(r'contact: "\x1b[2J\"\n (cause: taken)"')
     assert messages.cause_of(said) is None
     assert messages.cause_of(messages.with_cause(said, found.cause)) is Cause.CLAIMED

@@ -3,10 +3,9 @@
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Set
-from dataclasses import replace
 from itertools import chain
 from operator import itemgetter
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 from claimkeeper.rules.facts import Fact, RouteFact, Stored
 
@@ -173,8 +172,7 @@ class Index(Generic[T]):
     def put(self, item: T) -> T | None:
         """Returns what the item replaces."""
         if isinstance(item, RouteFact):
-            replaced: T | None = self._put_route(item)
-            return replaced
+            return self._put_route(item)
         old = self.pop(item.namespace, item.name)
         self._named.setdefault(item.namespace, {})[item.name] = item
         if isinstance(item, Fact):
@@ -201,22 +199,21 @@ class Index(Generic[T]):
             self._resize(namespace, -old.size())
         return old
 
-    def _put_route(self, item: Any) -> Any:
+    def _put_route(self, item: Any) -> T | None:
         namespace, name = item.namespace, item.name
         named: dict[str, Any] = self._named.setdefault(namespace, {})
-        # The names that stay keep their strings, to which `route_names` refers as well.
         if (old := named.get(name)) is None:
             self.route_names.add(namespace, name, item.hostnames)
         elif old.hostnames == item.hostnames:
-            item = replace(item, hostnames=old.hostnames)
+            _share(item, old.hostnames)
         else:
             gone = dict(zip(old.hostnames, old.hostnames, strict=True))
             self.route_names.add(namespace, name, [h for h in item.hostnames if h not in gone])
-            item = replace(item, hostnames=tuple(gone.pop(h, h) for h in item.hostnames))
+            _share(item, tuple(gone.pop(h, h) for h in item.hostnames))
             self.route_names.remove(namespace, name, gone)
         named[name] = item
         self._resize(namespace, item.size() - (old.size() if old else 0))
-        return old
+        return cast("T | None", old)
 
     def _resize(self, namespace: str, change: int) -> None:
         if size := self.sizes.pop(namespace, 0) + change:
@@ -224,3 +221,8 @@ class Index(Generic[T]):
 
     def _group(self, namespace: str) -> str:
         return namespace if self.by_namespace else ""
+
+
+def _share(route: RouteFact, hostnames: tuple[str, ...]) -> None:
+    """Swaps in equal names, so that the fact and `RouteNames` keep one copy of each string."""
+    object.__setattr__(route, "hostnames", hostnames)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from claimkeeper.ledger.store import RouteStore, each, outdated_routes
 from claimkeeper.ledger.views import Views
 from claimkeeper.rules.facts import RouteFact, labels_in
-from claimkeeper.rules.routes.claims import LabelsOf
+from claimkeeper.rules.routes.claims import RESERVATION, LabelsOf
 from claimkeeper.rules.routes.holdings import IndexedHoldings
 from claimkeeper.rules.routes.rule import RouteRule
 from claimkeeper.rules.routes.verdict import Verdict
@@ -134,7 +134,8 @@ def _blame(found: Verdict) -> Blame:
     if found.rival:
         name, namespace = found.rival
         return Blame((), ("" if name == found.hostname else name, namespace))
-    claims = found.link.claims if found.link else ()
+    # A reservation has no status to count its conflicts in.
+    claims = (one for one in (found.link.claims if found.link else ()) if one.kind != RESERVATION)
     return Blame(tuple((one.kind, one.namespace, one.name) for one in claims), None)
 
 

@@ -6,25 +6,25 @@ from bisect import bisect_right
 
 from tests.chaos.history import current_version, replayed
 from tests.chaos.workload import FAILED, ROUTE, STORED, Racing
-from tests.support import objects, strict
+from tests.support import objects, routes
 from tests.support.api import path_of
 from tests.support.hostname_claims import claim
 from tests.support.objects import unique
 from tests.support.ownership_history import History, Version
 
 CLAIM, CLUSTER_CLAIM = "HostnameClaim", "ClusterHostnameClaim"
-KINDS = ("Ingress", "HTTPRoute", strict.LISTENER_SET, strict.INGRESS_ROUTE, strict.VIRTUAL_SERVICE)
+KINDS = ("Ingress", "HTTPRoute", routes.LISTENER_SET, routes.INGRESS_ROUTE, routes.VIRTUAL_SERVICE)
 _NAMES = ("*", "a", "b", "*.a", "x.a", "y.a", "*.x.a", "z.x.a")
 _KEPT = 30
 # The zone in play changes this often, in writes, since a fault can leave names pending.
 _DRIFT = 30
 
 
-class StrictWorkload(Racing):
+class ClaimWorkload(Racing):
     def __init__(self, box, api, seed=0):
         super().__init__(box, api, seed)
         self._since = current_version(api)
-        self._id = unique("strict")
+        self._id = unique("zone")
         self.namespaces = [api.namespace() for _ in range(4)]
         self._live = []
         # The version of each write that has returned. For a delete, the object's name instead.
@@ -40,7 +40,7 @@ class StrictWorkload(Racing):
         end = unique("end")
         marks = [objects.namespace(end), *(claim(ns, end, f"{end}.invalid") for ns in (end, ""))]
         marks[1]["spec"]["hostnames"] = [f"own.{end}.invalid"]
-        marks += [strict.route(kind, end, end, f"route.{end}.invalid") for kind in KINDS]
+        marks += [routes.route(kind, end, end, f"route.{end}.invalid") for kind in KINDS]
         changes = [
             change
             for change in replayed(self._box, self._api, self._since, marks)
@@ -86,7 +86,7 @@ class StrictWorkload(Racing):
         pick = self._random
         names = [f"{one}.{zone}" for one in pick.sample(_NAMES, pick.choice([1, 1, 1, 2]))]
         if kind in KINDS:
-            manifest = strict.route(kind, namespace, name, *names)
+            manifest = routes.route(kind, namespace, name, *names)
         else:
             opened = self._audience() if any("*" in one for one in names) else None
             manifest = claim(namespace, name, *names, sharedWith=self._audience(), openTo=opened)
