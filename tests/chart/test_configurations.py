@@ -10,9 +10,9 @@ import pytest
 from claimkeeper.cluster import configurations
 from claimkeeper.cluster.configurations import Configurations
 from claimkeeper.cluster.installed import to_installed
-from claimkeeper.cluster.leases import LeaseBoard
+from claimkeeper.cluster.leases import TurnLeases
+from claimkeeper.cluster.settings import Mode, Settings
 from claimkeeper.kube.client import Client
-from claimkeeper.rules.takoform.tenancy import Tenancy
 from tests.support.api import path_of
 from tests.support.replicas import LEASES
 
@@ -52,13 +52,17 @@ def store(cluster, helm):
 
 
 def watcher(client, single=False, takoform=True, routes=True, warning=()):
-    return Configurations(
-        *(client, "claimkeeper", "claimkeeper", Tenancy(single=single)),
-        takoform=takoform,
-        routes=routes,
-        exempt=frozenset({"kube-system"}),
-        warning=frozenset(warning),
+    def mode(rule):
+        return Mode.WARN if rule in warning else Mode.ENFORCE
+
+    settings = Settings(
+        single_tenant=single,
+        no_takoform=not takoform,
+        mode=mode("takoform"),
+        routes=mode("routes") if routes else None,
+        route_exempt_namespace=["kube-system"],
     )
+    return Configurations(client, settings)
 
 
 @pytest.mark.parametrize(
@@ -232,7 +236,7 @@ async def test_a_failed_read_is_no_fault_and_polling_goes_on(
 
 
 async def test_a_turn_is_asked_for_and_given_back_with_the_charts_rights(cluster, client):
-    board, heard = LeaseBoard(client, "claimkeeper"), []
+    board, heard = TurnLeases(client, "claimkeeper"), []
 
     async def listen():
         async for event in board.watch():
@@ -254,7 +258,7 @@ async def test_a_turn_is_asked_for_and_given_back_with_the_charts_rights(cluster
     assert set(heard) == {("uid", True), ("uid", False)}
 
 
-STRICT = "routes.mode=enforce,routes.strict=true"
+ENFORCE = "routes.mode=enforce"
 SERVICES = ",".join(
     f"routes.extraKinds[0].{setting}"
     for setting in ("kind=Service", "plural=services", "annotations={a}", "version=v1", "group=")
@@ -263,24 +267,14 @@ SERVICES = ",".join(
 
 def replica(client, helm, values):
     """As the Deployment for these values would make it."""
-    given = to_installed(helm.render(values).one("Deployment"))
-    return Configurations(
-        *(client, given.namespace, given.name, given.tenancy),
-        takoform=given.takoform,
-        routes=given.routes_mode != "disabled",
-        exempt=given.route_rule.exempt,
-        warning=frozenset({"routes"} if given.routes_mode == "warn" else ()),
-        route_rule=given.route_rule,
-        strict_references=given.strict_references,
-    )
+    return Configurations(client, to_installed(helm.render(values).one("Deployment")))
 
 
 async def test_routes_are_enforced_only_for_a_replica_with_the_stored_settings(client, store, helm):
     settings = [
-        "routes.mode=enforce",
-        STRICT,
-        f"{STRICT},routes.allowCatchAll=true",
-        f"{STRICT},{SERVICES}",
+        ENFORCE,
+        f"{ENFORCE},routes.allowCatchAll=true",
+        f"{ENFORCE},{SERVICES}",
     ]
     replicas = {values: replica(client, helm, values) for values in settings}
     for stored in settings:
@@ -289,16 +283,16 @@ async def test_routes_are_enforced_only_for_a_replica_with_the_stored_settings(c
             await seen.read()
             assert seen.enforcing == BOTH | {"routes": values == stored}, (stored, values)
             assert (seen.faults == NO_FAULT) == (values == stored)
-    store(warning := "routes.mode=warn,routes.strict=true")
+    store(warning := "routes.mode=warn")
     await (seen := replica(client, helm, warning)).read()
     assert (seen.faults, seen.enforcing) == (NO_FAULT, BOTH | {"routes": False})
 
 
-async def test_a_strict_webhook_is_narrowed_by_any_write_it_loses(cluster, client, store, helm):
+async def test_a_route_webhook_is_narrowed_by_any_write_it_loses(cluster, client, store, helm):
     api, _ = cluster
-    webhooks = store(STRICT, SERVICES)[-1]["webhooks"]
+    webhooks = store(ENFORCE, SERVICES)[-1]["webhooks"]
     ids = [webhook["name"].partition(".")[0] for webhook in webhooks]
-    seen = replica(client, helm, f"{STRICT},{SERVICES}")
+    seen = replica(client, helm, f"{ENFORCE},{SERVICES}")
     for id_, field, value in [
         ("validate-ingress", "rules/0/resources", ["ingresses"]),
         ("validate-other-route", "rules/0/resources", ["services"]),
@@ -323,7 +317,7 @@ async def test_a_strict_webhook_is_narrowed_by_any_write_it_loses(cluster, clien
         ("routes.mode=disabled", set()),
         ("routes.reserved[0].hostname=a.test,routes.reserved[0].namespaces={a}", {"routes"}),
         ("routes.maxHostnamesPerNamespace=1000000", {"routes"}),
-        ("routes.strict=true,strictReferences=true", {"routes", "takoform"}),
+        ("routes.allowCatchAll=true,strictReferences=true", {"routes", "takoform"}),
         ("tenantLabel=example.com/Team", {"takoform"}),
         ("singleTenant=true", {"takoform"}),
     ],
@@ -336,7 +330,7 @@ async def test_an_upgrade_supersedes_the_rules_that_it_changes(client, store, he
 
 async def test_nothing_is_superseded_while_that_is_in_doubt(cluster, client, store, helm):
     api, kubeconfig = cluster
-    store(STRICT)
+    store(f"{ENFORCE},routes.allowCatchAll=true")
     seen = replica(client, helm, "routes.mode=enforce")
     assert await seen.superseded() == {"routes"}
     nobody = json.loads(kubeconfig.read_text())
