@@ -38,6 +38,9 @@ def test_each_tenant_s_holder_is_found_by_any_spelling(api, admin, ns, tenant):
 
 def test_a_terminating_domain_still_holds(api, admin, ns):
     (held,) = api.store(domain(ns, "a", name := hostname(), finalizers=["example.com/keep"]))
+    # A later write to the ledger clears this one's entry, which would outlast the domain.
+    api.wait_for_reason(held, "DependencyMissing")
+    api.store(domain(ns, "later", hostname()))
     api.delete(held).stored()
     assert f"{ns}/a (terminating)" in run(admin, name).stdout
     api.patch(held, {"metadata": {"finalizers": None}}).stored()

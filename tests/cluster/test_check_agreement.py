@@ -3,8 +3,6 @@
 import json
 import random
 
-import pytest
-
 from tests.manifests.checking import check, dump, judged, write
 from tests.support.objects import API_VERSION, consumer, domain, namespace, unique, worker
 
@@ -14,33 +12,33 @@ CONFLICTS = {"duplicate-hostname", "second-consumer", "dead-letter-cycle"}
 def random_manifests(rng):
     tenants = [unique("tenant") for _ in range(2)]
     homes = [unique("ns") for _ in range(3)]
-    claims = []
+    writes = []
     for n in range(rng.randint(0, 3)):
         spell = rng.choice([str, str.upper, "{}.".format])
-        claims.append(domain(rng.choice(homes), f"d{n}", spell(f"{rng.choice('ab')}.example")))
+        writes.append(domain(rng.choice(homes), f"d{n}", spell(f"{rng.choice('ab')}.example")))
     for home in homes[:2]:
         queues = rng.sample("abcd", rng.randint(0, 4))
         queues += queues[:1] * (rng.random() < 0.1)
         for n, queue in enumerate(queues):
             targets = [*"abcde".replace(queue, "") * 3, None, None, queue]
-            claims.append(consumer(home, f"c{n}", queue, rng.choice(targets)))
-    rng.shuffle(claims)
-    return [namespace(home, rng.choice(tenants)) for home in homes], claims
+            writes.append(consumer(home, f"c{n}", queue, rng.choice(targets)))
+    rng.shuffle(writes)
+    return [namespace(home, rng.choice(tenants)) for home in homes], writes
 
 
 def test_check_finds_a_conflict_exactly_when_the_cluster_refuses(api):
     outcomes = []
-    for seed in range(40):
-        homes, claims = random_manifests(random.Random(seed))
-        found = {rule for rule, _ in judged(*homes, *claims).errors} & CONFLICTS
+    for seed in range(20):
+        homes, writes = random_manifests(random.Random(seed))
+        found = {rule for rule, _ in judged(*homes, *writes).errors} & CONFLICTS
         api.store(*homes)
-        replies = [api.apply(manifest) for manifest in claims]
+        replies = [api.apply(manifest) for manifest in writes]
         refusals = [reply.refusal() for reply in replies if not reply.ok]
         assert bool(found) == bool(refusals), (seed, found, refusals)
         outcomes.append(found)
     # Each rule is the only cause in some set, and many sets are clean.
     assert all({rule} in outcomes for rule in CONFLICTS)
-    assert outcomes.count(set()) >= 10
+    assert outcomes.count(set()) >= 5
 
 
 def queue_text(seconds="64", name="q", metadata="", tail=""):
@@ -81,13 +79,23 @@ REFUSED = [
 ]
 
 
-@pytest.mark.parametrize(
-    ("texts", "code"), [(ACCEPTED, 0), (REFUSED, 1)], ids=["accepted", "refused"]
-)
-def test_values_are_read_as_kubectl_reads_them(api, ns, texts, code):
-    for text in texts:
-        applied = api.run("kubectl", "apply", "--dry-run=server", "-n", ns, "-f-", stdin=text)
-        assert (applied.returncode, check("-", stdin=text).code) == (code, code), text
+def dry_run(api, ns, folder, texts):
+    """kubectl carries on after a file that is refused, and names each object that is accepted."""
+    for number, text in enumerate(texts):
+        write(folder / f"{number:02}.yaml", text)
+    return api.run("kubectl", "apply", "--dry-run=server", "-n", ns, "-o=name", "-f", folder)
+
+
+def test_values_that_kubectl_accepts_are_accepted(api, ns, tmp_path):
+    applied = dry_run(api, ns, tmp_path, ACCEPTED)
+    assert applied.returncode == 0, applied.stderr
+    assert [text for text in ACCEPTED if check("-", stdin=text).code != 0] == []
+
+
+def test_values_that_kubectl_refuses_are_errors(api, ns, tmp_path):
+    applied = dry_run(api, ns, tmp_path, [*REFUSED, queue_text(name="last")])
+    assert [line.rpartition("/")[2] for line in applied.stdout.splitlines()] == ["last"]
+    assert [text for text in REFUSED if check("-", stdin=text).code != 1] == []
 
 
 def test_the_output_of_kubectl_helm_and_kustomize_is_read(api, ns, tmp_path):

@@ -6,10 +6,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from claimkeeper.manifests.judge.inventory import Inventory
-from claimkeeper.manifests.judge.judging import judge
-from claimkeeper.manifests.live.cluster import context_namespace, lay_under
-from claimkeeper.rules.takoform.tenancy import Tenancy
+from tests.cli import asking
 from tests.manifests.checking import check, dump, run, write
 from tests.support import objects
 from tests.support.api import eventually
@@ -21,9 +18,11 @@ HOST = "shop.example.com"
 
 @pytest.fixture(scope="module")
 def plane(start_sandbox):
-    """Also gives the audit from before the CRDs existed."""
+    """Also gives the answers from before the CRDs existed."""
     with start_sandbox() as (box, api):
-        bare = check("--cluster", env=api.environment)
+        admin = api.environment["KUBECONFIG"]
+        audit = check("--cluster", env=api.environment)
+        bare = audit, asking.who(admin, HOST), asking.run(admin, "queue/orders")
         box.run("kubectl", "apply", "-f", Path(__file__).parents[2] / "crds")
         box.run("kubectl", "wait", "--for=condition=Established", "crd", "--all")
         yield api, bare
@@ -31,7 +30,7 @@ def plane(start_sandbox):
 
 @pytest.fixture
 def api(plane):
-    """An audit sees the whole cluster, so each test leaves it without claims."""
+    """An audit sees the whole cluster, so each test leaves it without Takoform's objects."""
     yield plane[0]
     for kind in (objects.DOMAIN, objects.CONSUMER, objects.QUEUE, objects.WORKER):
         for stored in plane[0].list(kind):
@@ -52,10 +51,19 @@ def with_context(api, tmp_path, user=None, **context):
 
 
 def test_a_cluster_without_the_crds_is_clean_and_the_report_says_why(plane):
-    report = plane[1]
+    report, _, _ = plane[1]
     assert report.code == 0
     assert report.notes[0] == f"settings: tenant label {TENANT_LABEL} by default"
     assert "serves no atleastoncequeues, moduleworkers," in report.notes[1]
+
+
+def test_who_says_that_claimkeeper_is_not_installed(plane):
+    _, of_hostname, of_queue = plane[1]
+    assert of_hostname["state"] == "free"
+    assert of_hostname["notes"] == [
+        "claimkeeper is not installed, so nothing keeps a name to one holder"
+    ]
+    assert (of_queue.exit_code, "so it has no queues" in of_queue.stderr) == (2, True)
 
 
 def test_an_audit_finds_what_is_already_stored(api, ns, tenant):
@@ -258,16 +266,3 @@ def test_the_graph_joins_files_and_cluster(api, ns):
     narrow = run("graph", "--cluster", "-n", ns, "-", stdin=files, env=api.environment).stdout
     assert "(q1) → q0 [cycle]" in narrow
     assert "apart" not in narrow
-
-
-def test_a_program_can_lay_files_over_the_cluster(api, ns, tmp_path, monkeypatch):
-    api.store(worker(ns), domain(ns, "held", HOST))
-    monkeypatch.setenv("KUBECONFIG", with_context(api, tmp_path, namespace=ns)["KUBECONFIG"])
-    path = write(tmp_path / "a.yaml", dump(domain(None, "new", HOST)))
-    inventory = Inventory(Tenancy())
-    inventory.read([str(path)], context_namespace("other"))
-    lay_under(inventory, "other")
-    judge(inventory)
-    assert [(one.rule, one.about.name) for one in inventory.findings] == [
-        ("duplicate-hostname", "new")
-    ]

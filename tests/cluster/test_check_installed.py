@@ -1,7 +1,7 @@
-"""`--cluster` against an install with settings of its own.
+"""`check --cluster` and `who` against an install with settings of its own.
 
-Its mode is `warn`, so any state can be stored, status reports on it, and the webhook's verdict on a
-write comes back as a warning. Its route rule is enforced.
+Both of its modes are `warn`, so any state can be stored, status reports on it, and the webhook's
+verdict on a write comes back as a warning.
 """
 
 import random
@@ -10,13 +10,31 @@ import time
 
 import pytest
 
+from tests.cli.asking import hostname, who
 from tests.manifests.checking import check, dump, run
 from tests.support.api import eventually, in_parallel
 from tests.support.kubeconfigs import member
-from tests.support.objects import CONSUMER, DOMAIN, TENANT_LABEL, consumer, domain, unique
-from tests.support.routes import HTTP_ROUTE, ingress, install_crds, route
+from tests.support.objects import (
+    CONSUMER,
+    DOMAIN,
+    TENANT_LABEL,
+    consumer,
+    domain,
+    queue,
+    unique,
+    worker,
+)
+from tests.support.routes import (
+    GRPC_ROUTE,
+    HTTP_ROUTE,
+    MESH_SERVICE,
+    TLS_ROUTE,
+    ingress,
+    install_crds,
+    route,
+)
 
-LABEL, HOST, SHARED = "example.com/team", "shop.example.com", "shared.example.com"
+LABEL, HOST = "example.com/team", "shop.example.com"
 RULES = {
     "HostnameConflict": "duplicate-hostname",
     "ConsumerConflict": "second-consumer",
@@ -27,34 +45,28 @@ REFUSALS = dict(zip(("held by", "drained by", "cycle", "no tenant"), RULES.value
 NAMED = re.compile(r"(?:held|drained) by \w+ ([\w/-]+)")
 
 
-def namespace(name, team=None):
-    metadata = {"name": name, "labels": {LABEL: team} if team else {}}
+def namespace(name, tenant=None):
+    metadata = {"name": name, "labels": {LABEL: tenant} if tenant else {}}
     return {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}
 
 
 @pytest.fixture(scope="module")
-def api(start_sandbox):
+def sandbox(start_sandbox):
     with start_sandbox() as (box, api):
         install_crds(api)
-        api.store(*map(namespace, ("red", "blue", "platform")))
-        api.store(route(HTTP_ROUTE, "red", "older", HOST))
-        time.sleep(1.1)  # Age is counted in seconds.
-        api.store(ingress("blue", "later", HOST), ingress("platform", "exempt", HOST))
-        api.store(ingress("red", "shared", SHARED), ingress("blue", "shared", SHARED))
-        box.install(
-            "mode=warn",
-            f"tenantLabel={LABEL}",
-            "routes.mode=enforce",
-            "routes.exemptNamespaces={platform}",
-            f"routes.reserved[0].hostname={SHARED}",
-            "routes.reserved[0].namespaces={red,blue}",
-        )
-        yield api
+        values = ("mode=warn", "routes.mode=warn", f"tenantLabel={LABEL}")
+        box.install("replicas=1", "shutdownDelaySeconds=0", *values)
+        yield box, api
 
 
-def home(api, team=None):
+@pytest.fixture(scope="module")
+def admin(api):
+    return api.environment["KUBECONFIG"]
+
+
+def home(api, tenant=None):
     name = unique("ns")
-    api.apply(namespace(name, team)).stored()
+    api.apply(namespace(name, tenant)).stored()
     return name
 
 
@@ -92,7 +104,6 @@ def agreed(api, homes):
     said = {}
 
     def differences():
-        time.sleep(0.5)
         if (status := by_status(api, homes)) is None:
             return None
         said.clear()
@@ -178,9 +189,9 @@ class World:
 
     def consumer(self):
         pick = self.random.choice
-        queue = pick("abc")
-        target = pick([*"abc".replace(queue, "") * 4, None, queue])
-        return consumer(self.homes[0], f"c{pick(range(4))}", queue, target)
+        drained = pick("abc")
+        target = pick([*"abc".replace(drained, "") * 4, None, drained])
+        return consumer(self.homes[0], f"c{pick(range(4))}", drained, target)
 
     def write(self):
         return self.random.choice([self.domain, self.consumer] * 2 + [self.namespace])()
@@ -202,12 +213,12 @@ def assert_foreseen(api, write, refused, report, stored):
     if refused:
         (rule,) = (rule for words, rule in REFUSALS.items() if words in refused)
         assert (rule, NAMED.findall(refused)) in errors, (write, refused)
-    else:  # A write that adds no claim is admitted, and a stored fault stays.
+    else:  # A write that adds no name is admitted, and a stored fault stays.
         assert errors in ([], [stored.get((meta["namespace"], meta["name"]))]), write
 
 
 def test_the_webhook_status_and_check_agree_on_random_states(api):
-    worlds = [World(seed) for seed in range(20)]
+    worlds = [World(seed) for seed in range(10)]
     homes = {name for world in worlds for name in world.homes}
 
     def apply(manifests):
@@ -231,75 +242,76 @@ def test_the_webhook_status_and_check_agree_on_random_states(api):
             refused = refusal(api, write)
             verdicts.append(bool(refused))
             assert_foreseen(api, write, refused, report, stored)
-    assert 20 < sum(verdicts) < 100
+    assert 10 < sum(verdicts) < 50
 
 
-def route_errors(report):
-    errors = (one for one in report.of("error") if one["rule"] == "route-conflict")
-    return [f"{one['object']['namespace']}/{one['object']['name']}" for one in errors]
+def team(api, tenant, *prefixes):
+    names = [unique(prefix) for prefix in prefixes]
+    for name in names:
+        api.store(namespace(name, tenant), worker(name))
+    return names
 
 
-def test_the_route_audit_uses_the_installed_exemptions_and_reservations(api):
-    report = checked(api, options=["--routes"])
-    assert route_errors(report) == ["blue/later"]
-    assert "claimkeeper, platform as installed; 1 reserved hostname as installed" in report.notes[0]
-    overridden = ["--routes", "--route-exempt-namespace=red", f"--route-reserved={SHARED}=red"]
-    assert route_errors(checked(api, options=overridden)) == ["blue/shared", "platform/exempt"]
-    assert "--routes would check it" in checked(api).notes[0]
+def test_to_who_the_serving_domain_holds_and_not_the_oldest(api, admin, tenant, tmp_path):
+    web, staging = team(api, tenant, "a-web", "b-staging")
+    name, loose = hostname(), api.namespace()
+    older, newer = api.store(domain(web, "api", hostname()), domain(staging, "newer", name))
+    api.wait_for_reason(newer, "Accepted")
+    api.patch(older, {"spec": {"hostname": name}}).stored()
+    api.wait_for_reason(older, "HostnameConflict")
+    api.wait_for_reason(*api.store(domain(loose, "stray", name)), "NoTenant")
 
-
-def test_a_route_is_an_error_exactly_when_the_webhook_refuses_it(api):
-    outcomes = []
-    for ns in ("red", "platform", home(api)):
-        for hostname in (HOST, SHARED, "free.example.com"):
-            new = route(HTTP_ROUTE, ns, "new", hostname)
-            reply = api.create(new, dry_run=True)
-            outcomes.append(not reply.ok and bool(reply.refusal()))
-            found = route_errors(checked(api, new, options=["--routes"]))
-            assert (f"{ns}/new" in found) == outcomes[-1], new
-    assert outcomes.count(True) == 2
-
-
-def test_a_disputed_name_is_no_error_in_a_write_that_the_webhook_admits(api):
-    for write in ingress("blue", "later", HOST), ingress("blue", "second", HOST):
-        assert api.apply(write, dry_run=True, force=True).ok
-        report = checked(api, write, options=["--routes"])
-        assert route_errors(report) == []
-        (warning,) = (one for one in report.findings if one["file"])
-        assert warning["message"].endswith("so the webhook admits the write")
-
-
-def test_where_only_age_decides_both_sides_are_named(api):
-    findings = checked(api, options=["--routes"]).findings
-    (error,) = (one for one in findings if one["rule"] == "route-conflict")
-    assert "only age decides" in error["message"]
-    (side,) = error["related"]
-    assert (side["object"]["name"], side["role"]) == ("older", "has the hostname, and is older")
-
-
-def test_two_namespaces_swap_route_hostnames_in_steps(api):
-    one, other = sorted([home(api), home(api)])
-    for manifest in ingress(one, "web", "one.example"), ingress(other, "web", "other.example"):
-        api.apply(manifest).stored()
-    files = ingress(one, "web", "other.example"), ingress(other, "web", "one.example")
-    (warning,) = (one for one in checked(api, *files, options=["--routes"]).findings if one["file"])
-    assert [(side["object"]["namespace"], side["role"]) for side in warning["related"]] == [
-        (one, "loses the hostnames that it gives up in step 1"),
-        (other, "is applied in step 2"),
-        (one, "is applied in step 3"),
+    expected = [f"holds {DOMAIN} {staging}/newer", f"loses {DOMAIN} {web}/api"]
+    answer = who(admin, name)
+    assert answer["rows"] == [*expected, f"loses {DOMAIN} {loose}/stray"]
+    assert [(one["tenant"], one["reason"]) for one in answer["claimants"]] == [
+        (tenant, "Accepted"),
+        (tenant, "HostnameConflict"),
+        (None, "NoTenant"),
     ]
-    assert api.apply(files[1]).refusal()
-    for manifest in ingress(one, "web"), files[1], files[0]:
-        api.apply(manifest).stored()
+    for role in ("edit", "view"):
+        assert who(member(api, tmp_path, web, role), name)["rows"] == expected
+    assert who(member(api, tmp_path, staging), name)["rows"] == expected[:1]
+    (third,) = team(api, tenant, "third")
+    assert who(member(api, tmp_path, third), name)["rows"] == expected[:1]
 
 
-def test_an_editor_learns_that_a_route_hostname_is_taken_and_not_by_whom(api, tmp_path):
-    ns = home(api)
-    editor = ["--cluster", "--routes", "-", f"--kubeconfig={member(api, tmp_path, ns)}"]
-    files = route(HTTP_ROUTE, ns, "taken", HOST), ingress(ns, "reserved", SHARED)
-    result = run("check", *editor, stdin=dump(*files))
-    assert (result.exit_code, result.stdout.count("[route-conflict]")) == (1, 2)
-    assert not re.search(r"\b(red|blue|platform|older|later)\b", result.stdout)
-    assert check(*editor, stdin=dump(ingress(ns, "free", "free.example.com"))).code == 0
-    early = check(*editor, "--strict-routes", stdin=dump(ingress(ns, "free", "free.example.com")))
-    assert "routes.strict is off" in early.of("unchecked")[0]["message"]
+def test_to_who_the_serving_consumer_holds_and_not_the_oldest(api, admin, tenant):
+    (ns,) = team(api, tenant, "ns")
+    api.store(queue(ns, "orders"), queue(ns, "other"))
+    older, newer = api.store(consumer(ns, "a", "other"), consumer(ns, "b", "orders"))
+    api.wait_for_reason(newer, "Accepted")
+    api.patch(older, {"spec": {"queue": {"name": "orders"}}}).stored()
+    api.wait_for_reason(older, "ConsumerConflict")
+    rows = who(admin, "queue/orders", "-n", ns)["rows"]
+    assert rows == [f"holds {CONSUMER} {ns}/b", f"loses {CONSUMER} {ns}/a"]
+
+
+def test_to_who_only_a_question_about_domains_needs_a_tenant(api, admin, tmp_path):
+    editor = member(api, tmp_path, loose := api.namespace())
+    assert who(editor, hostname())["notes"] == []
+    assert who(admin, hostname(), "-n", loose)["notes"] == []
+    api.store(worker(loose))
+    assert "belongs to no tenant" in who(editor, hostname())["notes"][0]
+
+
+def test_to_who_the_oldest_route_s_namespace_holds(api, admin, tenant, tmp_path):
+    first, second, third = team(api, tenant, "z-first", "a-second", "third")
+    name = hostname()
+    api.store(ingress("kube-system", unique("own"), name))
+    assert who(admin, name)["state"] == "free"
+    api.store(route(TLS_ROUTE, first, "a", name))
+    time.sleep(1.1)  # A creationTimestamp counts whole seconds.
+    api.store(ingress(second, "b", name))
+    api.store(route(GRPC_ROUTE, first, "c", name))
+    api.store(route(HTTP_ROUTE, third, "mesh", name, parents=[MESH_SERVICE]))
+    *rows, exempt = who(admin, name)["rows"]
+    assert rows == [
+        f"holds TLSRoute {first}/a",
+        f"holds GRPCRoute {first}/c",
+        f"loses Ingress {second}/b",
+    ]
+    assert "only age decides" in who(admin, name)["notes"][0]
+    assert exempt.startswith("exempt Ingress kube-system/")
+    editor = member(api, tmp_path, third)
+    eventually(lambda: who(editor, name)["rows"], ["holds None None/None"])

@@ -1,4 +1,4 @@
-"""How the probe reads each thing that a webhook of this release or of 0.2.0 can answer."""
+"""How the probe reads each thing that the webhook can answer."""
 
 import asyncio
 from contextlib import asynccontextmanager
@@ -9,6 +9,7 @@ from multidict import CIMultiDict
 
 from claimkeeper.cluster.dry_run import (
     Admitted,
+    Attempt,
     Denied,
     Unanswered,
     Waiting,
@@ -34,7 +35,7 @@ def probed(warning):
     async def respond(*_, **__):
         yield SimpleNamespace(headers=CIMultiDict(Warning=header), read=read)
 
-    return asyncio.run(try_hostname(SimpleNamespace(open=respond), "ns", HOST))
+    return asyncio.run(try_hostname(SimpleNamespace(open=respond), Attempt("ns", HOST)))
 
 
 @pytest.mark.parametrize(
@@ -53,13 +54,12 @@ def test_an_admission_without_a_verdict_is_no_admission(answer, read_as):
     ("message", "cause"),
     [
         (with_cause("in other words", Cause.COVERED), Cause.COVERED),
-        (f'hostname "{HOST}" belongs to another namespace; choose another', Cause.TAKEN),
-        (f'hostname "{HOST}" is reserved for other namespaces; choose another', Cause.RESERVED),
+        ("for no stated cause", None),
         ("for a reason of a later release (cause: new)", None),
         (with_cause("this namespace has too many", Cause.LIMIT), None),
     ],
 )
-def test_a_refusal_is_read_by_its_cause_or_else_as_0_2_words_it(message, cause):
+def test_a_refusal_is_read_by_its_cause(message, cause):
     answer = probed(f"would be refused: {message}")
     assert answer.cause is cause if isinstance(answer, Denied) else cause is None
     assert type(answer) is (Denied if cause else Unanswered)

@@ -16,6 +16,7 @@ TRAEFIK = {
     "metadata": {"namespace": "blog", "name": "web"},
     "spec": {"routes": [{"match": f"Host(`{HOST}`)"}]},
 }
+NGINX = TRAEFIK | {"apiVersion": "k8s.nginx.org/v1", "kind": "VirtualServer"}
 VALUES = {"ingress": {"hostname": HOST}}
 SOURCES = [{"ref": "values"}, {"helm": {"valuesObject": VALUES}}]
 TEMPLATE = "{{- if .a }}\napiVersion: {{ .v }}\nkind: Ingress\nmetadata: {{ .m }}\n{{- end }}\n"
@@ -32,12 +33,12 @@ def argo(kind="Application", **spec):
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        (dump(TRAEFIK), [("other-kind", "IngressRoute")]),
-        (json.dumps({"kind": "List", "items": [TRAEFIK]}), [("other-kind", "IngressRoute")]),
+        (dump(NGINX), [("other-kind", "VirtualServer")]),
+        (json.dumps({"kind": "List", "items": [NGINX]}), [("other-kind", "VirtualServer")]),
         (dump(TRAEFIK | {"apiVersion": "serving.knative.dev/v1", "kind": "Route"}), []),
-        (dump(blog(ingress={"hosts": [HOST]})), [("helm-values", "HelmRelease")]),
+        (dump(blog(ingress={"hosts": ["www"]})), [("helm-values", "HelmRelease")]),
         (
-            dump(blog(a={"route": {"b": {"hostnames": [HOST]}}})),
+            dump(blog(a={"route": {"b": {"hostnames": ["www"]}}})),
             [("helm-values", "HelmRelease")],
         ),
         (dump(blog(ingress={"enabled": False, "hosts": [HOST]})), []),
@@ -49,7 +50,7 @@ def argo(kind="Application", **spec):
             [("helm-values", "ApplicationSet")],
         ),
         (dump(VALUES), []),
-        (TEMPLATE.replace("Ingress", "IngressRoute"), [("other-kind", "IngressRoute")]),
+        (TEMPLATE.replace("Ingress", "VirtualServer"), [("other-kind", "VirtualServer")]),
         (dump(SHOP), [("replaced", "Ingress")]),
         (TEMPLATE, [("unreadable", "Ingress")]),
         (dump(ingress("${APP}", "web", HOST)), [("unreadable", "Ingress")]),
@@ -80,18 +81,19 @@ def test_a_file_of_a_chart_s_settings_is_counted_once(file, user, tmp_path):
     write(tmp_path / file, dump({"a": VALUES, "b": {"enabled": False, **VALUES}}))
     if user:
         write(tmp_path / "kustomization.yaml", dump(user(file)))
-    report = check(tmp_path, "--strict-routes")
+    report = check(tmp_path, "--routes")
     assert reasons(report) == [("helm-values", "Chart")]
     assert report.summary["notJudged"][0]["line"] == 2
-    assert reasons(check(tmp_path, "--strict-routes", "--exclude", file)) == []
+    assert reasons(check(tmp_path, "--routes", "--exclude", file)) == []
 
 
-def test_strict_judges_the_other_kind_and_counts_its_template_once(tmp_path):
+def test_a_controller_s_own_kind_is_judged_and_its_template_counted_once(tmp_path):
     write(tmp_path / "all.yaml", dump(SHOP, TRAEFIK))
-    report = check(tmp_path, "--strict-routes")
+    report = check(tmp_path, "--routes")
     assert (report.code, report.summary["routesJudged"], reasons(report)) == (1, 2, [])
+    assert reasons(check(tmp_path)) == [("routes-off", "Ingress"), ("routes-off", "IngressRoute")]
     write(tmp_path / "template.yaml", TEMPLATE.replace("Ingress", "IngressRoute"))
-    assert reasons(check(tmp_path, "--strict-routes")) == [("unreadable", "IngressRoute")]
+    assert reasons(check(tmp_path, "--routes")) == [("unreadable", "IngressRoute")]
 
 
 def test_without_the_flag_each_route_is_counted_at_its_line():

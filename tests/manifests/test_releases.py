@@ -1,4 +1,4 @@
-"""Under strict, a HelmRelease stands for the routes in its values."""
+"""A HelmRelease stands for the routes in its values."""
 
 import os
 from pathlib import Path
@@ -12,7 +12,7 @@ from tests.support.routes import ingress, release
 
 HOST = "www.example.com"
 SHOP = ingress("shop", "web", HOST)
-STRICT = ["--strict-routes"]
+ROUTES = ["--routes"]
 LEFT = [("helm-values", "HelmRelease")]
 CONFLICT = [("route-conflict", "blog")]
 
@@ -38,13 +38,13 @@ def shapes(host):
 @pytest.mark.parametrize("shape", range(len(shapes(HOST))))
 @pytest.mark.parametrize(("host", "errors"), [(HOST, CONFLICT), ("blog.example.com", [])])
 def test_the_usual_shapes_are_judged(shape, host, errors):
-    report = judged(SHOP, release("blog", "blog", shapes(host)[shape]), options=STRICT)
+    report = judged(SHOP, release("blog", "blog", shapes(host)[shape]), options=ROUTES)
     assert (report.errors, report.summary["routesJudged"], reasons(report)) == (errors, 2, [])
 
 
 def test_the_finding_is_at_the_hostname_and_names_the_other_side():
     text = dump(release("blog", "blog", {"a": 1, "ingress": {"host": HOST}}), SHOP)
-    ((side,),) = (one["related"] for one in check("-", *STRICT, stdin=text).findings)
+    ((side,),) = (one["related"] for one in check("-", *ROUTES, stdin=text).findings)
     assert side["object"] == {"kind": "HelmRelease", "namespace": "blog", "name": "blog"}
     assert text.splitlines()[side["line"] - 1].strip() == f"host: {HOST}"
 
@@ -64,13 +64,13 @@ def test_the_finding_is_at_the_hostname_and_names_the_other_side():
     ],
 )
 def test_what_would_be_a_guess_is_counted_and_fails_nothing(manifest):
-    report = judged(SHOP, manifest, options=STRICT)
+    report = judged(SHOP, manifest, options=ROUTES)
     assert (report.code, report.summary["routesJudged"], reasons(report)) == (0, 1, LEFT)
 
 
 def test_a_template_does_not_hide_the_hostname_beside_it():
     values = {"ingress": {"hosts": ["{{ .Values.host }}", HOST]}}
-    report = judged(SHOP, release("blog", "blog", values), options=STRICT)
+    report = judged(SHOP, release("blog", "blog", values), options=ROUTES)
     assert (report.errors, report.summary["routesJudged"], reasons(report)) == (CONFLICT, 1, LEFT)
 
 
@@ -82,15 +82,15 @@ def test_the_name_of_the_release_is_filled_in_and_a_variable_equals_itself(spec,
     manifest = blog("{{ .Release.Name }}.${DOMAIN}", **spec)
     for rival, errors in ((label, CONFLICT), ("other", [])):
         shop = ingress("shop", "web", rival + ".${DOMAIN}")
-        assert judged(shop, manifest, options=STRICT).errors == errors
+        assert judged(shop, manifest, options=ROUTES).errors == errors
 
 
 def test_the_target_namespace_and_claims_decide_as_for_any_route():
-    assert judged(SHOP, blog(targetNamespace="shop"), options=STRICT).code == 0
-    assert judged(SHOP, blog("*.example.com"), options=STRICT).errors == CONFLICT
-    assert judged(claim("shop", "www", HOST), blog(), options=STRICT).errors == CONFLICT
+    assert judged(SHOP, blog(targetNamespace="shop"), options=ROUTES).code == 0
+    assert judged(SHOP, blog("*.example.com"), options=ROUTES).errors == CONFLICT
+    assert judged(claim("shop", "www", HOST), blog(), options=ROUTES).errors == CONFLICT
     shared = claim("shop", "www", HOST, sharedWith=["blog"])
-    assert judged(shared, SHOP, blog(), options=STRICT).code == 0
+    assert judged(shared, SHOP, blog(), options=ROUTES).code == 0
 
 
 def test_a_template_of_a_release_and_the_deepest_values_fail_nothing(tmp_path):
@@ -99,7 +99,7 @@ def test_a_template_of_a_release_and_the_deepest_values_fail_nothing(tmp_path):
     deep = "{a: " * levels + f"{{host: {HOST}}}" + "}" * levels
     text = dump(release("blog", "blog", {"ingress": "DEEP"})).replace("DEEP", deep)
     write(tmp_path / "b.yaml", text)
-    report = check(tmp_path, *STRICT)
+    report = check(tmp_path, *ROUTES)
     assert (report.code, reasons(report)) == (0, LEFT)
 
 
@@ -123,22 +123,22 @@ def overlays(tmp_path, monkeypatch, pytestconfig):
 
 def test_values_are_judged_as_each_overlay_patches_them(overlays):
     overlays(prod=HOST, stg="stg.example.com", dev="{{ .Values.host }}")
-    report = check(".", *STRICT)
+    report = check(".", *ROUTES)
     assert [one["file"] for one in report.findings] == ["prod/values.yaml"]
     assert (report.errors, reasons(report)) == (CONFLICT, LEFT)
 
 
-def test_without_strict_a_hostname_that_only_a_patch_brings_is_counted(overlays):
+def test_a_hostname_that_only_a_patch_brings_is_judged_or_counted(overlays):
     overlays(prod=HOST)
     write(Path("base/release.yaml"), dump(release("blog", "blog", {"ingress": {"enabled": True}})))
-    report = check(".", "--routes")
-    assert (report.code, reasons(report)) == (0, LEFT)
-    assert check(".", *STRICT).errors == CONFLICT
+    report = check(".")
+    assert (report.code, reasons(report)) == (0, [("routes-off", "Ingress"), *LEFT])
+    assert check(".", *ROUTES).errors == CONFLICT
 
 
 def test_a_release_that_cannot_be_rendered_is_counted(overlays):
     overlays()
     nameless = blog() | {"metadata": {}}
     write(Path("base/release.yaml"), dump(nameless))
-    report = check(".", *STRICT)
+    report = check(".", *ROUTES)
     assert (report.code, report.summary["routesJudged"], reasons(report)) == (0, 1, LEFT)

@@ -165,8 +165,8 @@ def test_the_temporary_folder_may_lie_inside_a_kustomization(tmp_path, monkeypat
 @pytest.mark.slow
 def test_remote_bases_make_overlays_and_one_that_is_gone_hides_nothing(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(Path(GIT).parent), prepend=os.pathsep)
-    traefik = PLUGIN | {"apiVersion": "traefik.io/v1alpha1", "kind": "IngressRoute"}
-    write(Path(".base.git/all.yaml"), dump(ingress(None, "web", HOST), traefik))
+    unread = PLUGIN | {"apiVersion": "k8s.nginx.org/v1", "kind": "VirtualServer"}
+    write(Path(".base.git/all.yaml"), dump(ingress(None, "web", HOST), unread))
     kustomization(".base.git", resources=["all.yaml"])
     author = ("-c", "user.name=Ada", "-c", "user.email=ada@example.com")
     for command in (["init"], ["add", "."], ["commit", "--message=Begin"]):

@@ -21,6 +21,7 @@ class CheckFormat(StrEnum):
 
 
 def check(
+    invocation: typer.Context,
     paths: options.Paths = None,
     fix: Annotated[
         bool, typer.Option("--fix", help="Rewrite hostnames in place, in canonical form.")
@@ -45,7 +46,7 @@ def check(
     ] = None,
     routes: Annotated[
         bool,
-        typer.Option("--routes", help="Also keep each Ingress or route hostname to one namespace."),
+        typer.Option("--routes", "--strict-routes", help="Also judge routes and claims."),
     ] = False,
     route_exempt_namespace: Annotated[
         list[str] | None,
@@ -60,20 +61,12 @@ def check(
             metavar="HOST=NS,NS", help="A hostname that only these namespaces may use. Repeatable."
         ),
     ] = None,
-    invocation: typer.Context = None,  # type: ignore[assignment]  # Typer takes no optional one.
-    strict_routes: Annotated[
-        bool | None,
-        typer.Option(
-            "--strict-routes/--no-strict-routes",
-            help="Judge wildcards, catch-alls, more kinds and claims too. Implies --routes.",
-            show_default=False,
-        ),
-    ] = None,
+    no_strict_routes: Annotated[bool, typer.Option("--no-strict-routes", hidden=True)] = False,
     route_allow_catch_all: Annotated[
         bool | None,
         typer.Option(
             "--route-allow-catch-all/--no-route-allow-catch-all",
-            help="Under strict, admit routes that can match any host.",
+            help="Admit routes that can match any host.",
             show_default=False,
         ),
     ] = None,
@@ -97,19 +90,19 @@ def check(
     options.require_input(paths, cluster, context, kubeconfig)
     if fix and (not paths or "-" in paths):
         raise typer.BadParameter("--fix rewrites files; name files or folders, and not -")
-    if suggest_claims:
-        if paths or namespace or output is not CheckFormat.TEXT or strict_routes is False:
-            raise typer.BadParameter(
-                "--suggest-claims prints YAML for the whole cluster under strict; use it with "
-                "--cluster, and without paths, -n, -o or --no-strict-routes"
-            )
-        strict_routes = True
-    routes = routes or bool(strict_routes)
-    may_be_strict = routes and (strict_routes or (cluster and strict_routes is None))
-    if (route_allow_catch_all or route_extra_kind) and not may_be_strict:
-        flag = "--route-extra-kind" if route_extra_kind else "--route-allow-catch-all"
-        raise typer.BadParameter(f"{flag} has no effect without --strict-routes; add that")
-    if (route_exempt_namespace or route_reserved) and not routes:
+    if no_strict_routes:
+        raise typer.BadParameter(
+            "--no-strict-routes is gone, since the one route rule always judges wildcards and "
+            "catch-alls; remove the flag, and add --route-allow-catch-all to admit catch-alls"
+        )
+    if suggest_claims and (paths or namespace or output is not CheckFormat.TEXT):
+        raise typer.BadParameter(
+            "--suggest-claims prints YAML for the whole cluster; use it with --cluster, and "
+            "without paths, -n or -o"
+        )
+    routes = routes or suggest_claims
+    route_options = route_exempt_namespace, route_reserved, route_allow_catch_all, route_extra_kind
+    if any(route_options) and not routes:
         raise typer.BadParameter("the --route- options have no effect without --routes; add that")
     try:
         given = RouteRule.parse(
@@ -119,36 +112,32 @@ def check(
         raise typer.BadParameter(str(error)) from None
     tenancy = Tenancy(tenant_label, single_tenant)
     # Naming the default label overrides an installed one too.
-    source = invocation.get_parameter_source("tenant_label") if invocation else None
+    source = invocation.get_parameter_source("tenant_label")
     tenancy_given = tenancy != Tenancy() or (source is not None and source.name != "DEFAULT")
 
     with options.whole_run(), options.connected(cluster, context, kubeconfig) as live:
         from claimkeeper.cli import report
-        from claimkeeper.cli.settings import Flags, configured
+        from claimkeeper.cli.check_settings import Flags, configured
         from claimkeeper.manifests.judge.judging import judge
 
         flags = Flags(
             tenancy if tenancy_given else None,
             strict_references,
             routes,
-            exempt=given.exempt or None,
-            reserved=given if route_reserved else None,
-            strict_routes=strict_routes,
-            allow_catch_all=route_allow_catch_all,
-            extra_kinds=given.extra_kinds or None,
+            given,
+            route_allow_catch_all,
         )
         home = namespace or (live.namespace if live else "default")
         if live:
             live.read_settings(home)
-        inventory, used = (
-            configured(flags, live.install, live.evident, evidently_strict=live.evidently_strict)
-            if live
-            else configured(flags)
-        )
+            inventory, used = configured(flags, live.install, live.evident)
+        else:
+            inventory, used = configured(flags, None, None)
         inventory.read(paths or (), home, exclude or (), fix=fix)
         if live:
             inventory.only = None if paths else namespace
-            inventory.notes += [used] * live.reached
+            if live.reached:
+                inventory.notes.append(used)
             live.lay_under(inventory)
         if suggest_claims:
             code = _suggest(inventory)

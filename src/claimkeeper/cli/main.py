@@ -44,7 +44,7 @@ class Command(TyperCommand):
 
 app = typer.Typer(
     cls=Group,
-    help="Keeps hostname and queue claims unique in a Kubernetes cluster.",
+    help="Keeps each hostname and queue to one holder in a Kubernetes cluster.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     # Plain text, since the boxed layout cuts long defaults and gives every switch a type.

@@ -84,7 +84,7 @@ DefaultNamespace = Annotated[
 
 
 def require_input(
-    paths: list[str] | None, cluster: bool, context: str | None, kubeconfig: Path | None = None
+    paths: list[str] | None, cluster: bool, context: str | None, kubeconfig: Path | None
 ) -> None:
     if not paths and not cluster:
         raise typer.BadParameter("name a file, a folder or - for standard input, or use --cluster")
@@ -125,11 +125,3 @@ def whole_run() -> Iterator[None]:
         raise typer.Exit(_COULD_NOT_CHECK) from None
     finally:
         gc.set_threshold(*usual)
-
-
-def default_namespace(namespace: str | None, cluster: bool, context: str | None) -> str:
-    if namespace is None and cluster:
-        from claimkeeper.manifests.live.cluster import context_namespace
-
-        namespace = context_namespace(context)
-    return namespace or "default"

@@ -16,6 +16,7 @@ from claimkeeper.manifests.text.findings import (
     Severity,
     namespace_of,
     printable,
+    several,
     some_of,
 )
 
@@ -39,9 +40,9 @@ _LEVELS = {
 
 def exit_code(inventory: Inventory) -> int:
     counts = _counts(inventory)
-    return (
-        UNCHECKED if counts[Severity.UNCHECKED] else FINDINGS if counts[Severity.ERROR] else CLEAN
-    )
+    if counts[Severity.UNCHECKED]:
+        return UNCHECKED
+    return FINDINGS if counts[Severity.ERROR] else CLEAN
 
 
 def text(inventory: Inventory) -> Iterator[str]:
@@ -161,11 +162,10 @@ def _counts(inventory: Inventory) -> Counter[Severity]:
 
 def _summary(inventory: Inventory) -> str:
     counts = _counts(inventory)
-    places = [_several(inventory.files, "file")] if inventory.files else []
-    places += [
-        f"namespace {inventory.only}" if inventory.only else "the cluster"
-    ] * inventory.with_cluster
-    read = f"{_several(inventory.count(), 'object')} in {' and '.join(places) or '0 files'}"
+    places = [several(inventory.files, "file")] if inventory.files else []
+    if inventory.with_cluster:
+        places.append(f"namespace {inventory.only}" if inventory.only else "the cluster")
+    read = f"{several(inventory.count(), 'object')} in {' and '.join(places) or '0 files'}"
     if inventory.passed_over:
         read += f" ({inventory.passed_over:,} of other kinds passed over)"
     summary = f"{'Incomplete: checked' if counts[Severity.UNCHECKED] else 'Checked'} {read}: "
@@ -182,12 +182,8 @@ def _summary(inventory: Inventory) -> str:
 
 
 def _tally(counts: Counter[Severity]) -> list[str]:
-    tally = [_several(counts[one], one) for one in (Severity.ERROR, Severity.WARNING)]
+    tally = [several(counts[one], one) for one in (Severity.ERROR, Severity.WARNING)]
     tally += [
         f"{counts[one]:,} {one}" for one in (Severity.FIXED, Severity.UNCHECKED) if counts[one]
     ]
     return tally
-
-
-def _several(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

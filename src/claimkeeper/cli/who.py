@@ -41,7 +41,7 @@ def who(
 ) -> None:
     """Show who holds a hostname or a queue.
 
-    Exits with 0 if it is held, reserved or being claimed, 1 if it is free, and 2 if it could not
+    Exits with 0 if it is held, reserved or being asked for, 1 if it is free, and 2 if it could not
     tell.
     """
     is_queue = name.startswith(_QUEUE)

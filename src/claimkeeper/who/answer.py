@@ -5,20 +5,19 @@ from enum import StrEnum
 
 import orjson
 
-from claimkeeper.rules.facts import Fact
-from claimkeeper.rules.takoform.kinds import Kind
+from claimkeeper.cluster.access import Access
 from claimkeeper.rules.wording import quoted
 
 
 class Relation(StrEnum):
     HOLDS = "holds"
-    # It is stored, but another object keeps the claim, or its namespace may not have it.
+    # It is stored, but another object holds the name, or its namespace may not have it.
     LOSES = "loses"
     # A route in a namespace that the route rule leaves alone.
     EXEMPT = "exempt"
     # A write that was admitted and is not stored yet.
     PENDING = "pending"
-    # Under strict: a route with the nearest wildcard above the name, and one beneath a wildcard.
+    # A route with the nearest wildcard above the name, and one beneath a wildcard.
     SERVES = "serves"
     BENEATH = "beneath"
 
@@ -33,7 +32,7 @@ class Availability(StrEnum):
 
 @dataclass(frozen=True)
 class Party:
-    """An object that has or wants the claim. What the user may not know of it is None."""
+    """An object that holds or asks for the name. What the user may not know of it is None."""
 
     standing: Relation
     kind: str | None = None
@@ -62,13 +61,6 @@ class ChainClaim:
     contact: str
 
 
-def party_of(kind: Kind, fact: Fact, *, holds: bool, tenant: str | None = None) -> Party:
-    said = fact.report
-    reason = said.reason if said and said.generation == fact.generation else None
-    standing = Relation.HOLDS if holds else Relation.LOSES
-    return Party(standing, kind, fact.namespace, fact.name, tenant, reason, fact.terminating)
-
-
 @dataclass
 class WhoAnswer:
     # A canonical hostname, or a queue's name.
@@ -87,8 +79,6 @@ class WhoAnswer:
     doubts: list[str] = field(default_factory=list)
     # Whether the route rule would let `namespace` add the hostname. None if that is not known.
     allowed: bool | None = None
-    # The rest is for strict routes.
-    strict: bool = False
     # Whether another namespace's route keeps the hostname from the asker, even if none holds it.
     overlapped: bool = False
     chain: list[ChainClaim] = field(default_factory=list)
@@ -109,11 +99,20 @@ class WhoAnswer:
 _EXIT_CODES = {Availability.FREE: 1, Availability.UNKNOWN: 2}
 _HEADLINES = {
     Availability.HELD: "{} is held",
-    Availability.PENDING: "{} is being claimed",
+    Availability.PENDING: "{} is being asked for",
     Availability.RESERVED: "{} is reserved",
     Availability.FREE: "{} is free",
     Availability.UNKNOWN: "could not tell who holds {}",
 }
+
+
+@dataclass
+class Inquiry(Access):
+    """One question's access to the cluster, and the answer so far."""
+
+    answer: WhoAnswer
+    # Where to look when the user may not look everywhere: `--namespace`, or the context's.
+    home: str
 
 
 def exit_code(answer: WhoAnswer) -> int:
@@ -133,14 +132,14 @@ def text(answer: WhoAnswer) -> str:
     if answer.chain:
         header = ("CLAIMED", "KIND", "OBJECT", "MAY USE", "OPEN TO", "CONTACT")
         lines += _table([header, *map(_claim_row, answer.chain)])
-    if answer.strict and answer.allowed is not None:
-        lines.append(f"namespace {answer.namespace} may {'' if answer.allowed else 'not '}use it")
+    if answer.allowed is not None:
+        lines.append(
+            f"namespace {answer.namespace} may {'' if answer.allowed else 'not '}use it in a route"
+        )
     if answer.contact:
         lines.append(f"contact: {quoted(answer.contact)}")
     if answer.reserved_for:
         lines.append(f"note: on routes it is reserved for {', '.join(answer.reserved_for)}")
-    elif answer.reserved and not answer.strict:
-        lines.append("note: on routes it is reserved for other namespaces")
     lines += (f"note: {note}" for note in [*answer.notes, *answer.doubts])
     if answer.unseen:
         lines.append(f"not visible with your rights: {', '.join(answer.unseen)}")
@@ -148,24 +147,20 @@ def text(answer: WhoAnswer) -> str:
 
 
 def as_json(answer: WhoAnswer) -> str:
-    document: dict[str, object] = {
+    document = {
         "name": answer.name,
         "type": "queue" if answer.is_queue else "hostname",
         "namespace": answer.namespace,
         "state": answer.state,
-        "claimants": [_party(one, answer) for one in answer.parties],
+        "claimants": list(map(asdict, answer.parties)),
         "reservedFor": answer.reserved_for,
         "notes": [*answer.notes, *answer.doubts],
         "unseen": answer.unseen,
+        "chain": list(map(_claim, answer.chain)),
+        "allowed": answer.allowed,
+        "contact": answer.contact or None,
     }
-    if answer.strict:
-        chain = list(map(_claim, answer.chain))
-        document |= {"chain": chain, "allowed": answer.allowed, "contact": answer.contact or None}
     return orjson.dumps(document, option=orjson.OPT_INDENT_2).decode()
-
-
-def _party(one: Party, answer: WhoAnswer) -> dict[str, object]:
-    return {key: value for key, value in asdict(one).items() if answer.strict or key != "hostname"}
 
 
 def _claim(one: ChainClaim) -> dict[str, object]:

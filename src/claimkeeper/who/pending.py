@@ -3,6 +3,7 @@
 from contextlib import suppress
 from typing import NamedTuple
 
+from claimkeeper.cluster.access import Forbidden
 from claimkeeper.cluster.discovery import served_version
 from claimkeeper.cluster.leases import (
     LABEL,
@@ -14,8 +15,7 @@ from claimkeeper.ledger.entries import Role, Scope, digest
 from claimkeeper.rules.routes.names import CATCH_ALL, above, is_wildcard
 from claimkeeper.rules.routes.rule import ROUTE_SCOPE, RouteRule
 from claimkeeper.rules.takoform.kinds import Kind
-from claimkeeper.who.answer import Party, Relation
-from claimkeeper.who.inquiry import Forbidden, Inquiry
+from claimkeeper.who.answer import Inquiry, Party, Relation
 from claimkeeper.who.takoform import tenant_of
 
 _OF_TENANTS = "ledger-hostnames-"

@@ -3,14 +3,13 @@
 import re
 from contextlib import suppress
 
-from claimkeeper.cluster.settings import installed
+from claimkeeper.cluster.access import Forbidden
 from claimkeeper.kube.client import Client
-from claimkeeper.kube.connection import ApiError, ClusterError
+from claimkeeper.kube.connection import ClusterError
 from claimkeeper.ledger.store import UnreadableLedger
 from claimkeeper.rules.takoform.hostnames import PATTERN
 from claimkeeper.rules.takoform.kinds import API_VERSION
-from claimkeeper.who.answer import Relation, WhoAnswer
-from claimkeeper.who.inquiry import Forbidden, Inquiry
+from claimkeeper.who.answer import Inquiry, Relation, WhoAnswer
 from claimkeeper.who.pending import find_pending
 from claimkeeper.who.routes import find_routes
 from claimkeeper.who.takoform import find_consumers, find_domains
@@ -23,7 +22,11 @@ async def ask(
     home = namespace or home
     answer = WhoAnswer(name, is_queue, home if is_queue else namespace)
     inquiry = Inquiry(client, answer, home)
-    await _read_settings(inquiry)
+    await inquiry.read_settings()
+    if inquiry.settings_hidden:
+        answer.unseen.append("claimkeeper's settings")
+    elif inquiry.settings is None:
+        answer.notes.append("claimkeeper is not installed, so nothing keeps a name to one holder")
     if answer.namespace:
         with suppress(Forbidden):
             if await inquiry.read(f"/api/v1/namespaces/{home}") is None:
@@ -50,16 +53,3 @@ async def ask(
         found = [one for one in found if one.standing is not Relation.PENDING]
     answer.parties = found + pending
     return answer
-
-
-async def _read_settings(inquiry: Inquiry) -> None:
-    try:
-        inquiry.settings = await installed(inquiry.client)
-    except ApiError as error:
-        if error.code != 403:
-            raise
-        inquiry.settings_hidden = True
-        inquiry.answer.unseen.append("claimkeeper's settings")
-    else:
-        if inquiry.settings is None:
-            inquiry.answer.notes.append("claimkeeper is not installed, so nothing keeps a claim")

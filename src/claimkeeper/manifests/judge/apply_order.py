@@ -39,7 +39,7 @@ class Obstacle(NamedTuple):
 
 
 class Rollout:
-    """Starts as the cluster is. Within one step, old and new versions both count."""
+    """A cluster part of the way through an apply. In one step, old and new versions both count."""
 
     def __init__(self, inventory: Inventory) -> None:
         self._inventory = inventory
@@ -59,18 +59,18 @@ class Rollout:
         self._may_circle = {one for own in versions.values() for one in takoform.on_cycles(own)}
 
     def add(self, record: Record) -> None:
-        """Its claims count at once. Namespaces are applied first, so their tenants do too."""
+        """A record's names count at once. So does a tenant, since Namespaces go first."""
         if record.kind == NAMESPACE:
             self._tenants[record.name] = record.tenant
         elif record.kind == Kind.DOMAIN:
             self._domains[record.namespace][record] = None
-        for claim in _names(record):
-            self._holders[claim][record] = None
+        for name in _names(record):
+            self._holders[name][record] = None
         if self._routes:
             self._routes.add(record)
 
     def finish(self, record: Record) -> None:
-        """At the end of its step, it can be referred to, and its old claims are free."""
+        """At the end of its step, it can be referred to, and its old names are free."""
         self._exists.add(record.identity)
         if self._routes:
             self._routes.finish(record)
@@ -81,8 +81,8 @@ class Rollout:
         if old.kind == NAMESPACE:
             self._tenants[old.name] = None
         self._domains[old.namespace].pop(old, None)
-        for claim in _names(old):
-            self._holders[claim].pop(old, None)
+        for name in _names(old):
+            self._holders[name].pop(old, None)
         if self._routes:
             self._routes.release(old)
 
@@ -118,7 +118,7 @@ class Rollout:
             return
         for holder in rivals(write, self._holders[Kind.DOMAIN, "", write.subject]):
             if self.tenant(holder.namespace) == tenant:
-                changing = [holder.identity] * self._gives_up(holder)
+                changing = [holder.identity] if self._gives_up(holder) else []
                 cause = f"{holder.identity} still holds hostname {quoted(write.subject)}"
                 yield Obstacle((*changing, _home(write), _home(holder)), "hostname", cause)
 
@@ -166,7 +166,6 @@ class RouteOrder:
     def __init__(self, inventory: Inventory, rule: RouteRule) -> None:
         self._final, self._held = inventory.records, HeldNames(rule)
         writes = [record for record in inventory.records.values() if record.file]
-        self._added = {name for write in writes for name in write.added_hostnames}
         # By hostname, the claims that the files change and that are not applied yet.
         self._coming: dict[str, dict[Record, None]] = defaultdict(dict)
         for claim in (write for write in writes if write.changes_claim):
@@ -177,10 +176,7 @@ class RouteOrder:
         if record.kind == NAMESPACE:
             self._held.labels[record.name] = record.labels or {}
         elif record.hostnames and record.terms is None:
-            strict = self._held.rule.strict
-            self._held.put(
-                record, [one for one in record.hostnames if strict or one in self._added]
-            )
+            self._held.put(record, record.hostnames)
 
     def finish(self, record: Record) -> None:
         if record.terms is not None:
@@ -220,7 +216,7 @@ class RouteOrder:
             return
         stored, own = self._held.holdings(), self._held.rule.exempt | {write.namespace}
         rivals = [(found.rival[0], one) for one in stored.users(found.rival[0]) if one not in own]
-        if self._held.rule.strict and is_wildcard(name):
+        if is_wildcard(name):
             rivals += stored.used_within(name, own)
         for hostname, namespace in dict.fromkeys(rivals):
             for route in stored.routes(namespace, hostname):
@@ -306,7 +302,7 @@ class _Plan:
         return next(iter(blockers), None)
 
     def _untie(self, blocker_of: dict[Record, Record], step: int) -> list[Record]:
-        """In each ring of writes that wait for one another, one gives up its old claim first.
+        """In each ring of writes that wait for one another, one gives up its old name first.
 
         Returns the writes of the rings where that does not help.
         """
@@ -338,10 +334,11 @@ class _Plan:
             action = "loses its deadLetterQueue"
             self._rollout.add(replace(write, dead_letter=None))
         elif write.replaces.hostnames:
-            action = "loses the hostnames that it gives up"
             kept = {
                 name: at for name, at in write.hostnames.items() if name in write.replaces.hostnames
             }
+            # A route without any hostname would be a catch-all.
+            action = "loses the hostnames that it gives up" if kept else "moves to a spare hostname"
             self._rollout.add(replace(write, hostnames=kept))
         else:
             action = "is deleted"

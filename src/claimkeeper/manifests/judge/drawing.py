@@ -163,13 +163,15 @@ def dot(graph: Graph) -> Iterator[str]:
         yield f'    label="{_dot_text(namespace)}";'
         for name, queue in queues.items():
             label = r"\n".join(map(_dot_text, (name, *queue.marks)))
-            style = red * queue.on_cycle + ", style=dashed" * queue.missing
+            style = red if queue.on_cycle else ""
+            if queue.missing:
+                style += ", style=dashed"
             yield f'    {ids[name]} [label="{label}"{style}];'
         if _drops(queues):
             yield f'    {ids[None]} [label="dropped", shape=ellipse];'
         for name, queue in queues.items():
             for consumer, target, on_cycle in queue.edges:
-                attributes = f'label="{_dot_text(consumer)}"{red * on_cycle}'
+                attributes = f'label="{_dot_text(consumer)}"{red if on_cycle else ""}'
                 yield f"    {ids[name]} -> {ids[target]} [{attributes}];"
         yield "  }"
     yield "}"

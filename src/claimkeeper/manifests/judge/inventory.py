@@ -8,7 +8,15 @@ from claimkeeper.manifests.read.records import NAMESPACE, Record, Unjudged, Why
 from claimkeeper.manifests.read.relevance import Relevance
 from claimkeeper.manifests.repository.environments import environments, judged_apart
 from claimkeeper.manifests.repository.reading import Reading
-from claimkeeper.manifests.text.findings import Finding, Identity, Rule, Severity, Side, some_of
+from claimkeeper.manifests.text.findings import (
+    Finding,
+    Identity,
+    Rule,
+    Severity,
+    Side,
+    several,
+    some_of,
+)
 from claimkeeper.rules.routes.rule import RouteRule
 from claimkeeper.rules.takoform.tenancy import Tenancy
 
@@ -16,7 +24,7 @@ _WORDS = {
     Why.RULE_OFF: ("without --routes", "add that flag to judge them"),
     Why.OTHER_KIND: (
         "of a kind that these settings do not read ({kinds})",
-        "--strict-routes reads more kinds, and --route-extra-kind adds one",
+        "--route-extra-kind adds one",
     ),
     Why.HELM_VALUES: (
         "in a chart's values",
@@ -31,7 +39,7 @@ _WORDS = {
 @dataclass
 class Inventory:
     tenancy: Tenancy
-    # Stored objects first, then the files' in their order. `ranking` decides who keeps a claim.
+    # Stored objects first, then the files' in their order. Each rule ranks them for itself.
     records: dict[Identity, Record] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -83,9 +91,7 @@ class Inventory:
         *,
         fix: bool = False,
     ) -> None:
-        relevance = Relevance(
-            self.tenancy, routes=self.route_rule is not None, rule=self.route_rule
-        )
+        relevance = Relevance(self.tenancy, self.route_rule)
         reading = Reading(relevance, default_namespace, fix=fix)
         batches = list(reading.batches(paths, exclude))
         self.files += reading.files
@@ -105,13 +111,13 @@ class Inventory:
                 admitted=set(),
                 environments={},
             )
-            for reader, _ in own:
-                environment.findings += reader.findings
-                for record in reader.records:
+            for batch in own:
+                environment.findings += batch.reader.findings
+                for record in batch.reader.records:
                     environment._add(copy(record))
-        for reader, _ in batches:
-            self.findings += reader.findings
-            for record in () if self.environments else reader.records:
+        for batch in batches:
+            self.findings += batch.reader.findings
+            for record in () if self.environments else batch.reader.records:
                 self._add(record)
         if self.environments:
             self.notes.append(judged_apart(self.environments))
@@ -157,7 +163,7 @@ class Inventory:
 
 
 class RouteCount:
-    """An object that several environments have counts once."""
+    """The routes that were judged, and why not the rest. Each counts once over environments."""
 
     def __init__(self, inventory: Inventory) -> None:
         routes = {
@@ -188,13 +194,9 @@ class RouteCount:
             if own := [one for one in self.unjudged if one.why is why]:
                 said = cause.format(kinds=some_of(one.kind for one in own))
                 places = some_of(str(one.place) for one in own)
-                yield f"not judged: {_routes(len(own))} {said}: {places}; {remedy}"
+                yield f"not judged: {several(len(own), 'route')} {said}: {places}; {remedy}"
         if self.with_variables:
             yield (
-                f"judged as written: {_routes(self.with_variables)} with a variable in a hostname, "
-                "which equals only the same text"
+                f"judged as written: {several(self.with_variables, 'route')} with a variable in a "
+                "hostname, which equals only the same text"
             )
-
-
-def _routes(count: int) -> str:
-    return f"{count:,} route{'s' * (count != 1)}"

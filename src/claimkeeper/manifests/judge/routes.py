@@ -20,7 +20,6 @@ from claimkeeper.rules.routes import messages
 from claimkeeper.rules.routes.chains import Ownership
 from claimkeeper.rules.routes.claims import CLAIM_KEYS, RESERVATION, ClaimFact
 from claimkeeper.rules.routes.holdings import IndexedHoldings, conflicts_on
-from claimkeeper.rules.routes.messages import too_many_hostnames
 from claimkeeper.rules.routes.names import CATCH_ALL, is_wildcard, parents_of
 from claimkeeper.rules.routes.rule import MAX_ADDED, MAX_PARENTS, RouteRule
 from claimkeeper.rules.routes.verdict import Cause, Verdict, verdict
@@ -34,6 +33,8 @@ _ADMITTED = "this namespace has that already, so the webhook admits the write"
 
 
 class HeldNames:
+    """Records as the holdings that the route verdict reads, changing as manifests are applied."""
+
     def __init__(self, rule: RouteRule) -> None:
         self.rule = rule
         self.labels: dict[str, Mapping[str, str]] = {}
@@ -122,22 +123,15 @@ class _Judging:
                     self._users[hostname].append(record)
             elif record.kind == NAMESPACE:
                 self.held.labels[record.name] = record.labels or {}
-        if not rule.strict:  # No name bears on another, so most need no verdict.
-            self._users = {
-                hostname: routes
-                for hostname, routes in self._users.items()
-                if len(routes) > 1 or hostname in rule.reserved
-            }
-        self._contested = list(dict.fromkeys(r for some in self._users.values() for r in some))
         self._hold_what_stays()
 
     def _hold_what_stays(self) -> None:
         for claim in self._claims:
             added = claim.added_hostnames if claim.namespace else ()
             self.held.put(claim, [name for name in claim.hostnames if name not in added])
-        for route in self._contested:
+        for route in self._routes:
             if old := route.stored:
-                kept = [n for n in route.hostnames if n in old.hostnames and n in self._users]
+                kept = [name for name in route.hostnames if name in old.hostnames]
                 self.held.put(route, kept)
         # A name that passes from one route to another of the same namespace stays its own.
         for new in self._inventory.records.values():
@@ -159,8 +153,8 @@ class _Judging:
             if not record.file or not record.namespace or not (added := record.added_hostnames):
                 continue
             if (count := len(added)) > MAX_ADDED:
-                yield record.error(Rule.SCHEMA, "", too_many_hostnames(count, MAX_ADDED))
-            elif self._rule.strict and len(parents_of(added, MAX_PARENTS)) > MAX_PARENTS:
+                yield record.error(Rule.SCHEMA, "", messages.too_many_hostnames(count, MAX_ADDED))
+            elif len(parents_of(added, MAX_PARENTS)) > MAX_PARENTS:
                 yield record.error(Rule.SCHEMA, "", messages.too_many_parents(MAX_PARENTS))
             elif (size := sizes[record.namespace]) > limit:
                 del sizes[record.namespace]  # Once is enough.
@@ -200,29 +194,31 @@ class _Judging:
             for route in routes if conflicts else ():
                 if (found := conflicts.get(route.namespace)) is None:
                     continue
-                message, is_written = self._conflict(route, found), route.namespace in writers
+                message, is_written = (
+                    messages.conflict(found, route.remedy),
+                    route.namespace in writers,
+                )
                 if hostname == CATCH_ALL:  # It holds nothing, so it helps no other route.
                     if not route.stored or hostname not in route.stored.hostnames:
                         continue
                     is_written = route.file is not None
-                message += f"; {_ADMITTED}" * bool(route.file)
+                if route.file:
+                    message += f"; {_ADMITTED}"
                 severity = Severity.WARNING if is_written else Severity.ERROR
                 yield from self._finding(route, found, message, stored, severity, by_age=True)
 
-        contested = set(self._contested)
-        for route in (one for one in self._routes if one.file and one in contested):
+        for route in (one for one in self._routes if one.file):
             stored = self.held.holdings()
             known, admitted = Ownership(self._rule, stored), []
-            for hostname in (name for name in route.added_hostnames if name in self._users):
+            for hostname in route.added_hostnames:
                 if (found := verdict(known, route.namespace, hostname)).admitted:
                     admitted.append(hostname)
                 else:
-                    message = self._conflict(route, found).removesuffix(f"; {messages.BY_AGE}")
+                    message = messages.conflict(found, route.remedy).removesuffix(
+                        f"; {messages.BY_AGE}"
+                    )
                     yield from self._finding(route, found, message, stored)
             self.held.extend(route, admitted)
-
-    def _conflict(self, route: Record, found: Verdict) -> str:
-        return messages.conflict(found, remedy=route.remedy)
 
     def _finding(
         self,

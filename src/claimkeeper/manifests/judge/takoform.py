@@ -21,7 +21,7 @@ from claimkeeper.manifests.text.findings import (
     some_of,
 )
 from claimkeeper.rules import precedence, wording
-from claimkeeper.rules.facts import Fact, RouteFact
+from claimkeeper.rules.facts import Fact
 from claimkeeper.rules.takoform.holding import cycle_message, rivals, way_back
 from claimkeeper.rules.takoform.kinds import Kind
 from claimkeeper.rules.takoform.tenancy import WHOLE_CLUSTER
@@ -85,7 +85,7 @@ def domain_findings(inventory: Inventory, namespaces: Mapping[str, Record]) -> I
     for holders in by_hostname.values():
         for tenant, domains in holders.items():
             if len(domains) > 1:
-                domains.sort(key=lambda d: hostname_key(d, tenant, moves.get(d.namespace)))
+                domains.sort(key=lambda d: _hostname_key(d, tenant, moves.get(d.namespace)))
         for domains in holders.values():
             for domain in domains:
                 without_tenant = domain.namespace in unlabelled
@@ -150,6 +150,9 @@ def _if_labelled(domain: Record, holders: _Holders) -> Iterator[Finding]:
 class ConsumerGraph:
     """The consumers of one namespace.
 
+    Cycles are found in linear time. `way_back` costs the length of a path, so it is asked once for
+    each group of queues that can all reach one another, and not for each consumer of a chain.
+
     As in status, a stored cycle runs only through the consumers that keep their queues. As in the
     webhook, an edge that a manifest adds must not lead back through any consumer at all.
     """
@@ -161,7 +164,7 @@ class ConsumerGraph:
             self.consumers.setdefault(consumer.subject, []).append(consumer)
         for draining in self.consumers.values():
             if len(draining) > 1:
-                draining.sort(key=queue_key)
+                draining.sort(key=_queue_key)
         circling = on_cycles(consumers)
         self._last_added = {group: one for one, group in circling.items() if one.adds.edge}
         self._closed_by_files = {one for one in circling if circling[one] in self._last_added}
@@ -174,7 +177,7 @@ class ConsumerGraph:
 
     def cycles(self) -> Iterator[tuple[Record, list[Record]]]:
         """For each cycle: the consumer that ranks last, and the way back to its queue."""
-        losers = {self._stored[one]: one for one in sorted(self._stored, key=edge_key)}
+        losers = {self._stored[one]: one for one in sorted(self._stored, key=_edge_key)}
         for blamed, among in ((losers, self._stored), (self._last_added, self._closed_by_files)):
             for consumer in blamed.values():
                 if (path := way_back(consumer, partial(self._draining, among))) is not None:
@@ -227,24 +230,18 @@ def _groups(edges: list[tuple[str, str]]) -> dict[str, str]:
     return group
 
 
-def hostname_key(domain: Record, tenant: str, move: int | None) -> _Rank:
+def _hostname_key(domain: Record, tenant: str, move: int | None) -> _Rank:
     """`move` is the position of the manifest that brings its namespace into the tenant, if any."""
     tier, rank = _key(domain, domain.adds.subject, lambda f: precedence.hostname_rank(f, tenant))
     return (tier, rank) if tier == _ADDED or move is None else (_ARRIVING, (move, *rank))
 
 
-def queue_key(consumer: Record) -> _Rank:
+def _queue_key(consumer: Record) -> _Rank:
     return _key(consumer, consumer.adds.subject, precedence.queue_rank)
 
 
-def edge_key(consumer: Record) -> _Rank:
+def _edge_key(consumer: Record) -> _Rank:
     return _key(consumer, consumer.adds.edge, precedence.edge_rank)
-
-
-def route_key(route: Record, hostname: str) -> _Rank:
-    if (old := route.stored) is None or hostname not in old.hostnames:
-        return _ADDED, ()
-    return _STORED, precedence.route_rank(old.fact) if isinstance(old.fact, RouteFact) else ()
 
 
 def _key(record: Record, is_added: bool, rank: Callable[[Fact], precedence.Rank]) -> _Rank:

@@ -6,89 +6,71 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
-from claimkeeper.cluster.discovery import served_version
-from claimkeeper.cluster.settings import Installed, installed
+from claimkeeper.cluster.access import Access
+from claimkeeper.cluster.settings import Settings
 from claimkeeper.kube.client import Client
 from claimkeeper.kube.connection import ApiError, ClusterError
-from claimkeeper.kube.kubeconfig import read_context
 from claimkeeper.manifests.judge.inventory import Inventory
-from claimkeeper.manifests.live.listing import Listing, plural
+from claimkeeper.manifests.live.listing import Listing
 from claimkeeper.manifests.live.unseen import Unseen
 from claimkeeper.manifests.read.records import NAMESPACE
 from claimkeeper.manifests.read.schema import is_namespace_name
 from claimkeeper.manifests.text.documents import dig
 from claimkeeper.manifests.text.findings import CLUSTER, Finding, Identity, Rule, Severity, some_of
-from claimkeeper.rules.routes.claims import CLUSTER_CLAIMS, HOSTNAME_CLAIMS
+from claimkeeper.rules.routes.claims import CLUSTER_CLAIMS
 from claimkeeper.rules.takoform.kinds import API_VERSION, Kind
 from claimkeeper.rules.takoform.tenancy import DEFAULT_TENANT_LABEL, WHOLE_CLUSTER, Tenancy
 
-EVERYTHING = (NAMESPACE, *Kind)
+_EVERYTHING = (NAMESPACE, *Kind)
 # Their rules stay inside a namespace, so an audit of one has no use for the others'.
 _LOCAL = (Kind.WORKER, Kind.QUEUE, Kind.CONSUMER)
-
-
-def context_namespace(context: str | None) -> str | None:
-    """The namespace that kubectl would use for a manifest that names none."""
-    with suppress(ClusterError):  # Connecting meets the same error, and reports it.
-        return read_context(None, context).namespace
-    return None
-
-
-def lay_under(
-    inventory: Inventory,
-    context: str | None,
-    kinds: Sequence[str] = EVERYTHING,
-    only: Collection[str] = (),
-) -> None:
-    """Adds the cluster's objects of these kinds: from all namespaces, or from `only`."""
-    with LiveCluster(context) as cluster:
-        cluster.lay_under(inventory, kinds, only)
 
 
 class LiveCluster:
     """One connection for a whole run. A failure becomes a finding of `lay_under`."""
 
-    def __init__(self, context: str | None, kubeconfig: Path | None = None) -> None:
+    def __init__(self, context: str | None, kubeconfig: Path | None) -> None:
         self._context, self._kubeconfig = context, kubeconfig
         self._runner = asyncio.Runner()
-        self._client: Client | None = None
+        self._access: Access | None = None
         self._failure: ClusterError | None = None
-        self._settings_hidden = False
-        self.install: Installed | None = None
         # Where the settings are hidden: the tenancy that the status of stored domains shows.
         self.evident: Tenancy | None = None
-        # And whether it serves claims, which the chart installs under strict.
-        self.evidently_strict = False
 
     def __enter__(self) -> Self:
         self._run(self._connect())
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._client:
-            self._runner.run(self._client.__aexit__())
+        if self._access:
+            self._runner.run(self._access.client.__aexit__())
         self._runner.close()
 
     @property
     def namespace(self) -> str:
         """The one that kubectl would use without -n."""
-        return (self._client and self._client.namespace) or "default"
+        return (self._access and self._access.client.namespace) or "default"
+
+    @property
+    def install(self) -> Settings | None:
+        return self._access.settings if self._access else None
 
     @property
     def reached(self) -> bool:
         return self._failure is None
 
     def read_settings(self, home: str) -> None:
-        if self._client:
-            self._run(self._read_settings(self._client, home))
+        if self._access:
+            self._run(self._read_settings(self._access, home))
 
     def lay_under(
-        self, inventory: Inventory, kinds: Sequence[str] = EVERYTHING, only: Collection[str] = ()
+        self, inventory: Inventory, kinds: Sequence[str] = _EVERYTHING, only: Collection[str] = ()
     ) -> None:
+        """Adds the cluster's objects of these kinds: from all namespaces, or from `only`."""
         kinds = [*kinds, *inventory.route_rule.sources] if inventory.route_rule else kinds
         inventory.with_cluster = True
-        if self._client and self.reached:
-            self._run(self._lay_under(self._client, inventory, kinds, only))
+        if self._access and self.reached:
+            self._run(self._lay_under(self._access, inventory, kinds, only))
         if self._failure:
             for environment in inventory.each_environment():
                 environment.with_cluster = True
@@ -102,20 +84,15 @@ class LiveCluster:
             self._failure = error
 
     async def _connect(self) -> None:
-        self._client = await Client.from_environment(self._context, self._kubeconfig)
+        self._access = Access(await Client.from_environment(self._context, self._kubeconfig))
 
-    async def _read_settings(self, client: Client, home: str) -> None:
-        try:
-            self.install = await installed(client)
-        except ApiError as error:
-            if error.code != 403:
-                raise
-            self._settings_hidden = True
-            self.evident = await _evident_tenancy(client, home)
-            self.evidently_strict = await served_version(client, HOSTNAME_CLAIMS) is not None
+    async def _read_settings(self, access: Access, home: str) -> None:
+        await access.read_settings()
+        if access.settings_hidden:
+            self.evident = await _evident_tenancy(access.client, home)
 
     async def _lay_under(
-        self, client: Client, inventory: Inventory, kinds: Sequence[str], only: Collection[str]
+        self, access: Access, inventory: Inventory, kinds: Sequence[str], only: Collection[str]
     ) -> None:
         environments = inventory.each_environment()
         used = {
@@ -126,26 +103,26 @@ class LiveCluster:
         }
         own = used if inventory.files else {inventory.only or self.namespace}
         listing = Listing(
-            client, inventory.tenancy, list(filter(is_namespace_name, own)), inventory.route_rule
+            access, inventory.tenancy, list(filter(is_namespace_name, own)), inventory.route_rule
         )
         for kind in kinds:
             await listing.add(kind, [inventory.only] if inventory.only and kind in _LOCAL else only)
         if listing.unserved:
-            names = some_of(map(plural, listing.unserved))
+            names = some_of(map(listing.plural, listing.unserved))
             inventory.notes.append(
                 f"the cluster serves no {names} in {API_VERSION}, so it has none"
             )
 
         if inventory.route_rule and inventory.is_audit:
-            inventory.findings += await listing.attachments.findings(client, inventory.route_rule)
+            inventory.findings += await listing.attachments.findings(access, inventory.route_rule)
 
-        stored, unseen = listing.stored(), Unseen(client, listing, self.install)
+        stored, unseen = listing.stored(), Unseen(access, listing)
         for environment in environments:
             environment.unlisted.update(listing.unlisted)
             environment.listed.update(listing.listed)
             environment.lay_over(stored, listing.reader.findings)
             await unseen.make_up_for(environment, is_narrowed=bool(only or inventory.only))
-        if line := unseen.line(settings_hidden=self._settings_hidden):
+        if line := unseen.line():
             if unseen.doubts:
                 _unchecked(inventory, line)
             else:

@@ -1,55 +1,49 @@
 """Lists the cluster's objects as records, as far as the user's rights allow."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from contextlib import suppress
-from typing import Any
+from functools import partial
 
 import orjson
 
+from claimkeeper.cluster.access import NAMESPACES, Access
 from claimkeeper.cluster.discovery import served_version
 from claimkeeper.cluster.objects import to_fact, to_route
-from claimkeeper.kube.client import Client, Json
-from claimkeeper.kube.connection import ApiError
+from claimkeeper.kube.client import Json
 from claimkeeper.manifests.read.reader import RecordReader, optional_field
 from claimkeeper.manifests.read.records import NAMESPACE, Record
-from claimkeeper.manifests.text.documents import dig
+from claimkeeper.manifests.text.documents import dig, items_at
 from claimkeeper.manifests.text.findings import CLUSTER, Finding, Identity, Rule, Severity, some_of
 from claimkeeper.rules.facts import Fact
-from claimkeeper.rules.routes.claims import CLAIM_KEYS, CLUSTER_CLAIMS, to_claim
-from claimkeeper.rules.routes.kinds.catalogue import GATEWAY_GROUP, STANDARD_KINDS
+from claimkeeper.rules.routes.claims import CLAIM_KEYS, to_claim
+from claimkeeper.rules.routes.kinds.catalogue import GATEWAY_GROUP
 from claimkeeper.rules.routes.rule import RouteRule
 from claimkeeper.rules.sources import Source
 from claimkeeper.rules.takoform.holding import HOLDING_KINDS
-from claimkeeper.rules.takoform.kinds import Kind
+from claimkeeper.rules.takoform.kinds import GROUP, VERSION, Kind
 from claimkeeper.rules.takoform.tenancy import Tenancy
 from claimkeeper.rules.wording import quoted
 
-# Those without strict. A listing has its own rule's.
-ROUTE_SOURCES = {source.kind: source for source in STANDARD_KINDS}
-
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
-_NAMESPACES = "/api/v1/namespaces"
-
+_OWN_SOURCES = {NAMESPACE: NAMESPACES} | {
+    kind: Source(GROUP, kind, kind.plural, VERSION) for kind in Kind
+}
 _GATEWAYS = Source(GATEWAY_GROUP, "Gateway", "gateways", None)
-
-
-def plural(kind: str) -> str:
-    return ROUTE_SOURCES[kind].plural if kind in ROUTE_SOURCES else f"{kind.lower()}s"
 
 
 class Listing:
     def __init__(
-        self, client: Client, tenancy: Tenancy, own: Collection[str], rule: RouteRule | None = None
+        self, access: Access, tenancy: Tenancy, own: Collection[str], rule: RouteRule | None
     ) -> None:
         """`own` are the namespaces to try where a kind may not be listed across the cluster."""
-        self._client, self._tenancy, self._own = client, tenancy, sorted(own)
+        self._access, self._tenancy, self._own = access, tenancy, own
         self._dated: list[tuple[str, Record]] = []
-        self.sources = (rule or RouteRule()).sources
-        self.reader = RecordReader(None, "", tenancy, rule=rule)
+        self._route_sources = rule.sources if rule else {}
+        self._sources: dict[str, Source] = {**_OWN_SOURCES, **self._route_sources}
+        self.reader = RecordReader(None, "", tenancy, rule)
         self.attachments = Attachments()
-        # The keys of the sources that the cluster does not serve.
-        self.absent: set[str] = set()
+        # Those of Takoform's kinds that the cluster does not serve.
         self.unserved: list[str] = []
         # Kinds that were not listed in full, and where they were listed or refused instead.
         self.unlisted: list[str] = []
@@ -61,52 +55,22 @@ class Listing:
         return [record for _, record in sorted(self._dated, key=lambda pair: pair[0])]
 
     def plural(self, kind: str) -> str:
-        return self.sources[kind].plural if kind in self.sources else plural(kind)
+        return self._sources[kind].plural
 
-    async def add(self, kind: str, only: Collection[str] = ()) -> None:
-        """From all namespaces, or from `only`. Raises ClusterError, except for a 403."""
-        version = ""
-        if source := self.sources.get(kind):
-            version = await served_version(self._client, source) or ""
-            if not version:
-                self.absent.add(kind)
-                return
-        try:
-            if not only and await self._try(kind, version, ""):
-                return
-            for namespace in [""] if source is CLUSTER_CLAIMS else sorted(only) or self._own:
-                allowed = await self._try(kind, version, namespace)
-                (self.listed if allowed else self.refused).add((kind, namespace))
-            if not only or any(refused == kind for refused, _ in self.refused):
-                self.unlisted.append(kind)
-        except ApiError as error:
-            if error.code != 404 or kind == NAMESPACE:
-                raise
-            if source:  # An extra kind names its version, whether or not that is served.
-                self.absent.add(kind)
-            else:
-                self.unserved.append(kind)
-
-    async def _try(self, kind: str, version: str, namespace: str) -> bool:
-        try:
-            if kind == NAMESPACE and namespace:
-                if body := await self._client.find(f"{_NAMESPACES}/{namespace}"):
-                    self._read(kind, body)
-                return True
-            if kind in self.sources:
-                path = self.sources[kind].path(version, namespace)
-            else:
-                path = _NAMESPACES if kind == NAMESPACE else Kind(kind).path(namespace)
-            async for body in self._client.stream(path):
-                self._read(kind, body)
-        except ApiError as error:
-            if error.code != 403:
-                raise
-            return False
-        return True
+    async def add(self, kind: str, only: Collection[str]) -> None:
+        """From `only`, or if that is empty, from all namespaces."""
+        coverage = await self._access.list_source(
+            self._sources[kind], partial(self._read, kind), only or self._own, only_own=bool(only)
+        )
+        self.listed.update((kind, namespace) for namespace in coverage.listed)
+        self.refused.update((kind, namespace) for namespace in coverage.refused)
+        if not coverage.served and kind in _OWN_SOURCES:
+            self.unserved.append(kind)
+        if coverage.refused or not (coverage.complete or only):
+            self.unlisted.append(kind)
 
     def _read(self, kind: str, body: Json) -> None:
-        if (source := self.sources.get(kind)) and kind in CLAIM_KEYS:
+        if (source := self._route_sources.get(kind)) and kind in CLAIM_KEYS:
             record = self.reader.add_claim(source, body)
             record.fact = to_claim(source, body) if record.terms else None
         elif source:
@@ -150,47 +114,48 @@ def _was_applied(body: Json, path: tuple[str, ...]) -> bool:
 
 
 class Attachments:
+    """Points out a Gateway that other namespaces attach to, if its own namespace is not exempt.
+
+    cert-manager makes its HTTP-01 solver route beside the Certificate, which for a shared Gateway
+    is in the Gateway's namespace. So the route rule refuses it, but only when a certificate is due.
+    """
+
     def __init__(self) -> None:
         # By a Gateway's namespace and name, the other namespaces whose routes name it.
         self._guests: dict[tuple[str, str], set[str]] = defaultdict(set)
 
     def read(self, route: Json) -> None:
         home = route["metadata"]["namespace"]
-        for parent in _maps(dig(route, "spec", "parentRefs")):
+        for parent in items_at(route, "spec", "parentRefs"):
+            if not isinstance(parent, dict):
+                continue
             kind = parent.get("group", GATEWAY_GROUP), parent.get("kind", _GATEWAYS.kind)
             namespace, name = str(parent.get("namespace") or home), str(parent.get("name"))
             if kind == (GATEWAY_GROUP, _GATEWAYS.kind) and namespace != home:
                 self._guests[namespace, name].add(home)
 
-    async def findings(self, client: Client, rule: RouteRule) -> list[Finding]:
+    async def findings(self, access: Access, rule: RouteRule) -> list[Finding]:
         shared = {
             gateway: guests
             for gateway, named in self._guests.items()
             if gateway[0] not in rule.exempt and (guests := named - rule.exempt)
         }
-        if not shared or not (version := await served_version(client, _GATEWAYS)):
+        if not shared or not (version := await served_version(access.client, _GATEWAYS)):
             return []
-        try:
-            admitting = [
-                (body["metadata"]["namespace"], body["metadata"]["name"])
-                async for body in client.stream(_GATEWAYS.path(version))
-                if _admits_guests(body)
-            ]
-        except ApiError as error:
-            if error.code != 403:
-                raise
+        gateways = await access.matching(_GATEWAYS.path(version), _admits_guests)
+        if gateways is None:
             admitting = list(shared)  # The routes' word is all there is.
+        else:
+            admitting = [
+                (one["metadata"]["namespace"], one["metadata"]["name"]) for one in gateways
+            ]
         return [_shared_gateway(*one, shared[one]) for one in admitting if one in shared]
 
 
 def _admits_guests(gateway: Json) -> bool:
-    listeners = _maps(dig(gateway, "spec", "listeners"))
+    listeners = items_at(gateway, "spec", "listeners")
     allowed = (dig(one, "allowedRoutes", "namespaces", "from") for one in listeners)
     return any(one in ("All", "Selector") for one in allowed)
-
-
-def _maps(items: Any) -> Iterator[Json]:
-    return (one for one in (items if isinstance(items, list) else ()) if isinstance(one, dict))
 
 
 def _shared_gateway(namespace: str, name: str, guests: set[str]) -> Finding:

@@ -1,19 +1,18 @@
 """Makes up for what the user may not list, with what status and a server dry run tell them."""
 
-import re
-
+from claimkeeper.cluster.access import Access
 from claimkeeper.cluster.dry_run import (
     Admitted,
+    Attempt,
     Denied,
-    Rejected,
+    DomainReply,
+    HeldBy,
+    NoRouteRule,
+    NoTenant,
     Unanswered,
     Waiting,
-    try_create,
-    try_hostname,
+    domain_fault,
 )
-from claimkeeper.cluster.settings import Installed
-from claimkeeper.kube.client import Client
-from claimkeeper.ledger.store import each
 from claimkeeper.manifests.judge.inventory import Inventory
 from claimkeeper.manifests.live.listing import Listing
 from claimkeeper.manifests.read.records import NAMESPACE, Record
@@ -30,25 +29,22 @@ from claimkeeper.manifests.text.findings import (
 )
 from claimkeeper.rules import wording
 from claimkeeper.rules.facts import VIOLATIONS, Fact
-from claimkeeper.rules.routes.claims import HOSTNAME_CLAIMS
 from claimkeeper.rules.routes.names import CATCH_ALL, within
 from claimkeeper.rules.routes.rule import RouteRule
 from claimkeeper.rules.routes.verdict import Cause
-from claimkeeper.rules.takoform.kinds import API_VERSION, REFERENCE_PATTERN, Kind
+from claimkeeper.rules.takoform.kinds import Kind
 
 _DOUBTS_SHOWN = 3
 
-_Answer = Admitted | Rejected | Waiting | Unanswered
-
 
 class Unseen:
-    def __init__(self, client: Client, listing: Listing, install: Installed | None) -> None:
-        self._client, self._listing, self._install = client, listing, install
+    def __init__(self, access: Access, listing: Listing) -> None:
+        self._access, self._listing = access, listing
         self._asked = False
         # What is still unknown, each as the end of a sentence.
         self.doubts: dict[str, None] = {}
 
-    def line(self, *, settings_hidden: bool) -> str | None:
+    def line(self) -> str | None:
         """All that could not be seen, in one sentence."""
         listing, hidden = self._listing, []
         nowhere = {kind for kind, _ in listing.refused} - {kind for kind, _ in listing.listed}
@@ -57,13 +53,13 @@ class Unseen:
             hidden.append(", ".join(partly) + (f" outside namespace {own}" if own else ""))
         if nowhere:
             hidden.append("any " + ", ".join(sorted(map(listing.plural, nowhere))))
-        hidden += ["claimkeeper's settings"] * settings_hidden
+        if self._access.settings_hidden:
+            hidden.append("claimkeeper's settings")
         if not hidden:
             return None
-        rest = ["a server dry run asked about hostnames instead"] * (
-            self._asked and not self.doubts
-        )
-        rest += list(self.doubts)[:_DOUBTS_SHOWN]
+        rest = list(self.doubts)[:_DOUBTS_SHOWN]
+        if self._asked and not rest:
+            rest.append("a server dry run asked about hostnames instead")
         return "; ".join([f"you may not read {', nor '.join(hidden)}", *rest])
 
     async def make_up_for(self, inventory: Inventory, *, is_narrowed: bool) -> None:
@@ -95,38 +91,23 @@ class Unseen:
             record.name for record in records if record.kind == NAMESPACE and record.moves
         ]:
             self._doubt(f"the change of tenant was not checked for {some_of(moved)}")
-        # With strict references, a worker that does not exist would be the reason for a refusal.
-        workers = {
-            one.namespace: one.name
-            for one in inventory.of_kind(Kind.WORKER)
-            if one.stored and re.fullmatch(REFERENCE_PATTERN, one.name)
-        }
-
-        async def ask(domain: Record) -> _Answer:
-            if said := _status(domain):
-                return said
-            name = workers.get(domain.namespace, "none")
-            worker = {"apiVersion": API_VERSION, "kind": Kind.WORKER, "name": name}
-            # claimkeeper removes the root dot, which shows that it has seen the write.
-            spec = {"hostname": f"{domain.subject}.", "worker": worker}
-            path, self._asked = Kind.DOMAIN.path(domain.namespace), True
-            answer = await try_create(self._client, path, API_VERSION, Kind.DOMAIN, spec)
-            if isinstance(answer, Admitted) and answer.stored["spec"]["hostname"].endswith("."):
-                return Unanswered("it did not reach claimkeeper's webhook")
-            return answer
-
         domains = [
             record
             for record in records
             if record.kind == Kind.DOMAIN and record.subject and record.namespace not in moved
         ]
-        for domain, answer in zip(domains, await each(ask, domains), strict=True):
-            match answer:
-                case Rejected(message) if named := wording.NAMES_HOLDER.search(message):
-                    _held(inventory, domain, Identity(Kind.DOMAIN, named[1], named[2]))
-                case Rejected(message) if wording.NO_TENANT in message:
+        replies = {domain: _status(domain) for domain in domains}
+        if unknown := [domain for domain in domains if replies[domain] is None]:
+            self._asked = True
+            asks = [(domain.namespace, domain.subject) for domain in unknown]
+            replies.update(zip(unknown, await self._access.try_domains(asks), strict=True))
+        for domain, reply in replies.items():
+            match reply:
+                case HeldBy(namespace, name):
+                    _held(inventory, domain, Identity(Kind.DOMAIN, namespace, name))
+                case NoTenant(message):
                     _answered(inventory, domain.error(Rule.NO_TENANT, "", message))
-                case Rejected(cause) | Waiting(cause) | Unanswered(cause):
+                case Waiting(cause) | Unanswered(cause):
                     self._doubt(f"a dry run of a domain in {domain.namespace} failed: {cause}")
 
     async def _routes(self, inventory: Inventory, rule: RouteRule, records: list[Record]) -> None:
@@ -141,19 +122,10 @@ class Unseen:
         asks = [pair for pair in added if not templates.remedy(pair[1])]
         if len(asks) < len(added):
             self._doubt("a dry run cannot ask about a hostname that has a variable")
-        if asks and self._install and self._install.routes_mode == "disabled":
-            self._doubt("the route rule is off, so a dry run says nothing about routes")
-            return
-        is_plain = self._install and not self._install.route_rule.strict
-        knows_strict = not is_plain and HOSTNAME_CLAIMS.key not in self._listing.absent
-        if asks and rule.strict and not knows_strict:
-            self._doubt("routes.strict is off, so a dry run says nothing about wildcards or claims")
-            asks = [pair for pair in asks if pair[0].terms is None]
-
-        async def ask(pair: tuple[Record, str]) -> Admitted | Denied | Waiting | Unanswered:
-            self._asked, (record, hostname) = True, pair
-            as_claim = record.terms is not None
-            return await try_hostname(self._client, record.namespace, hostname, as_claim=as_claim)
+        self._asked |= bool(asks)
+        replies = await self._access.try_routes(
+            [Attempt(one.namespace, name, as_claim=one.terms is not None) for one, name in asks]
+        )
 
         given_up = {
             hostname
@@ -162,11 +134,13 @@ class Unseen:
             if hostname not in one.hostnames
         }
         claims = [one for one in records if one.changes_claim]
-        for (record, hostname), answer in zip(asks, await each(ask, asks), strict=True):
+        for (record, hostname), reply in zip(asks, replies, strict=True):
             others = (one for one in claims if one.namespace != record.namespace)
-            match answer:
-                case Admitted() if knows_strict:
+            match reply:
+                case Admitted():
                     inventory.admitted.add((record.identity, hostname))
+                case NoRouteRule():
+                    self._doubt("the route rule is off, so a dry run says nothing about routes")
                 case Denied(Cause.TAKEN) if hostname in given_up:
                     pass  # The files pass it on, and the warning about their order says how.
                 case Denied() if any(within(hostname, n) for one in others for n in one.hostnames):
@@ -181,12 +155,12 @@ class Unseen:
         self.doubts[text] = None
 
 
-def _status(domain: Record) -> Rejected | Admitted | None:
+def _status(domain: Record) -> DomainReply | None:
     """What status says of a hostname that is already stored, if it is up to date."""
     fact = domain.stored.fact if domain.stored and not domain.adds.subject else None
     if not isinstance(fact, Fact) or not fact.report or fact.report.generation != fact.generation:
         return None
-    return Rejected(fact.report.message) if fact.report.reason in VIOLATIONS else Admitted({})
+    return domain_fault(fact.report.message) if fact.report.reason in VIOLATIONS else Admitted({})
 
 
 def _held(inventory: Inventory, domain: Record, holder: Identity) -> None:

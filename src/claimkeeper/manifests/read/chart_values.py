@@ -50,7 +50,7 @@ def hostname_in(value: object, release: dict[str, Any]) -> str | None:
     name = _RELEASE_NAME.sub(lambda _: _release_name(release), value)
     masked = Masks().masked(name).removeprefix("*.")
     # A variable may hold the dots.
-    whole = masked + ".example" * ("${" in name)
+    whole = f"{masked}.example" if "${" in name else masked
     is_hostname = re.fullmatch(PATTERN, whole) and whole.islower() and not whole.endswith(".")
     return name if is_hostname else None
 

@@ -7,7 +7,6 @@ from unicodedata import normalize
 from claimkeeper.manifests.read import chart_values, schema
 from claimkeeper.manifests.read.chart_values import RELEASE, RELEASE_GROUP
 from claimkeeper.manifests.read.records import NAMESPACE, Record, Unjudged, Why
-from claimkeeper.manifests.read.schema import claim_faults, kind_faults
 from claimkeeper.manifests.read.spelling import (
     KIND_NAMES,
     claim_meant,
@@ -20,44 +19,192 @@ from claimkeeper.manifests.text.documents import Document, Map, dig, line_of, ob
 from claimkeeper.manifests.text.findings import Finding, Identity, Place, Rule, Severity
 from claimkeeper.manifests.text.templates import Masks
 from claimkeeper.rules import wording
-from claimkeeper.rules.routes.claims import (
-    CLUSTER_CLAIMS,
-    terms_of,
-)
+from claimkeeper.rules.routes.claims import CLAIM_GROUP, CLAIM_VERSION, CLUSTER_CLAIMS, terms_of
 from claimkeeper.rules.routes.kinds.catalogue import route_source
 from claimkeeper.rules.routes.kinds.reading import Mention, RouteSource
 from claimkeeper.rules.routes.names import CATCH_ALL
 from claimkeeper.rules.routes.rule import RouteRule
 from claimkeeper.rules.sources import Field
-from claimkeeper.rules.takoform.holding import (
-    HOLDING_KINDS,
-    Asked,
-    asked_by,
-    references,
-)
+from claimkeeper.rules.takoform.holding import HOLDING_KINDS, Asked, asked_by, references
 from claimkeeper.rules.takoform.hostnames import InvalidHostname
 from claimkeeper.rules.takoform.kinds import API_VERSION, GROUP, Kind
 from claimkeeper.rules.takoform.tenancy import Tenancy
 from claimkeeper.rules.wording import quoted
 
-_PLAIN = RouteRule()
+
+class Respelling(NamedTuple):
+    """A hostname to rewrite, between two offsets of its file's text."""
+
+    start: int
+    end: int
+    old: str
+    new: str
+    finding: Finding
 
 
-class RouteReader:
-    def __init__(self, file: str | None, default_namespace: str, rule: RouteRule) -> None:
-        self._file, self._default, self._rule = file, default_namespace, rule
+def optional_field(kind: str, tenancy: Tenancy) -> schema.Path:
+    return (
+        ("metadata", "labels", tenancy.label) if kind == NAMESPACE else ("spec", "deadLetterQueue")
+    )
+
+
+class RecordReader:
+    """Collects the objects of one file, or without a file, of the cluster."""
+
+    def __init__(
+        self, file: str | None, default_namespace: str, tenancy: Tenancy, rule: RouteRule | None
+    ) -> None:
+        """Without a rule, routes and claims are passed over."""
+        self._file, self._default, self._tenancy = file, default_namespace, tenancy
+        self._route_kinds = rule.kinds if rule else ()
         self.records: list[Record] = []
         self.findings: list[Finding] = []
         self.unjudged: list[Unjudged] = []
+        self.respellings: list[Respelling] = []
+        self.passed_over = 0
+
+    def document(self, document: Document) -> None:
+        before = len(self.records)
+        for body, version, kind in objects_in(document.value):
+            self._object(body, version, kind)
+        ours = self.records[before:]
+        if ours and isinstance(document.value, list):
+            message = "kubectl does not read a bare list; put it under `items` of a v1 List"
+            self._say(Rule.SCHEMA, ours[0].place(), message)
+        for key, line in document.repeated:
+            # A second `kind` may have hidden one of our objects behind a foreign one.
+            if ours or key == "kind":
+                remedy = "remove one, or put a --- line between two objects"
+                message = f"the key {quoted(key)} is repeated, and the last one counts; {remedy}"
+                place = Place(self._file, line)
+                self._say(Rule.REPEATED_KEY, place, message, severity=Severity.WARNING)
+
+    def _object(self, body: Map, version: object, named: object) -> None:
+        """A slip in `apiVersion` or `kind` must not make an object pass as a foreign one."""
+        if self._route_kinds and self._route_or_claim(body, version, named):
+            return
+        spelled = (
+            normalize("NFKC", named[:100]).strip(" .").lower() if isinstance(named, str) else ""
+        )
+        # A file of settings may have a `kind: namespace` of its own.
+        kind = KIND_NAMES.get(spelled) if version or "metadata" in body else None
+        group = version.rpartition("/")[0] if isinstance(version, str) else ""
+        if kind == NAMESPACE and not group and not self._names_tenant(body):
+            # All that it says is that the namespace exists, so its faults are not ours to report.
+            if schema.is_namespace_name(_name_in(dig(body, "metadata", "name"))):
+                self.add(kind, body)
+            else:
+                self.passed_over += 1
+        elif kind and (not group or (kind != NAMESPACE and "takoform" in group.lower())):
+            about = self.add(kind, body).identity
+            served = "v1" if kind == NAMESPACE else API_VERSION
+            for path, message in schema.kind_faults((version, named), (served, kind)):
+                self._fault(body, path, message, about)
+        elif group == GROUP and not spelled:
+            message = f"kind is required; write one of {', '.join(Kind)}"
+            self._say(Rule.SCHEMA, self._place(body, ()), message)
+        else:
+            self.passed_over += 1
+            # Both groups have other kinds too, so a near miss is only suspect.
+            if (group == GROUP or version == "v1") and (near := nearest_kind(spelled)):
+                message = f"kind {quoted(str(named))} is passed over; did you mean {near}?"
+                place = self._place(body, ("kind",))
+                self._say(Rule.UNKNOWN_KIND, place, message, severity=Severity.WARNING)
+            elif self._route_kinds and (meant := route_meant(_name_in(version), _name_in(named))):
+                written = f"kind {quoted(_name_in(named))} in {quoted(_name_in(version))}"
+                message = f"{written} is passed over; did you mean {meant.kind} in {meant.group}?"
+                place = self._place(body, ("kind",))
+                self._say(Rule.UNKNOWN_KIND, place, message, severity=Severity.WARNING)
+            elif group == GROUP and templates.remedy(named):
+                self._fault(body, ("kind",), "", None)
+
+    def _route_or_claim(self, body: Map, version: object, named: object) -> bool:
+        """Whether the object is one that the route rule reads."""
+        api_version, kind = _name_in(version), _name_in(named)
+        if source := route_source(api_version, kind, self._route_kinds):
+            self.add_route(source, body)
+        elif source := claim_meant(api_version, kind):
+            about, served = self.add_claim(source, body).identity, f"{CLAIM_GROUP}/{CLAIM_VERSION}"
+            for path, message in schema.kind_faults((version, named), (served, source.kind)):
+                self._fault(body, path, message, about)
+        elif kind == RELEASE and api_version.startswith(RELEASE_GROUP):
+            if self._add_release(body) is None:
+                self.passed_over += 1
+        else:
+            return False
+        return True
+
+    def add(self, named: str, body: dict[str, Any]) -> Record:
+        """Whatever can be read of a faulty object takes part, so that all findings come at once."""
+        kind = None if named == NAMESPACE else Kind(named)
+        record = self._record(str(named), body)
+        faults: list[schema.Fault] = []
+        if self._file and (kind or self._names_tenant(body)):
+            faults += islice(schema.envelope_faults(kind, body), schema.MAX_FAULTS)
+        if kind:
+            faults += schema.spec_faults(kind, body, stored=self._file is None)
+        for path, message in faults:
+            self._fault(body, path, message, record.identity)
+
+        optional = optional_field(named, self._tenancy)
+        record.keeps = optional[-1] not in getattr(dig(body, *optional[:-1]), "places", ())
+        if kind is None:
+            label = dig(body, *optional)
+            labels = None if label is None else {self._tenancy.label: _name_in(label)}
+            record.tenant = self._tenancy.tenant_of(labels)
+            record.places["tenant"] = self._place(body, optional)
+            if self._route_kinds and isinstance(every := dig(body, *optional[:-1]), dict):
+                record.labels = {key: _name_in(value) for key, value in every.items()}
+        elif kind in HOLDING_KINDS:
+            self._references(record, body, Kind(kind), {path for path, _ in faults})
+        if kind is Kind.DOMAIN and isinstance(dig(body, "spec", "hostname"), str):
+            self._hostname(record, body)
+        elif kind is Kind.CONSUMER and "queue" in record.references:
+            record.subject, dead_letter = cast(Asked, asked_by(Kind.CONSUMER, body["spec"]))
+            record.dead_letter = dead_letter if "deadLetterQueue" in record.references else None
+        return record
+
+    def _names_tenant(self, body: dict[str, Any]) -> bool:
+        labels = dig(body, "metadata", "labels")
+        has_label = isinstance(labels, dict) and self._tenancy.label in labels
+        return not self._tenancy.single and (has_label or templates.remedy(labels) is not None)
+
+    def _references(
+        self, record: Record, body: dict[str, Any], kind: Kind, faulty: set[Field]
+    ) -> None:
+        for key, name in references(kind, body.get("spec")).items():
+            if (path := ("spec", key, "name")) not in faulty:
+                record.references[key] = name
+                record.places[key] = self._place(body, path)
+
+    def _hostname(self, record: Record, body: dict[str, Any]) -> None:
+        spec, path = body["spec"], ("spec", "hostname")
+        spelling = spec["hostname"]
+        record.places["hostname"] = self._place(body, path)
+        try:
+            # The server refuses a U-label. Here it asks for the A-label that --fix would write.
+            meant = spec if spelling.isascii() else {**spec, "hostname": intended(spelling)}
+            record.subject, _ = cast(Asked, asked_by(Kind.DOMAIN, meant))
+        except InvalidHostname as error:
+            self._fault(body, path, str(error), record.identity)
+            return
+        if record.subject != spelling:
+            message = wording.not_canonical(spelling, record.subject)
+            finding = self._say(Rule.CANONICAL, record.place("hostname"), message, record.identity)
+            if span := self._hostname_span(body):
+                self.respellings.append(Respelling(*span, spelling, record.subject, finding))
+
+    def _hostname_span(self, body: dict[str, Any]) -> tuple[int, int] | None:
+        spec = body["spec"]
+        return spec.places["hostname"][1:] if isinstance(spec, Map) else None
 
     def add_route(self, source: RouteSource, body: dict[str, Any]) -> Record:
         """A route's schema is someone else's, so only its hostnames are read."""
         # Where two groups have a kind of one name, the later is called by its key.
-        first = next((one for one in self._rule.kinds if one.kind == source.kind), source)
+        first = next((one for one in self._route_kinds if one.kind == source.kind), source)
         record = self._record(source.kind if first is source else source.key, body)
         record.is_route, record.key = True, source.key
-        in_file = self._file and self._rule.strict
-        names = names_in_file(source, body) if in_file else source.names(body)
+        names = _names_in_file(source, body) if self._file else source.names(body)
         if names and templates.remedy(record.namespace):
             self._fault(body, ("metadata", "namespace"), "", record.identity)
             return record
@@ -74,11 +221,11 @@ class RouteReader:
                 record.hostnames[hostname] = self._place(body, where)
         return record
 
-    def add_release(self, body: dict[str, Any]) -> Record | None:
+    def _add_release(self, body: dict[str, Any]) -> Record | None:
         """A HelmRelease stands for the routes in its values, in the namespace that gets them."""
-        kind, values = chart_values.RELEASE, ("spec", "values")
-        target = name_in(dig(body, "spec", "targetNamespace"))
-        namespace = target or name_in(dig(body, "metadata", "namespace")) or self._default
+        kind, values = RELEASE, ("spec", "values")
+        target = _name_in(dig(body, "spec", "targetNamespace"))
+        namespace = target or _name_in(dig(body, "metadata", "namespace")) or self._default
         is_here = schema.is_namespace_name(namespace) and not dig(body, "spec", "kubeConfig")
         hostnames: dict[str, Place] = {}
         any_whole = False
@@ -99,12 +246,12 @@ class RouteReader:
         return record
 
     def add_claim(self, source: RouteSource, body: dict[str, Any]) -> Record:
-        """One with a faulty spec would not be stored, so it claims nothing."""
+        """One with a faulty spec would not be stored, so it has no hostnames."""
         record = self._record(source.kind, body)
         record.key = source.key
         if source is CLUSTER_CLAIMS:
             record.namespace = ""
-        faults = claim_faults(source, body, stored=self._file is None)
+        faults = schema.claim_faults(source, body, stored=self._file is None)
         if not faults:
             record.terms = terms_of(body["spec"])
             record.hostnames = {
@@ -119,19 +266,14 @@ class RouteReader:
     def _record(self, kind: str, body: dict[str, Any]) -> Record:
         name, namespace = dig(body, "metadata", "name"), dig(body, "metadata", "namespace")
         place = self._place(body, ())
-        namespace = "" if kind == NAMESPACE else name_in(namespace) or self._default
+        namespace = "" if kind == NAMESPACE else _name_in(namespace) or self._default
         self.records.append(
-            Record(kind, namespace, name_in(name) or f"(unnamed at {place})", *place)
+            Record(kind, namespace, _name_in(name) or f"(unnamed at {place})", *place)
         )
         return self.records[-1]
 
     def _place(self, body: dict[str, Any], path: Field) -> Place:
         return Place(self._file, line_of(body, path))
-
-    def _mark(self, record: Record, name: str, body: dict[str, Any], path: Field) -> None:
-        file, record.lines[name] = self._place(body, path)
-        if file != record.file:
-            record.patched[name] = file
 
     def _fault(
         self, body: dict[str, Any], path: Field, message: str, about: Identity | None
@@ -157,179 +299,13 @@ class RouteReader:
         return self.findings[-1]
 
 
-def name_in(value: object) -> str:
+def _name_in(value: object) -> str:
     """A bounded name even from a faulty field, which has a finding of its own."""
     return str(value)[:260] if isinstance(value, str | int | float) else ""
 
 
-class Respelling(NamedTuple):
-    """A hostname to rewrite, between two offsets of its file's text."""
-
-    start: int
-    end: int
-    old: str
-    new: str
-    finding: Finding
-
-
-def optional_field(kind: str, tenancy: Tenancy) -> schema.Path:
-    return (
-        ("metadata", "labels", tenancy.label) if kind == NAMESPACE else ("spec", "deadLetterQueue")
-    )
-
-
-class RecordReader(RouteReader):
-    """Collects the objects of one file, or without a file, of the cluster."""
-
-    def __init__(
-        self,
-        file: str | None,
-        default_namespace: str,
-        tenancy: Tenancy,
-        *,
-        routes: bool = False,
-        rule: RouteRule | None = None,
-    ) -> None:
-        super().__init__(file, default_namespace, rule or _PLAIN)
-        self._tenancy, self._routes = tenancy, routes
-        self.respellings: list[Respelling] = []
-        self.passed_over = 0
-
-    def document(self, document: Document) -> None:
-        before = len(self.records)
-        for body, version, kind in objects_in(document.value):
-            self._object(body, version, kind)
-        ours = self.records[before:]
-        if ours and isinstance(document.value, list):
-            message = "kubectl does not read a bare list; put it under `items` of a v1 List"
-            self._say(Rule.SCHEMA, ours[0].place(), message)
-        for key, line in document.repeated:
-            # A second `kind` may have hidden one of our objects behind a foreign one.
-            if ours or key == "kind":
-                remedy = "remove one, or put a --- line between two objects"
-                message = f"the key {quoted(key)} is repeated, and the last one counts; {remedy}"
-                place = Place(self._file, line)
-                self._say(Rule.REPEATED_KEY, place, message, severity=Severity.WARNING)
-
-    def _object(self, body: Map, version: object, named: object) -> None:
-        """A slip in `apiVersion` or `kind` must not make an object pass as a foreign one."""
-        if self._routes and (
-            source := route_source(name_in(version), name_in(named), self._rule.kinds)
-        ):
-            self.add_route(source, body)
-            return
-        if self._rule.strict and (source := claim_meant(name_in(version), name_in(named))):
-            about = self.add_claim(source, body).identity
-            for path, message in kind_faults(source, version, named):
-                self._fault(body, path, message, about)
-            return
-        if self._rule.strict and named == RELEASE and name_in(version).startswith(RELEASE_GROUP):
-            self.passed_over += self.add_release(body) is None
-            return
-        spelled = (
-            normalize("NFKC", named[:100]).strip(" .").lower() if isinstance(named, str) else ""
-        )
-        # A file of settings may have a `kind: namespace` of its own.
-        kind = KIND_NAMES.get(spelled) if version or "metadata" in body else None
-        group = version.rpartition("/")[0] if isinstance(version, str) else ""
-        if kind == NAMESPACE and not group and not self._names_tenant(body):
-            # All that it says is that the namespace exists, so its faults are not ours to report.
-            if schema.is_namespace_name(name_in(dig(body, "metadata", "name"))):
-                self.add(kind, body)
-            else:
-                self.passed_over += 1
-        elif kind and (not group or (kind != NAMESPACE and "takoform" in group.lower())):
-            about = self.add(kind, body).identity
-            served = "v1" if kind == NAMESPACE else API_VERSION
-            for key, written, right in (("apiVersion", version, served), ("kind", named, kind)):
-                if written != right:
-                    message = f"the cluster serves no such {key}; write {key}: {right}"
-                    self._fault(body, (key,), message, about)
-        elif group == GROUP and not spelled:
-            message = f"kind is required; write one of {', '.join(Kind)}"
-            self._say(Rule.SCHEMA, self._place(body, ()), message)
-        else:
-            self.passed_over += 1
-            # Both groups have other kinds too, so a near miss is only suspect.
-            if (group == GROUP or version == "v1") and (near := nearest_kind(spelled)):
-                message = f"kind {quoted(str(named))} is passed over; did you mean {near}?"
-                place = self._place(body, ("kind",))
-                self._say(Rule.UNKNOWN_KIND, place, message, severity=Severity.WARNING)
-            elif self._routes and (meant := route_meant(name_in(version), name_in(named))):
-                written = f"kind {quoted(name_in(named))} in {quoted(name_in(version))}"
-                message = f"{written} is passed over; did you mean {meant.kind} in {meant.group}?"
-                place = self._place(body, ("kind",))
-                self._say(Rule.UNKNOWN_KIND, place, message, severity=Severity.WARNING)
-            elif group == GROUP and templates.remedy(named):
-                self._fault(body, ("kind",), "", None)
-
-    def add(self, named: str, body: dict[str, Any]) -> Record:
-        """Whatever can be read of a faulty object takes part, so that all findings come at once."""
-        kind = None if named == NAMESPACE else Kind(named)
-        record = self._record(str(named), body)
-        faults: list[schema.Fault] = []
-        if self._file and (kind or self._names_tenant(body)):
-            faults += islice(schema.envelope_faults(kind, body), schema.MAX_FAULTS)
-        if kind:
-            faults += schema.spec_faults(kind, body, stored=self._file is None)
-        for path, message in faults:
-            self._fault(body, path, message, record.identity)
-
-        optional = optional_field(named, self._tenancy)
-        record.keeps = optional[-1] not in getattr(dig(body, *optional[:-1]), "places", ())
-        if kind is None:
-            label = dig(body, *optional)
-            labels = None if label is None else {self._tenancy.label: name_in(label)}
-            record.tenant = self._tenancy.tenant_of(labels)
-            self._mark(record, "tenant", body, optional)
-            if self._rule.strict and isinstance(every := dig(body, *optional[:-1]), dict):
-                record.labels = {key: name_in(value) for key, value in every.items()}
-        elif kind in HOLDING_KINDS:
-            self._references(record, body, Kind(kind), {path for path, _ in faults})
-        if kind is Kind.DOMAIN and isinstance(dig(body, "spec", "hostname"), str):
-            self._hostname(record, body)
-        elif kind is Kind.CONSUMER and "queue" in record.references:
-            record.subject, dead_letter = cast(Asked, asked_by(Kind.CONSUMER, body["spec"]))
-            record.dead_letter = dead_letter if "deadLetterQueue" in record.references else None
-        return record
-
-    def _names_tenant(self, body: dict[str, Any]) -> bool:
-        labels = dig(body, "metadata", "labels")
-        has_label = isinstance(labels, dict) and self._tenancy.label in labels
-        return not self._tenancy.single and (has_label or templates.remedy(labels) is not None)
-
-    def _references(
-        self, record: Record, body: dict[str, Any], kind: Kind, faulty: set[Field]
-    ) -> None:
-        for key, name in references(kind, body.get("spec")).items():
-            if (path := ("spec", key, "name")) not in faulty:
-                record.references[key] = name
-                self._mark(record, key, body, path)
-
-    def _hostname(self, record: Record, body: dict[str, Any]) -> None:
-        spec, path = body["spec"], ("spec", "hostname")
-        spelling = spec["hostname"]
-        self._mark(record, "hostname", body, path)
-        try:
-            # The server refuses a U-label. Here it claims the A-label that --fix would write.
-            meant = spec if spelling.isascii() else {**spec, "hostname": intended(spelling)}
-            record.subject, _ = cast(Asked, asked_by(Kind.DOMAIN, meant))
-        except InvalidHostname as error:
-            self._fault(body, path, str(error), record.identity)
-            return
-        if record.subject != spelling:
-            message = wording.not_canonical(spelling, record.subject)
-            finding = self._say(Rule.CANONICAL, record.place("hostname"), message, record.identity)
-            if span := self._hostname_span(body):
-                self.respellings.append(Respelling(*span, spelling, record.subject, finding))
-
-    def _hostname_span(self, body: dict[str, Any]) -> tuple[int, int] | None:
-        spec = body["spec"]
-        return spec.places["hostname"][1:] if isinstance(spec, Map) else None
-
-
-def names_in_file(source: RouteSource, body: dict[str, Any]) -> dict[str, Mention]:
-    """Under strict, where a variable must not turn a route into a catch-all."""
+def _names_in_file(source: RouteSource, body: dict[str, Any]) -> dict[str, Mention]:
+    """A variable must not turn a route into a catch-all."""
     names = source.names(body)
     values = (value_at(body, mention.field) for mention in names.values())
     if not any(isinstance(one, str) and templates.has_only_variables(one) for one in values):

@@ -26,19 +26,19 @@ class Record:
     tenant: str | None = None
     # For each field of the spec that can be read as a reference: the name.
     references: dict[str, str] = field(default_factory=dict)
-    lines: dict[str, int | None] = field(default_factory=dict)
+    # Where those fields, the hostname and the tenant are written, which may be in a patch.
+    places: dict[str, Place] = field(default_factory=dict)
     # For the one optional field that matters, deadLetterQueue or the tenant label. In a file: the
     # manifest does not mention it. In the cluster: an apply that does not mention it leaves it.
     keeps: bool = False
-    # For a route or a claim: each hostname that it claims, and where that is written.
+    # For a route or a claim: each hostname that it asks for, and where that is written.
     hostnames: dict[str, Place] = field(default_factory=dict)
     # For a stored object: what the webhook and status know of it, and so rank it by.
     fact: Fact | RouteFact | None = None
     # For a manifest: the stored object that it replaces.
     replaces: "Record | None" = None
-    # For a rendered object: its kustomization, and the file of each field that a patch sets.
+    # For a rendered object: its kustomization.
     kustomization: str | None = None
-    patched: dict[str, str | None] = field(default_factory=dict)
     # Whether the report counts it among the routes, even if it has no hostname.
     is_route: bool = False
     # For a route or a claim: its source's key.
@@ -47,7 +47,7 @@ class Record:
     remedy: str = ""
     # For a claim, and nothing else.
     terms: Terms | None = None
-    # For a Namespace, under strict. In the cluster also those labels that an apply leaves.
+    # For a Namespace, if routes are judged. In the cluster also those labels that an apply leaves.
     labels: Mapping[str, str] | None = None
     lasting_labels: Mapping[str, str] | None = None
 
@@ -56,7 +56,8 @@ class Record:
         return Identity(self.kind, self.namespace, self.name)
 
     def place(self, of: str = "") -> Place:
-        return Place(self.patched.get(of, self.file), self.lines.get(of) or self.line)
+        file, line = self.places.get(of, (self.file, None))
+        return Place(file, line or self.line)
 
     @property
     def stored(self) -> "Record | None":
@@ -65,7 +66,7 @@ class Record:
 
     @property
     def adds(self) -> Added:
-        """Which of its claims the cluster does not have yet."""
+        """Which of the names that it asks for the cluster does not have yet."""
         old = self.stored
         return added(
             Asked(old.subject, old.dead_letter) if old else None,

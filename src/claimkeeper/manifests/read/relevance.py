@@ -1,7 +1,7 @@
 """Tells from text alone whether it can concern claimkeeper, before or instead of parsing it."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 
 from claimkeeper.manifests.read.chart_values import RELEASE
@@ -26,11 +26,10 @@ _LARGE = 2**20
 @dataclass(frozen=True)
 class Relevance:
     tenancy: Tenancy
-    routes: bool
-    # None is the rule without strict.
-    rule: RouteRule | None = field(default=None, hash=False)
+    # None leaves routes out.
+    rule: RouteRule | None
 
-    def may_claim(self, text: str) -> bool:
+    def may_be_judged(self, text: str) -> bool:
         """Whether it may hold an object that is judged, or a Namespace that names a tenant."""
         kinds = self._kinds(text)
         if kinds - {NAMESPACE, RELEASE} or _OUR_VERSION.search(text):
@@ -43,7 +42,7 @@ class Relevance:
     def may_matter(self, text: str) -> bool:
         """Also true of any Namespace, since one without a tenant cannot hold a hostname.
 
-        Under strict, so it is of a HelmRelease, whose values may have a route.
+        If routes are judged, it is true of a HelmRelease, whose values may have a route.
         """
         return bool(self._kinds(text) or _OUR_VERSION.search(text))
 
@@ -68,15 +67,15 @@ class Relevance:
         return found
 
     @cached_property
-    def _strict_kinds(self) -> frozenset[str]:
-        if not (self.rule and self.rule.strict):
+    def _route_kinds(self) -> frozenset[str]:
+        if self.rule is None:
             return frozenset()
         kinds = (RELEASE, *(source.kind for source in self.rule.sources.values()))
         return frozenset(kind.lower() for kind in kinds)
 
     def _known(self, kind: str) -> str | None:
-        if kind.lower() in self._strict_kinds:
+        if kind.lower() in self._route_kinds:
             return kind
         if nearest_route(kind):
-            return kind if self.routes else None
+            return kind if self.rule else None
         return nearest_kind(kind.lower())

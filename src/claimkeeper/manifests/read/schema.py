@@ -10,7 +10,6 @@ from pydantic_core import ErrorDetails
 
 from claimkeeper.manifests.text.documents import dig
 from claimkeeper.manifests.text.templates import Masks
-from claimkeeper.rules.routes.claims import CLAIM_GROUP, CLAIM_VERSION
 from claimkeeper.rules.routes.kinds.reading import RouteSource
 from claimkeeper.rules.sources import Field
 from claimkeeper.rules.specs import CLAIM_SPECS, SPECS
@@ -192,9 +191,9 @@ def _shown(value: object) -> str:
     return "null" if value is None else str(value).lower()
 
 
-def kind_faults(source: RouteSource, api_version: object, kind: object) -> Iterator[Fault]:
-    served = f"{CLAIM_GROUP}/{CLAIM_VERSION}"
-    for key, written, right in (("apiVersion", api_version, served), ("kind", kind, source.kind)):
+def kind_faults(given: tuple[object, object], served: tuple[str, str]) -> Iterator[Fault]:
+    """Each is an apiVersion and a kind."""
+    for key, written, right in zip(("apiVersion", "kind"), given, served, strict=True):
         if written != right:
             yield Fault((key,), f"the cluster serves no such {key}; write {key}: {right}")
 

@@ -22,7 +22,10 @@ _CLAIMS = {source.kind.lower(): source for source in CLAIM_SOURCES}
 
 
 def intended(spelling: object) -> str:
-    """The canonical form, after UTS 46 non-transitional processing. Raises InvalidHostname."""
+    """The canonical form. Unlike the server, this converts a U-label, by UTS 46 non-transitional.
+
+    Raises InvalidHostname.
+    """
     if not isinstance(spelling, str) or spelling.isascii():
         return canonical(spelling)
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from claimkeeper.manifests.read.records import NAMESPACE
 from claimkeeper.manifests.repository.kustomize import Kustomization
-from claimkeeper.manifests.repository.reading import Batch, DeployedBatch
+from claimkeeper.manifests.repository.reading import Batch
 from claimkeeper.manifests.repository.rendering import RenderedReader
 from claimkeeper.manifests.text.findings import Identity, some_of
 
@@ -23,9 +23,7 @@ _UNNAMED_CLUSTER = "in-cluster"
 def environments(batches: Sequence[Batch]) -> dict[str, list[Batch]]:
     """Empty if all of the batches can be taken for one cluster."""
     clusters = {
-        batch.deployment.cluster
-        for batch in batches
-        if isinstance(batch, DeployedBatch) and batch.reader.records
+        batch.deployment.cluster for batch in batches if batch.deployment and batch.reader.records
     }
     if len(clusters) < 2:
         return _by_path(batches)
@@ -34,7 +32,7 @@ def environments(batches: Sequence[Batch]) -> dict[str, list[Batch]]:
         own = [
             batch
             for batch in batches
-            if not isinstance(batch, DeployedBatch) or batch.deployment.cluster == cluster
+            if not batch.deployment or batch.deployment.cluster == cluster
         ]
         for name, part in (_by_path(own) or {"": own}).items():
             found[" ".join(filter(None, (cluster or _UNNAMED_CLUSTER, name)))] = part
@@ -56,7 +54,7 @@ def _by_path(batches: Sequence[Batch]) -> dict[str, list[Batch]]:
             names.update(zip(family, _names(family), strict=True))
     every = set(names.values())
     # What only clusters/prod/blog deploys is in no family, and yet not for `stg`.
-    for path in {batch.deployment.start.path for batch in batches if type(batch) is DeployedBatch}:
+    for path in {batch.deployment.start.path for batch in batches if batch.deployment}:
         if named := [part for part in path.parts if part in every]:
             names.setdefault(path, named[-1])
     homes = list(map(_home, batches))
@@ -67,7 +65,7 @@ def _by_path(batches: Sequence[Batch]) -> dict[str, list[Batch]]:
 
 
 def _home(batch: Batch) -> Path | None:
-    if isinstance(batch, DeployedBatch):
+    if batch.deployment:
         return batch.deployment.start.path
     return batch.top.file.parent if batch.top else None
 
@@ -80,7 +78,9 @@ def _families(batches: Sequence[Batch]) -> Iterator[list[Path]]:
             users[base].append(home)
     seen: set[Path] = set()
     for home in bases:
-        family = [home] * (home not in seen)
+        if home in seen:
+            continue
+        family = [home]
         seen.add(home)
         for member in family:
             for base in bases[member]:
@@ -94,7 +94,7 @@ def _bases(batches: Sequence[Batch]) -> dict[Path, set[object]]:
     bases: dict[Path, set[object]] = {}
     makers: dict[Identity, list[tuple[Path, Kustomization]]] = defaultdict(list)
     for batch in batches:
-        (reader, top), home = batch, _home(batch)
+        reader, top, home = batch.reader, batch.top, _home(batch)
         if home is None or not reader.records:
             continue
         if home not in bases:
@@ -103,7 +103,7 @@ def _bases(batches: Sequence[Batch]) -> dict[Path, set[object]]:
         bases[home].update(record.file for record in checked)
         if isinstance(reader, RenderedReader):
             bases[home].update(reader.bases)
-        if isinstance(batch, DeployedBatch):
+        if batch.deployment:
             bases[home].update(batch.deployment.start.deployers)
         if top:
             for record in checked:

@@ -33,6 +33,8 @@ Part = Path | Kustomization
 
 
 class ArtifactCopy(NamedTuple):
+    """A Flux ArtifactGenerator copies a folder into an artifact, which may then be deployed."""
+
     artifact: str
     # In the repository, and in the artifact.
     source: PurePosixPath
@@ -147,7 +149,8 @@ class Folders:
             if path not in self._inside:
                 yield path
             elif recurses and (one := self._kustomizations.get(path)):
-                yield from [one] * (not one.is_component)
+                if not one.is_component:
+                    yield one
             elif recurses:
                 waiting += reversed(self._inside[path])
 

@@ -16,21 +16,19 @@ from claimkeeper.manifests.repository.kustomize import Kustomization, Rendering
 from claimkeeper.manifests.text.documents import Document, Map, dig, line_of, objects_in, parse
 from claimkeeper.manifests.text.findings import Finding, Identity, Place, Severity, Side, some_of
 from claimkeeper.manifests.text.input_files import FileCache
-from claimkeeper.rules.routes.kinds.catalogue import STANDARD_KINDS
+from claimkeeper.rules.routes.kinds.catalogue import catalogue
 
-_READ_KINDS = {source.kind: source.group for source in STANDARD_KINDS}
-# Other kinds that send a hostname's requests somewhere, each with the start of its group.
+# By kind, the groups that have it.
+_READ_KINDS = {
+    one.kind: tuple(other.group for other in catalogue() if other.kind == one.kind)
+    for one in catalogue()
+}
+# Other kinds that send a hostname's requests somewhere.
 _OTHER_KINDS = {
-    "IngressRoute": "traefik.",
-    "IngressRouteTCP": "traefik.",
-    "HTTPProxy": "projectcontour.io",
-    "VirtualService": "networking.istio.io",
-    "ListenerSet": "gateway.networking.",
-    "XListenerSet": "gateway.networking.",
-    "Route": "route.openshift.io",
-    "VirtualServer": "k8s.nginx.org",
-    "Mapping": "getambassador.io",
-    "ApisixRoute": "apisix.apache.org",
+    "Route": ("route.openshift.io",),
+    "VirtualServer": ("k8s.nginx.org",),
+    "Mapping": ("getambassador.io",),
+    "ApisixRoute": ("apisix.apache.org",),
 }
 _GROUPS = _READ_KINDS | _OTHER_KINDS
 _INSTALLERS = (RELEASE, "HelmChart", "Application", "ApplicationSet")
@@ -40,8 +38,8 @@ _TOP_KIND = re.compile(r"""^["']?kind["']?: +["']?(\w+)""", re.MULTILINE)
 
 
 class Omissions:
-    def __init__(self, *, routes: bool, strict: bool = False) -> None:
-        self._routes, self._strict = routes, strict
+    def __init__(self, *, routes: bool) -> None:
+        self._routes = routes
         # By file, so that one which is read again, or for several clusters, counts once.
         self._seen: dict[str, list[Unjudged]] = {}
         self._unreadable: dict[str, dict[int, Unjudged]] = defaultdict(dict)
@@ -60,8 +58,8 @@ class Omissions:
         ]
 
     def _is_read(self, route: Unjudged) -> bool:
-        """Then its reader says whether it is judged, which a patch may change."""
-        return self._strict and route.kind == RELEASE
+        """Whether the route's reader says if it is judged, which a patch may change."""
+        return self._routes and route.kind == RELEASE
 
     def unparsable(self, document: str, name: str, line: int) -> None:
         if self._routes and (kind := route_kind(document)):
@@ -207,8 +205,10 @@ def in_remote_bases(text: str, file: str, is_remote: Callable[[Map], bool]) -> I
 def route_kind(document: str) -> str | None:
     """Of a document that may not be parsable. A template may choose its `apiVersion`."""
     kind = found[1] if (found := _TOP_KIND.search(document)) else ""
-    is_route = kind in _GROUPS and (_GROUPS[kind] in document or _OPEN_VERSION.search(document))
-    return kind if is_route else None
+    if kind not in _GROUPS:
+        return None
+    names_group = any(group in document for group in _GROUPS[kind])
+    return kind if names_group or _OPEN_VERSION.search(document) else None
 
 
 def _in_values_file(text: str, file: str) -> Iterator[Unjudged]:

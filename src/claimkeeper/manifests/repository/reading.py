@@ -38,10 +38,7 @@ class Batch(NamedTuple):
 
     reader: RecordReader
     top: Kustomization | None = None
-
-
-class DeployedBatch(Batch):
-    deployment: DeployedFolder
+    deployment: DeployedFolder | None = None
 
 
 class Reading:
@@ -53,8 +50,7 @@ class Reading:
         self.ignored: list[str] = []
         self.unjudged: list[Unjudged] = []
         self._fixer = Fixer(self.findings) if fix else None
-        is_strict = bool(relevance.rule and relevance.rule.strict)
-        self._omissions = Omissions(routes=relevance.routes, strict=is_strict)
+        self._omissions = Omissions(routes=relevance.rule is not None)
         # Templates that can only hide a tenant, which matters only beside Takoform's kinds.
         self._hiding_tenants: dict[str, list[Finding]] = {}
         self._mentions_takoform = False
@@ -96,20 +92,23 @@ class Reading:
                     continue
                 self.files += 1
                 self._omissions.file(source.name, text := source.text())
-                holders += [file] if file and mentions_deployer(text) else []
+                if file and mentions_deployer(text):
+                    holders.append(file)
                 reader = self._read(source, text)
                 if self._fixer and (fixed := self._fixer.file(source, reader.respellings, reader)):
                     reader = self._read(fixed, fixed.text())
                 read[file] = [Batch(reader)]
-            if holders and (self._relevance.routes or self._mentions_takoform):
+            if holders and (self._relevance.rule or self._mentions_takoform):
                 self._follow(holders, Folders(real.values(), kustomizations, cache.text), read)
 
         batches = [batch for own in read.values() for batch in own]
         self.findings += folded(self._renderer.findings())
         for name, findings in self._hiding_tenants.items():
-            self.findings += findings * self._mentions_takoform
-            self.ignored += [name] * (not self._mentions_takoform)
-        readers = [reader for reader, _ in batches]
+            if self._mentions_takoform:
+                self.findings += findings
+            else:
+                self.ignored.append(name)
+        readers = [batch.reader for batch in batches]
         self.unjudged += self._omissions.close(tops, self._renderer.incomplete, readers, cache)
         yield from batches
 
@@ -124,8 +123,7 @@ class Reading:
                 own = [deployed.setdefault(file_of(part), []) for part in deployment.parts]
                 for batches, part in zip(own, deployment.to_read, strict=False):
                     for batch in self._read_part(part, deployment.deployer):
-                        batches.append(bound := DeployedBatch(*batch))
-                        bound.deployment = deployment
+                        batches.append(batch._replace(deployment=deployment))
         except TooManyDeployers as error:
             self.findings.append(unreadable(self._cache.name(error.file), str(error)))
         read.update(deployed)
@@ -141,18 +139,16 @@ class Reading:
     def _read(
         self, source: input_files.InputFile, text: str, deployer: Deployer | None = None
     ) -> RecordReader:
-        tenancy, routes = self._relevance.tenancy, self._relevance.routes
-        reader = RecordReader(
-            source.name, self._home(deployer), tenancy, routes=routes, rule=self._relevance.rule
-        )
+        tenancy, rule = self._relevance.tenancy, self._relevance.rule
+        reader = RecordReader(source.name, self._home(deployer), tenancy, rule)
         faults = self._parse(text, source.name, reader, deployer)
         findings = [unreadable(source.name, str(one), one.line) for one in faults]
         # Standard input was sent here on purpose, and may be a failed command's message.
         if not faults or not source.path:
             reader.findings += findings
-        elif not _may_claim(self._relevance, source.path, text):
+        elif not _may_be_judged(self._relevance, source.path, text):
             self.ignored.append(source.name)
-        elif tenancy.label in text or _may_claim(
+        elif tenancy.label in text or _may_be_judged(
             replace(self._relevance, tenancy=Tenancy(single=True)), source.path, text
         ):
             reader.findings += findings
@@ -161,7 +157,7 @@ class Reading:
         return reader
 
     def _read_to_fix(self, source: input_files.InputFile) -> RecordReader:
-        reader = RecordReader(source.name, self._default, self._relevance.tenancy)
+        reader = RecordReader(source.name, self._default, self._relevance.tenancy, None)
         faults = self._parse(source.text(), None, reader, None)
         reader.findings = [unreadable(source.name, str(one)) for one in faults]
         return reader
@@ -186,7 +182,8 @@ class Reading:
         def skip(document: str) -> bool:
             nonlocal last
             is_foreign = self._relevance.is_foreign(last := document)
-            reader.passed_over += is_foreign
+            if is_foreign:
+                reader.passed_over += 1
             return is_foreign
 
         self._mentions_takoform = self._mentions_takoform or "takoform" in text
@@ -201,7 +198,7 @@ class Reading:
                 deployer.move(document)
             before = len(reader.records)
             reader.document(document)
-            if self._relevance.routes and self._home(deployer) == "default":
+            if self._relevance.rule and self._home(deployer) == "default":
                 self._omissions.homeless(reader, reader.records[before:], document)
         return faults
 
@@ -216,7 +213,7 @@ class Reading:
             self._renderer.render_all(tops)
         for top in tops:
             batches[top.file] = own = self._read_part(top, None)
-            if self._fixer and self._fixer.patches([reader for reader, _ in own], cache):
+            if self._fixer and self._fixer.patches([batch.reader for batch in own], cache):
                 self._renderer.forget()
                 batches[top.file] = self._read_part(top, None)
         return batches
@@ -231,13 +228,15 @@ class Reading:
         return (deployer and deployer.default_namespace) or self._default
 
 
-def _may_claim(relevance: Relevance, path: Path, text: str) -> bool:
+def _may_be_judged(relevance: Relevance, path: Path, text: str) -> bool:
     """A template that names no kind gets its objects from its chart's helpers or values."""
-    if relevance.may_claim(text):
+    if relevance.may_be_judged(text):
         return True
     if "{{" not in text or "kind:" in text:
         return False
     others = map(input_files.load, templates.helpers_and_values(path))
     return any(
-        relevance.may_claim(one.text()) for one in others if isinstance(one, input_files.InputFile)
+        relevance.may_be_judged(one.text())
+        for one in others
+        if isinstance(one, input_files.InputFile)
     )

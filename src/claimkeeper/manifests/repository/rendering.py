@@ -91,7 +91,7 @@ class Renderer:
             except Hopeless as error:
                 self._rendered[one] = []
                 self.incomplete.add(one)
-                if self._claims(one.files()) or one.is_open():
+                if self._may_be_judged(one.files()) or one.is_open():
                     self._fault(one, str(error), one.files())
         return self._rendered[one]
 
@@ -122,7 +122,7 @@ class Renderer:
             return [together]
         edits = [one.file, *one.patches]
         edits += (file for other in one.uses if other.is_component for file in other.files())
-        if not self._claims(edits):
+        if not self._may_be_judged(edits):
             fields = {key: fields[key] for key in _NAMING if key in fields}
         alone = (_attempt(self._copy(one, fields, [item])) for item in items)
         return [rendering for rendering in alone if isinstance(rendering, Rendering)]
@@ -204,13 +204,13 @@ class Renderer:
         (folder / "kustomization.yaml").write_bytes(os.fsencode(text))
         return folder
 
-    def _claims(self, files: Iterable[Path]) -> bool:
+    def _may_be_judged(self, files: Iterable[Path]) -> bool:
         included = (file for file in files if not self._cache.is_excluded(file))
-        return self._relevance.may_claim("\n".join(map(self._cache.text, included)))
+        return self._relevance.may_be_judged("\n".join(map(self._cache.text, included)))
 
     def _fault(self, one: Kustomization, message: str, at_stake: Iterable[Path]) -> None:
         if not self._cache.is_excluded(one.file):
-            severity = Severity.UNCHECKED if self._claims(at_stake) else Severity.WARNING
+            severity = Severity.UNCHECKED if self._may_be_judged(at_stake) else Severity.WARNING
             place = Place(self._cache.name(one.file))
             self._faults[Finding(severity, Rule.KUSTOMIZE, place, message)] = None
 
@@ -234,6 +234,8 @@ def _listed(one: Kustomization) -> list[_Item]:
 
 
 class RenderedReader(RecordReader):
+    """Reads a kustomization's output."""
+
     def __init__(
         self,
         top: Kustomization,
@@ -243,9 +245,7 @@ class RenderedReader(RecordReader):
         relevance: Relevance,
     ) -> None:
         name = cache.name(top.file)
-        super().__init__(
-            name, default_namespace, relevance.tenancy, routes=relevance.routes, rule=relevance.rule
-        )
+        super().__init__(name, default_namespace, relevance.tenancy, relevance.rule)
         self._rendering, self._cache, self._relevance = rendering, cache, relevance
         # An overlay has the last word, so the nearest is searched first.
         self._patches = [path for one in top.closure() for path in (*one.patches, one.file)]

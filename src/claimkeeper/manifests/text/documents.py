@@ -282,6 +282,11 @@ def _merge(into: Map, value: Any, line: int) -> set[str]:
 
 @lru_cache(maxsize=4096)
 def unquoted(text: str) -> Scalar:
+    """The value that kubectl sends for a plain scalar.
+
+    PyYAML's own resolver differs: to kubectl `y` is a boolean, `0o17` and `1e2` are numbers, `1:40`
+    and `2001-01-01` are strings, and `5.0` reaches the server as the integer 5.
+    """
     if not text or text in _WORDS:
         return _WORDS.get(text)
     if text[0] not in "+-.0123456789":

@@ -98,6 +98,10 @@ def some_of(names: Iterable[str]) -> str:
     return ", ".join(ordered[:_NAMED]) + (f" and {more:,} more" if more > 0 else "")
 
 
+def several(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
 def printable(text: str) -> str:
     """One line that cannot steer a terminal, whatever a file or an object is called."""
     if text.isprintable():

@@ -32,11 +32,6 @@ class InputFile(NamedTuple):
         return self.data.decode(self.encoding, errors="replace")
 
 
-def read(paths: Sequence[str], exclude: Sequence[str] = ()) -> Iterator[InputFile | Finding]:
-    for found in find(paths, exclude):
-        yield found if isinstance(found, Finding) else load(found)
-
-
 def find(paths: Sequence[str], exclude: Sequence[str] = ()) -> Iterator[Path | Finding | None]:
     """Each file once, in the order given, and a folder's files by name. None is standard input."""
     seen: set[Path] = set()

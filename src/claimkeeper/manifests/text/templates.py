@@ -48,6 +48,8 @@ def helpers_and_values(template: Path) -> list[Path]:
 
 
 class Masks:
+    """Lets a grammar of hostnames read text with `${variables}`, each as if it were one label."""
+
     def __init__(self) -> None:
         self._numbers: dict[str, int] = {}
 
