@@ -5,6 +5,7 @@ import pytest
 from tests.manifests.checking import check, dump, run
 from tests.support.kubeconfigs import member
 from tests.support.objects import consumer, domain, queue, worker
+from tests.support.routes import ingress
 
 HOST = "shop.example.com"
 
@@ -68,3 +69,10 @@ def test_what_neither_a_list_nor_a_dry_run_can_tell_is_unchecked(api, ns, editor
     for options, home in ((viewer, ns), (editor, api.namespace("others"))):
         report = laid_over(options, domain(home, "d", HOST))
         assert (report.code, len(report.of("unchecked")), report.errors) == (2, 1, [])
+
+
+def test_a_dry_run_says_nothing_of_a_route_while_the_route_rule_is_off(api, ns, editor):
+    report = laid_over([*editor, "--routes"], route := ingress(ns, "web", HOST))
+    (line,) = report.findings
+    assert (report.code, "the route rule is off" in line["message"]) == (2, True)
+    assert api.get(route) is None

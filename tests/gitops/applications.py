@@ -7,7 +7,7 @@ import time
 
 import yaml
 
-from claimkeeper.manifests.text.documents import dig
+from claimkeeper.manifests.text.fields import dig
 from tests.gitops.commits import ROOT, example
 from tests.support.api import eventually
 

@@ -8,8 +8,8 @@ import pytest
 from multidict import CIMultiDict
 
 from claimkeeper.cluster.dry_run import (
+    Addition,
     Admitted,
-    Attempt,
     Denied,
     Unanswered,
     Waiting,
@@ -35,7 +35,7 @@ def probed(warning):
     async def respond(*_, **__):
         yield SimpleNamespace(headers=CIMultiDict(Warning=header), read=read)
 
-    return asyncio.run(try_hostname(SimpleNamespace(open=respond), Attempt("ns", HOST)))
+    return asyncio.run(try_hostname(SimpleNamespace(open=respond), Addition("ns", HOST)))
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import typer
 from claimkeeper.manifests.judge.inventory import Inventory, RouteCount
 from claimkeeper.manifests.text.findings import (
     Finding,
-    Identity,
+    ObjectKey,
     Place,
     Rule,
     Severity,
@@ -71,7 +71,7 @@ def described(finding: Finding) -> Iterator[str]:
 
 
 def as_json(inventory: Inventory) -> Iterator[str]:
-    def located(place: Place, about: Identity | None) -> dict[str, object]:
+    def located(place: Place, about: ObjectKey | None) -> dict[str, object]:
         return {"file": place.file, "line": place.line, "object": about and about._asdict()}
 
     counts, routes = _counts(inventory), RouteCount(inventory)

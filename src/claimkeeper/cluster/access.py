@@ -140,7 +140,7 @@ class Access:
         workers = {namespace: await self.worker_in(namespace) for namespace in dict(asks)}
         return await each(lambda ask: dry_run.try_domain(self.client, *ask, workers[ask[0]]), asks)
 
-    async def try_routes(self, asks: Sequence[dry_run.Attempt]) -> list[RouteReply]:
+    async def try_routes(self, asks: Sequence[dry_run.Addition]) -> list[RouteReply]:
         """What the webhook says to each. An admission counts only if it is the route rule's."""
         if self.routes_known_off:
             return [NoRouteRule() for _ in asks]

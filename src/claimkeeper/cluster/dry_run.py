@@ -95,7 +95,7 @@ RouteReply = Admitted | Denied | NoRouteRule | Waiting | Unanswered
 DomainReply = Admitted | HeldBy | NoTenant | Waiting | Unanswered
 
 
-class Attempt(NamedTuple):
+class Addition(NamedTuple):
     """A namespace adds a hostname to a route, or to a HostnameClaim."""
 
     namespace: str
@@ -124,9 +124,9 @@ def domain_fault(message: str) -> HeldBy | NoTenant | Unanswered:
     return NoTenant(message) if wording.NO_TENANT in message else Unanswered(message)
 
 
-async def try_hostname(client: Client, attempt: Attempt) -> RouteReply:
+async def try_hostname(client: Client, addition: Addition) -> RouteReply:
     """The route rule spans all kinds of route, so an Ingress asks for all."""
-    namespace, hostname, as_claim = attempt
+    namespace, hostname, as_claim = addition
     if as_claim:
         spec = {"hostnames": [hostname]}
         reply = await _try_create(client, HOSTNAME_CLAIMS, CLAIM_VERSION, namespace, spec)
@@ -148,7 +148,7 @@ async def doubt_of_rule(client: Client, namespace: str) -> NoRouteRule | Unanswe
     Every release refuses an Ingress with too many hostnames while it judges routes. Only one that
     knows wildcards refuses a catch-all.
     """
-    if isinstance(await try_hostname(client, Attempt(namespace, CATCH_ALL)), Denied):
+    if isinstance(await try_hostname(client, Addition(namespace, CATCH_ALL)), Denied):
         return None
     rules = [{"host": f"h{number}.invalid"} for number in range(MAX_ADDED + 1)]
     # No controller has this class, so none has to validate so many hosts.

@@ -6,8 +6,8 @@ from itertools import islice
 
 from claimkeeper.cluster.access import NAMESPACES
 from claimkeeper.cluster.dry_run import (
+    Addition,
     Admitted,
-    Attempt,
     Denied,
     NoRouteRule,
     Unanswered,
@@ -110,7 +110,7 @@ async def _ask_webhook(inquiry: Inquiry, seen: list[Party]) -> list[Party]:
     """The parties that only a dry run shows."""
     answer, home = inquiry.answer, inquiry.home
     answer.namespace = home
-    (reply,) = await inquiry.try_routes([Attempt(home, answer.name)])
+    (reply,) = await inquiry.try_routes([Addition(home, answer.name)])
     match reply:
         case Admitted(_, warnings):
             answer.allowed = True

@@ -14,7 +14,7 @@ from claimkeeper.manifests.judge import takoform
 from claimkeeper.manifests.judge.inventory import Inventory
 from claimkeeper.manifests.judge.routes import HeldNames
 from claimkeeper.manifests.read.records import NAMESPACE, Record
-from claimkeeper.manifests.text.findings import Finding, Identity, Rule, Severity, Side
+from claimkeeper.manifests.text.findings import Finding, ObjectKey, Rule, Severity, Side
 from claimkeeper.rules.routes.names import above, is_wildcard
 from claimkeeper.rules.routes.rule import RouteRule
 from claimkeeper.rules.routes.verdict import Cause, Verdict, verdict
@@ -26,12 +26,12 @@ from claimkeeper.rules.wording import quoted
 _Name = tuple[str, str, str]
 
 # Applying any one of these objects may clear it, and the rest of "would be refused while".
-_Wait = tuple[tuple[Identity, ...], str]
+_Wait = tuple[tuple[ObjectKey, ...], str]
 
 
 class Obstacle(NamedTuple):
     # Applying any one of these may clear it. The first is the likeliest.
-    waits_for: tuple[Identity, ...]
+    waits_for: tuple[ObjectKey, ...]
     # The field of the write that is refused, if it is one that has a line.
     field: str
     # Continues "would be refused while".
@@ -44,7 +44,7 @@ class Rollout:
     def __init__(self, inventory: Inventory) -> None:
         self._inventory = inventory
         self._tenants: dict[str, str | None] = {}
-        self._exists: set[Identity] = set()
+        self._exists: set[ObjectKey] = set()
         self._holders: dict[_Name, dict[Record, None]] = defaultdict(dict)
         self._domains: dict[str, dict[Record, None]] = defaultdict(dict)
         self._routes = inventory.route_rule and RouteOrder(inventory, inventory.route_rule)
@@ -138,7 +138,7 @@ class Rollout:
     def _of_references(self, write: Record) -> Iterator[Obstacle]:
         before = write.replaces.references if write.replaces else {}
         for field, name in write.references.items():
-            target = Identity(REFERENCES[field], write.namespace, name)
+            target = ObjectKey(REFERENCES[field], write.namespace, name)
             if before.get(field) != name and target not in self._exists:
                 cause = f"{target} is not stored, since references are strict"
                 yield Obstacle((target,), field, cause)
@@ -148,8 +148,8 @@ class Rollout:
         return (final.subject, final.dead_letter) != (version.subject, version.dead_letter)
 
 
-def _home(record: Record) -> Identity:
-    return Identity(NAMESPACE, "", record.namespace)
+def _home(record: Record) -> ObjectKey:
+    return ObjectKey(NAMESPACE, "", record.namespace)
 
 
 def _names(record: Record) -> list[_Name]:
@@ -227,7 +227,7 @@ class RouteOrder:
                     yield granting, f"no stored claim lets it have hostname {quoted(name)}"
 
 
-def warnings(inventory: Inventory, refused: Container[Identity | None]) -> Iterator[Finding]:
+def warnings(inventory: Inventory, refused: Container[ObjectKey | None]) -> Iterator[Finding]:
     """One for each group of writes that depend on one another. `refused` ones have an error."""
     writes = [one for one in inventory.records.values() if one.file and one.identity not in refused]
     plan = _Plan(Rollout(inventory), sorted(writes, key=lambda one: one.kind != NAMESPACE))

@@ -10,7 +10,7 @@ from claimkeeper.manifests.repository.environments import environments, judged_a
 from claimkeeper.manifests.repository.reading import Reading
 from claimkeeper.manifests.text.findings import (
     Finding,
-    Identity,
+    ObjectKey,
     Rule,
     Severity,
     Side,
@@ -40,7 +40,7 @@ _WORDS = {
 class Inventory:
     tenancy: Tenancy
     # Stored objects first, then the files' in their order. Each rule ranks them for itself.
-    records: dict[Identity, Record] = field(default_factory=dict)
+    records: dict[ObjectKey, Record] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     files: int = 0
@@ -51,7 +51,7 @@ class Inventory:
     # For those kinds: each kind and namespace that could be listed all the same.
     listed: set[tuple[str, str]] = field(default_factory=set)
     # Objects whose verdict came from the webhook or from status, because their rivals are hidden.
-    answered: set[Identity] = field(default_factory=set)
+    answered: set[ObjectKey] = field(default_factory=set)
     strict_references: bool = False
     # None leaves routes out.
     route_rule: RouteRule | None = None
@@ -62,7 +62,7 @@ class Inventory:
     # Routes in the files that are no records.
     unjudged: list[Unjudged] = field(default_factory=list)
     # The hostnames of each object that the webhook admitted in a dry run.
-    admitted: set[tuple[Identity, str]] = field(default_factory=set)
+    admitted: set[tuple[ObjectKey, str]] = field(default_factory=set)
 
     @property
     def is_audit(self) -> bool:
@@ -76,7 +76,7 @@ class Inventory:
         every = {one for environment in self.each_environment() for one in environment.records}
         return sum(map(self.covers, every))
 
-    def covers(self, about: Identity | None) -> bool:
+    def covers(self, about: ObjectKey | None) -> bool:
         return not self.only or not about or self.only == (about.namespace or about.name)
 
     def sees(self, kind: str, namespace: str) -> bool:

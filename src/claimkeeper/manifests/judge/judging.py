@@ -11,7 +11,7 @@ from claimkeeper.manifests.read.chart_values import RELEASE
 from claimkeeper.manifests.read.records import NAMESPACE, Record
 from claimkeeper.manifests.text.findings import (
     Finding,
-    Identity,
+    ObjectKey,
     Place,
     Rule,
     Severity,
@@ -91,7 +91,7 @@ def _dangling(inventory: Inventory) -> Iterator[Finding]:
             continue  # The author of these files has no use for the whole cluster's warnings.
         for field, name in record.references.items():
             kind = REFERENCES[field]
-            target = Identity(kind, record.namespace, name)
+            target = ObjectKey(kind, record.namespace, name)
             if target not in inventory.records and inventory.sees(kind, record.namespace):
                 is_added = not record.stored or record.stored.references.get(field) != name
                 refused = inventory.strict_references and is_added

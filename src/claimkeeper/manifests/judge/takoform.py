@@ -13,13 +13,7 @@ from typing import Any
 
 from claimkeeper.manifests.judge.inventory import Inventory
 from claimkeeper.manifests.read.records import NAMESPACE, Record
-from claimkeeper.manifests.text.findings import (
-    Finding,
-    Rule,
-    Severity,
-    Side,
-    some_of,
-)
+from claimkeeper.manifests.text.findings import Finding, Rule, Severity, Side, some_of
 from claimkeeper.rules import precedence, wording
 from claimkeeper.rules.facts import Fact
 from claimkeeper.rules.takoform.holding import cycle_message, rivals, way_back

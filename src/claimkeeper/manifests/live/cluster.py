@@ -15,8 +15,8 @@ from claimkeeper.manifests.live.listing import Listing
 from claimkeeper.manifests.live.unseen import Unseen
 from claimkeeper.manifests.read.records import NAMESPACE
 from claimkeeper.manifests.read.schema import is_namespace_name
-from claimkeeper.manifests.text.documents import dig
-from claimkeeper.manifests.text.findings import CLUSTER, Finding, Identity, Rule, Severity, some_of
+from claimkeeper.manifests.text.fields import dig
+from claimkeeper.manifests.text.findings import CLUSTER, Finding, ObjectKey, Rule, Severity, some_of
 from claimkeeper.rules.routes.claims import CLUSTER_CLAIMS
 from claimkeeper.rules.takoform.kinds import API_VERSION, Kind
 from claimkeeper.rules.takoform.tenancy import DEFAULT_TENANT_LABEL, WHOLE_CLUSTER, Tenancy
@@ -128,7 +128,7 @@ class LiveCluster:
             else:
                 inventory.notes.append(line)
         name = inventory.only
-        exists = Identity(NAMESPACE, "", name or "") in inventory.records
+        exists = ObjectKey(NAMESPACE, "", name or "") in inventory.records
         if name and not exists and inventory.sees(NAMESPACE, name):
             _unchecked(inventory, f"namespace {name} does not exist; name another with -n")
 

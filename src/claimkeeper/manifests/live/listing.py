@@ -13,8 +13,8 @@ from claimkeeper.cluster.objects import to_fact, to_route
 from claimkeeper.kube.client import Json
 from claimkeeper.manifests.read.reader import RecordReader, optional_field
 from claimkeeper.manifests.read.records import NAMESPACE, Record
-from claimkeeper.manifests.text.documents import dig, items_at
-from claimkeeper.manifests.text.findings import CLUSTER, Finding, Identity, Rule, Severity, some_of
+from claimkeeper.manifests.text.fields import dig, items_at
+from claimkeeper.manifests.text.findings import CLUSTER, Finding, ObjectKey, Rule, Severity, some_of
 from claimkeeper.rules.facts import Fact
 from claimkeeper.rules.routes.claims import CLAIM_KEYS, to_claim
 from claimkeeper.rules.routes.kinds.catalogue import GATEWAY_GROUP
@@ -165,5 +165,5 @@ def _shared_gateway(namespace: str, name: str, guests: set[str]) -> Finding:
         f"certificates would not renew; add {quoted(namespace)} to routes.exemptNamespaces if only "
         "administrators write there"
     )
-    about = Identity(_GATEWAYS.kind, namespace, name)
+    about = ObjectKey(_GATEWAYS.kind, namespace, name)
     return Finding(Severity.WARNING, Rule.GATEWAY, CLUSTER, message, about)

@@ -2,8 +2,8 @@
 
 from claimkeeper.cluster.access import Access
 from claimkeeper.cluster.dry_run import (
+    Addition,
     Admitted,
-    Attempt,
     Denied,
     DomainReply,
     HeldBy,
@@ -21,7 +21,7 @@ from claimkeeper.manifests.text import templates
 from claimkeeper.manifests.text.findings import (
     CLUSTER,
     Finding,
-    Identity,
+    ObjectKey,
     Rule,
     Severity,
     Side,
@@ -76,9 +76,8 @@ class Unseen:
             self._doubt("the other namespaces were left out, so name yours with -n")
         wanted = {record.namespace for record in records if record.kind in list(Kind)}
         for kind, namespace in sorted(self._listing.refused):
-            if kind != NAMESPACE and (
-                not inventory.files or (kind in list(Kind) and namespace in wanted)
-            ):
+            is_needed = not inventory.files or (kind in list(Kind) and namespace in wanted)
+            if is_needed and kind != NAMESPACE:
                 where = f" in {namespace}" if namespace else ""
                 self._doubt(f"ask for the right to list {self._listing.plural(kind)}{where}")
         if inventory.unlisted & {Kind.DOMAIN, *([] if inventory.tenancy.single else [NAMESPACE])}:
@@ -87,9 +86,7 @@ class Unseen:
             await self._routes(inventory, rule, records)
 
     async def _domains(self, inventory: Inventory, records: list[Record]) -> None:
-        if moved := [
-            record.name for record in records if record.kind == NAMESPACE and record.moves
-        ]:
+        if moved := [one.name for one in records if one.kind == NAMESPACE and one.moves]:
             self._doubt(f"the change of tenant was not checked for {some_of(moved)}")
         domains = [
             record
@@ -104,7 +101,7 @@ class Unseen:
         for domain, reply in replies.items():
             match reply:
                 case HeldBy(namespace, name):
-                    _held(inventory, domain, Identity(Kind.DOMAIN, namespace, name))
+                    _held(inventory, domain, ObjectKey(Kind.DOMAIN, namespace, name))
                 case NoTenant(message):
                     _answered(inventory, domain.error(Rule.NO_TENANT, "", message))
                 case Waiting(cause) | Unanswered(cause):
@@ -124,7 +121,7 @@ class Unseen:
             self._doubt("a dry run cannot ask about a hostname that has a variable")
         self._asked |= bool(asks)
         replies = await self._access.try_routes(
-            [Attempt(one.namespace, name, as_claim=one.terms is not None) for one, name in asks]
+            [Addition(one.namespace, name, as_claim=one.terms is not None) for one, name in asks]
         )
 
         given_up = {
@@ -163,7 +160,7 @@ def _status(domain: Record) -> DomainReply | None:
     return domain_fault(fact.report.message) if fact.report.reason in VIOLATIONS else Admitted({})
 
 
-def _held(inventory: Inventory, domain: Record, holder: Identity) -> None:
+def _held(inventory: Inventory, domain: Record, holder: ObjectKey) -> None:
     seen = inventory.records.get(holder)
     # The files may take the hostname off a holder that the user can see.
     if seen is None or (seen is not domain and seen.subject == domain.subject):
@@ -173,10 +170,11 @@ def _held(inventory: Inventory, domain: Record, holder: Identity) -> None:
 
 
 def _denied(record: Record, hostname: str, message: str) -> Finding:
-    rule = Rule.CLAIM if record.terms else Rule.CATCH_ALL if hostname == CATCH_ALL else Rule.ROUTE
-    if (
-        record.remedy and hostname == CATCH_ALL
-    ):  # The webhook's remedy is for the dry run's Ingress.
+    rule = Rule.CATCH_ALL if hostname == CATCH_ALL else Rule.ROUTE
+    if record.terms:
+        rule = Rule.CLAIM
+    # The webhook's remedy is for the dry run's Ingress.
+    if record.remedy and hostname == CATCH_ALL:
         message = f"a catch-all is refused: {record.remedy}"
     return Finding(Severity.ERROR, rule, record.hostnames[hostname], message, record.identity)
 

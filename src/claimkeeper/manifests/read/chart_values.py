@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from claimkeeper.manifests.text.documents import dig
+from claimkeeper.manifests.text.fields import dig
 from claimkeeper.manifests.text.templates import Masks
 from claimkeeper.rules.sources import Field
 from claimkeeper.rules.takoform.hostnames import MAX_LENGTH, PATTERN

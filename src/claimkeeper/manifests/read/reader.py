@@ -15,8 +15,9 @@ from claimkeeper.manifests.read.spelling import (
     route_meant,
 )
 from claimkeeper.manifests.text import templates
-from claimkeeper.manifests.text.documents import Document, Map, dig, line_of, objects_in, value_at
-from claimkeeper.manifests.text.findings import Finding, Identity, Place, Rule, Severity
+from claimkeeper.manifests.text.documents import Document, Map
+from claimkeeper.manifests.text.fields import dig, line_of, objects_in, value_at
+from claimkeeper.manifests.text.findings import Finding, ObjectKey, Place, Rule, Severity
 from claimkeeper.manifests.text.templates import Masks
 from claimkeeper.rules import wording
 from claimkeeper.rules.routes.claims import CLAIM_GROUP, CLAIM_VERSION, CLUSTER_CLAIMS, terms_of
@@ -138,7 +139,7 @@ class RecordReader:
         """Whatever can be read of a faulty object takes part, so that all findings come at once."""
         kind = None if named == NAMESPACE else Kind(named)
         record = self._record(str(named), body)
-        faults: list[schema.Fault] = []
+        faults: list[schema.FieldFault] = []
         if self._file and (kind or self._names_tenant(body)):
             faults += islice(schema.envelope_faults(kind, body), schema.MAX_FAULTS)
         if kind:
@@ -276,7 +277,7 @@ class RecordReader:
         return Place(self._file, line_of(body, path))
 
     def _fault(
-        self, body: dict[str, Any], path: Field, message: str, about: Identity | None
+        self, body: dict[str, Any], path: Field, message: str, about: ObjectKey | None
     ) -> None:
         """A placeholder is not wrong, but the value that it stands for cannot be checked."""
         place, value = self._place(body, path), value_at(body, path)
@@ -292,7 +293,7 @@ class RecordReader:
         rule: Rule,
         place: Place,
         message: str,
-        about: Identity | None = None,
+        about: ObjectKey | None = None,
         severity: Severity = Severity.ERROR,
     ) -> Finding:
         self.findings.append(Finding(severity, rule, place, message, about))

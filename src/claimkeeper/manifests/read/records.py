@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
-from claimkeeper.manifests.text.findings import Finding, Identity, Place, Rule, Severity, Side
+from claimkeeper.manifests.text.findings import Finding, ObjectKey, Place, Rule, Severity, Side
 from claimkeeper.rules.facts import Fact, RouteFact
 from claimkeeper.rules.routes.claims import Terms
 from claimkeeper.rules.takoform.holding import Added, Asked, added
@@ -52,8 +52,8 @@ class Record:
     lasting_labels: Mapping[str, str] | None = None
 
     @property
-    def identity(self) -> Identity:
-        return Identity(self.kind, self.namespace, self.name)
+    def identity(self) -> ObjectKey:
+        return ObjectKey(self.kind, self.namespace, self.name)
 
     def place(self, of: str = "") -> Place:
         file, line = self.places.get(of, (self.file, None))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, get_args
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from claimkeeper.manifests.text.documents import dig
+from claimkeeper.manifests.text.fields import dig
 from claimkeeper.manifests.text.templates import Masks
 from claimkeeper.rules.routes.kinds.reading import RouteSource
 from claimkeeper.rules.sources import Field
@@ -38,7 +38,7 @@ _LABEL_VALUE = (
 )
 
 
-class Fault(NamedTuple):
+class FieldFault(NamedTuple):
     path: Field
     message: str
 
@@ -47,7 +47,7 @@ def is_namespace_name(name: str) -> bool:
     return not any(_text((), name, _NAMESPACE))
 
 
-def envelope_faults(kind: str | None, body: dict[str, Any]) -> Iterator[Fault]:
+def envelope_faults(kind: str | None, body: dict[str, Any]) -> Iterator[FieldFault]:
     """Everything outside the spec. Without a kind, the object is a Namespace."""
     top = _TOP if kind in _WITHOUT_STATUS else (*_TOP, "status")
     # SOPS adds its key to every file that it encrypts, and decrypting removes it.
@@ -68,24 +68,24 @@ def envelope_faults(kind: str | None, body: dict[str, Any]) -> Iterator[Fault]:
             yield from _pairs(("metadata", field), metadata[field])
 
 
-def spec_faults(kind: Kind, body: dict[str, Any], *, stored: bool) -> list[Fault]:
+def spec_faults(kind: Kind, body: dict[str, Any], *, stored: bool) -> list[FieldFault]:
     """The hostname's grammar is left to the caller. A stored object may have newer fields."""
     spec = body.get("spec", {} if kind is Kind.WORKER else None)
     return model_faults(SPECS[kind], spec, stored=stored)
 
 
-def model_faults(model: type[BaseModel], spec: object, *, stored: bool = False) -> list[Fault]:
+def model_faults(model: type[BaseModel], spec: object, *, stored: bool = False) -> list[FieldFault]:
     if spec is None:
         return [_missing(("spec",))]
     try:
         model.model_validate(spec, extra="ignore" if stored else None)
     except ValidationError as error:
         errors = error.errors(include_url=False)[:MAX_FAULTS]
-        return [Fault(("spec", *one["loc"]), _reworded(model, one).message) for one in errors]
+        return [FieldFault(("spec", *one["loc"]), _reworded(model, one).message) for one in errors]
     return []
 
 
-def _reworded(model: type[BaseModel], error: ErrorDetails) -> Fault:
+def _reworded(model: type[BaseModel], error: ErrorDetails) -> FieldFault:
     path, value = ("spec", *(str(key) for key in error["loc"] if key != "[key]")), error["input"]
     name, context = _dotted(path), error.get("ctx", {})
     match error["type"]:
@@ -102,9 +102,9 @@ def _reworded(model: type[BaseModel], error: ErrorDetails) -> Fault:
         case "dict_type":
             return _mistyped(path, value, "a map")
         case "too_short":
-            return Fault(path, f"{name} is empty; write at least one item")
+            return FieldFault(path, f"{name} is empty; write at least one item")
         case "too_long":
-            return Fault(
+            return FieldFault(
                 path, f"{name} has {len(value)} items; write at most {context['max_length']}"
             )
         case "string_too_long":
@@ -122,7 +122,7 @@ def _reworded(model: type[BaseModel], error: ErrorDetails) -> Fault:
             remedy = f"write a name that matches {context['pattern']}"
         case _:
             remedy = error["msg"]
-    return Fault(path, f"{name} is {_shown(value)}; {remedy}")
+    return FieldFault(path, f"{name} is {_shown(value)}; {remedy}")
 
 
 def _fields(model: type[BaseModel], path: Path) -> Path:
@@ -136,7 +136,7 @@ def _fields(model: type[BaseModel], path: Path) -> Path:
     return _fields(annotation, path[2:] if path[1:] and path[1].isdigit() else path[1:])
 
 
-def _pairs(path: Path, pairs: object) -> Iterator[Fault]:
+def _pairs(path: Path, pairs: object) -> Iterator[FieldFault]:
     if not isinstance(pairs, dict):
         yield _mistyped(path, pairs, "a map")
         return
@@ -147,36 +147,40 @@ def _pairs(path: Path, pairs: object) -> Iterator[Fault]:
             remedy = (
                 "write a name of up to 63 letters, digits and inner -_. after an optional prefix/"
             )
-            yield Fault((*path, key), f"{_dotted(path)} has the key {quoted(key)}; {remedy}")
+            yield FieldFault((*path, key), f"{_dotted(path)} has the key {quoted(key)}; {remedy}")
         elif is_label or not isinstance(value, str):
             yield from _text((*path, key), value, _LABEL_VALUE)
 
 
-def _text(path: Path, value: object, grammar: tuple[re.Pattern[str], int, str]) -> Iterator[Fault]:
+def _text(
+    path: Path, value: object, grammar: tuple[re.Pattern[str], int, str]
+) -> Iterator[FieldFault]:
     pattern, longest, allowed = grammar
     if not isinstance(value, str):
         yield _mistyped(path, value, "a string")
     elif len(value) > longest or not pattern.fullmatch(value):
-        yield Fault(path, f"{_dotted(path)} is {quoted(value)}; write up to {longest} {allowed}")
+        yield FieldFault(
+            path, f"{_dotted(path)} is {quoted(value)}; write up to {longest} {allowed}"
+        )
 
 
-def _missing(path: Path) -> Fault:
-    return Fault(path, f"{_dotted(path)} is required; add it")
+def _missing(path: Path) -> FieldFault:
+    return FieldFault(path, f"{_dotted(path)} is required; add it")
 
 
-def _unknown(path: Path, known: Path) -> Fault:
+def _unknown(path: Path, known: Path) -> FieldFault:
     near = get_close_matches(path[-1][:100], known, n=1, cutoff=0.75)
     remedy = f"did you mean {near[0]}?" if near else "remove it, or check its indentation"
-    return Fault(path, f"unknown field {quoted('.'.join(path))}; {remedy}")
+    return FieldFault(path, f"unknown field {quoted('.'.join(path))}; {remedy}")
 
 
-def _mistyped(path: Path, value: object, expected: str) -> Fault:
+def _mistyped(path: Path, value: object, expected: str) -> FieldFault:
     remedy = f"write {expected}"
     if expected == "a string" and isinstance(value, int | float):
         remedy = "put it in quotes to make it a string"
     elif expected == "a whole number" and isinstance(value, str):
         remedy += ", without quotes or a unit"
-    return Fault(path, f"{_dotted(path)} is read as {_shown(value)}; {remedy}")
+    return FieldFault(path, f"{_dotted(path)} is read as {_shown(value)}; {remedy}")
 
 
 def _dotted(path: Path) -> str:
@@ -191,14 +195,14 @@ def _shown(value: object) -> str:
     return "null" if value is None else str(value).lower()
 
 
-def kind_faults(given: tuple[object, object], served: tuple[str, str]) -> Iterator[Fault]:
+def kind_faults(given: tuple[object, object], served: tuple[str, str]) -> Iterator[FieldFault]:
     """Each is an apiVersion and a kind."""
     for key, written, right in zip(("apiVersion", "kind"), given, served, strict=True):
         if written != right:
-            yield Fault((key,), f"the cluster serves no such {key}; write {key}: {right}")
+            yield FieldFault((key,), f"the cluster serves no such {key}; write {key}: {right}")
 
 
-def claim_faults(source: RouteSource, body: dict[str, Any], *, stored: bool) -> list[Fault]:
+def claim_faults(source: RouteSource, body: dict[str, Any], *, stored: bool) -> list[FieldFault]:
     spec = body.get("spec")
     if not stored and isinstance(hostnames := dig(spec, "hostnames"), list):
         spec = {**body["spec"], "hostnames": Masks().masked(hostnames)}

@@ -14,8 +14,9 @@ from typing import Any
 
 from claimkeeper.manifests.read.records import NAMESPACE
 from claimkeeper.manifests.read.schema import is_namespace_name
-from claimkeeper.manifests.text.documents import Document, Map, dig, items_at, objects_in, parse
-from claimkeeper.manifests.text.findings import Identity
+from claimkeeper.manifests.text.documents import Document, Map, parse
+from claimkeeper.manifests.text.fields import dig, items_at, objects_in
+from claimkeeper.manifests.text.findings import ObjectKey
 
 # Deployers that each point at a folder of several more multiply. Large fleets have a few thousand.
 MAX_FOLLOWED = 20_000
@@ -41,7 +42,7 @@ Matching = Callable[[str], list[str]]
 @dataclass(frozen=True, eq=False)
 class Deployer:
     file: Path
-    identity: Identity
+    identity: ObjectKey
     # The repository as the deployer names it, and the folder in it.
     repository: str
     path: str
@@ -99,7 +100,7 @@ def deployers_in(
             parent.move(document)
         for body, version, kind in objects_in(document.value):
             names = (_text(body, "metadata", key) for key in ("namespace", "name"))
-            identity, spec = Identity(str(kind), *names), body.get("spec")
+            identity, spec = ObjectKey(str(kind), *names), body.get("spec")
             if kind == "Kustomization" and str(version).startswith(_FLUX):
                 yield _flux(file_of(body), identity, spec)
             elif kind == "Application" and str(version).startswith(_ARGO):
@@ -108,7 +109,7 @@ def deployers_in(
                 file = file_of(body)
                 for one in islice(applications(spec, partial(matching, file)), MAX_FOLLOWED + 1):
                     name = _text(one, "metadata", "name")
-                    made = Identity("Application", identity.namespace, name)
+                    made = ObjectKey("Application", identity.namespace, name)
                     yield from _argo(file, made, dig(one, "spec"))
 
 
@@ -117,7 +118,7 @@ def sources_of(spec: Any) -> list[Any]:
     return items_at(spec, "sources") or [dig(spec, "source")]
 
 
-def _flux(file: Path, identity: Identity, spec: Any) -> Deployer:
+def _flux(file: Path, identity: ObjectKey, spec: Any) -> Deployer:
     variables, remote = dig(spec, "postBuild", "substitute"), dig(spec, "kubeConfig")
     return Deployer(
         file,
@@ -135,7 +136,7 @@ def _flux(file: Path, identity: Identity, spec: Any) -> Deployer:
     )
 
 
-def _argo(file: Path, identity: Identity, spec: Any) -> Iterator[Deployer]:
+def _argo(file: Path, identity: ObjectKey, spec: Any) -> Iterator[Deployer]:
     destination = dig(spec, "destination")
     cluster = _text(destination, "name") or _text(destination, "server").rstrip("/")
     for source in sources_of(spec):

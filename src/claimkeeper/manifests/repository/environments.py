@@ -15,7 +15,7 @@ from claimkeeper.manifests.read.records import NAMESPACE
 from claimkeeper.manifests.repository.kustomize import Kustomization
 from claimkeeper.manifests.repository.reading import Batch
 from claimkeeper.manifests.repository.rendering import RenderedReader
-from claimkeeper.manifests.text.findings import Identity, some_of
+from claimkeeper.manifests.text.findings import ObjectKey, some_of
 
 _UNNAMED_CLUSTER = "in-cluster"
 
@@ -92,7 +92,7 @@ def _families(batches: Sequence[Batch]) -> Iterator[list[Path]]:
 def _bases(batches: Sequence[Batch]) -> dict[Path, set[object]]:
     """What makes relatives of those who share it. Strangers may share a ConfigMap or Namespace."""
     bases: dict[Path, set[object]] = {}
-    makers: dict[Identity, list[tuple[Path, Kustomization]]] = defaultdict(list)
+    makers: dict[ObjectKey, list[tuple[Path, Kustomization]]] = defaultdict(list)
     for batch in batches:
         reader, top, home = batch.reader, batch.top, _home(batch)
         if home is None or not reader.records:

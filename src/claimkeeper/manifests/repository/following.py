@@ -21,8 +21,9 @@ from claimkeeper.manifests.repository.deployers import (
 )
 from claimkeeper.manifests.repository.kustomize import Kustomization, Rendering, located
 from claimkeeper.manifests.repository.rendering import Renderer
-from claimkeeper.manifests.text.documents import Document, Map, dig, items_at, objects_in, parse
-from claimkeeper.manifests.text.findings import Identity
+from claimkeeper.manifests.text.documents import Map
+from claimkeeper.manifests.text.fields import dig, items_at, objects_in_text
+from claimkeeper.manifests.text.findings import ObjectKey
 from claimkeeper.manifests.text.input_files import FileCache, real
 
 _GENERATOR = "ArtifactGenerator"
@@ -49,14 +50,13 @@ class ArtifactCopy(NamedTuple):
 
 
 def copies_in(text: str) -> Iterator[ArtifactCopy]:
-    for document in parse(text, lambda part: _GENERATOR not in part):
-        for body, _, kind in objects_in(document.value) if type(document) is Document else ():
-            for artifact in items_at(body.get("spec"), "artifacts") if kind == _GENERATOR else ():
-                for copy in items_at(artifact, "copy"):
-                    if source := _CONTENTS.fullmatch(str(dig(copy, "from"))):
-                        target = str(dig(copy, "to")).partition("/")[2]
-                        name = str(dig(artifact, "name"))
-                        yield ArtifactCopy(name, PurePosixPath(source[1]), PurePosixPath(target))
+    for body, _, kind in objects_in_text(text, lambda part: _GENERATOR not in part):
+        for artifact in items_at(body.get("spec"), "artifacts") if kind == _GENERATOR else ():
+            for copy in items_at(artifact, "copy"):
+                if source := _CONTENTS.fullmatch(str(dig(copy, "from"))):
+                    name = str(dig(artifact, "name"))
+                    target = str(dig(copy, "to")).partition("/")[2]
+                    yield ArtifactCopy(name, PurePosixPath(source[1]), PurePosixPath(target))
 
 
 def file_of(part: Part) -> Path:
@@ -191,7 +191,7 @@ class Start:
 
     path: Path
     # All that they lead to. Two starts that have one in common cannot be for one cluster.
-    deployers: set[Identity] = field(default_factory=set)
+    deployers: set[ObjectKey] = field(default_factory=set)
 
 
 class DeployedFolder(NamedTuple):

@@ -16,7 +16,8 @@ from typing import Any
 
 from claimkeeper.children import child_environment
 from claimkeeper.manifests.text import input_files
-from claimkeeper.manifests.text.documents import Document, Map, dig, parse
+from claimkeeper.manifests.text.documents import Map
+from claimkeeper.manifests.text.fields import dig, first_value
 from claimkeeper.manifests.text.input_files import KUSTOMIZATIONS, MAX_BYTES, real
 
 _GROUP = "kustomize.config.k8s.io/"
@@ -89,8 +90,7 @@ def discover(
 
     def visit(file: Path) -> Kustomization | None:
         if file not in known:
-            first = next(parse(text_of(file)), None)
-            body = first.value if isinstance(first, Document) else None
+            body = first_value(text_of(file))
             # Flux has a Kustomization too, which is often saved under the same name.
             if isinstance(body, Map) and not str(body.get("apiVersion", _GROUP)).startswith(_GROUP):
                 return None
@@ -215,8 +215,7 @@ class Rendering:
         if not isinstance(origin, str):
             return None
         if origin not in self._origins:
-            first = next(parse(origin), None)
-            said = first.value if isinstance(first, Document) else None
+            said = first_value(origin)
             path, repository = dig(said, "path"), dig(said, "repo")
             if repository or is_remote(str(path)):
                 self._origins[origin] = f"{repository or ''}//{path}"

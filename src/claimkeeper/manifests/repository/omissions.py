@@ -13,8 +13,9 @@ from claimkeeper.manifests.read.records import Record, Unjudged, Why
 from claimkeeper.manifests.repository.deployers import sources_of
 from claimkeeper.manifests.repository.following import DeployedFolder
 from claimkeeper.manifests.repository.kustomize import Kustomization, Rendering
-from claimkeeper.manifests.text.documents import Document, Map, dig, line_of, objects_in, parse
-from claimkeeper.manifests.text.findings import Finding, Identity, Place, Severity, Side, some_of
+from claimkeeper.manifests.text.documents import Document, Map
+from claimkeeper.manifests.text.fields import dig, first_value, line_of, objects_in, objects_in_text
+from claimkeeper.manifests.text.findings import Finding, ObjectKey, Place, Severity, Side, some_of
 from claimkeeper.manifests.text.input_files import FileCache
 from claimkeeper.rules.routes.kinds.catalogue import catalogue
 
@@ -149,7 +150,7 @@ def folded(findings: Iterable[Finding]) -> list[Finding]:
 
 
 def _side(first: Finding, other: Finding) -> Side:
-    about = Identity("Kustomization", "", str(Path(other.place.file or "").parent))
+    about = ObjectKey("Kustomization", "", str(Path(other.place.file or "").parent))
     is_same = other.message == first.message
     role = "has this warning too" if is_same else "fails too; check it alone for why"
     return Side(other.place, about, role)
@@ -186,20 +187,18 @@ def survey(text: str, file: str, *, with_read_kinds: bool) -> Iterator[Unjudged]
         line, counted = line + document.count("\n"), at + len(document)
         return True
 
-    for document in parse(text, skip):
-        for body, version, kind in objects_in(document.value) if type(document) is Document else ():
-            if isinstance(kind, str):
-                yield from _in_object(body, str(version), kind, file, with_read_kinds)
+    for body, version, kind in objects_in_text(text, skip):
+        if isinstance(kind, str):
+            yield from _in_object(body, str(version), kind, file, with_read_kinds)
     yield from plain
 
 
 def in_remote_bases(text: str, file: str, is_remote: Callable[[Map], bool]) -> Iterator[Unjudged]:
     """The same of a kustomization's output, for the objects that no local file has."""
-    for document in parse(text, lambda part: not _UNREAD.search(part)):
-        for body, version, kind in objects_in(document.value) if type(document) is Document else ():
-            if isinstance(kind, str) and is_remote(body):
-                for one in _in_object(body, str(version), kind, file, False):
-                    yield one._replace(place=Place(file))
+    for body, version, kind in objects_in_text(text, lambda part: not _UNREAD.search(part)):
+        if isinstance(kind, str) and is_remote(body):
+            for one in _in_object(body, str(version), kind, file, False):
+                yield one._replace(place=Place(file))
 
 
 def route_kind(document: str) -> str | None:
@@ -219,8 +218,7 @@ def _in_values_file(text: str, file: str) -> Iterator[Unjudged]:
 
 def in_values(values: Any, kind: str, file: str, line: int | None = None) -> Iterator[Unjudged]:
     if isinstance(values, str):
-        first = next(parse(values), None)
-        values = first.value if isinstance(first, Document) else None
+        values = first_value(values)
     for path, _ in routes_in(values):
         yield Unjudged(Why.HELM_VALUES, kind, Place(file, line or line_of(values, path)))
 

@@ -26,15 +26,8 @@ from claimkeeper.manifests.repository.kustomize import (
     located,
     scratch_folder,
 )
-from claimkeeper.manifests.text.documents import (
-    Document,
-    Map,
-    dig,
-    line_of,
-    objects_in,
-    parse,
-    value_at,
-)
+from claimkeeper.manifests.text.documents import Map
+from claimkeeper.manifests.text.fields import dig, line_of, objects_in_text, value_at
 from claimkeeper.manifests.text.findings import Finding, Place, Rule, Severity
 from claimkeeper.manifests.text.input_files import FileCache, real
 from claimkeeper.rules.sources import Field
@@ -305,12 +298,9 @@ class RenderedReader(RecordReader):
         """kustomize names only the file. A prefix or suffix leaves the old name inside the new."""
         if file not in self._written:
             self._written[file] = {}
-            for document in parse(self._cache.text(file), self._relevance.is_foreign):
-                for one, _, kind in (
-                    objects_in(document.value) if type(document) is Document else ()
-                ):
-                    for name in (str(dig(one, "metadata", "name")), ""):
-                        self._written[file].setdefault((str(kind), name), []).append(one)
+            for one, _, kind in objects_in_text(self._cache.text(file), self._relevance.is_foreign):
+                for name in (str(dig(one, "metadata", "name")), ""):
+                    self._written[file].setdefault((str(kind), name), []).append(one)
         kind, name = str(body.get("kind")), str(dig(body, "metadata", "name"))[:253]
         parts = (
             name[start : start + length]

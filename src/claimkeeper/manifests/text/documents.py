@@ -1,4 +1,4 @@
-"""Text as documents that remember their lines, and the objects and fields in them.
+"""Text as documents that remember their lines. This module knows nothing of Kubernetes kinds.
 
 Values are built from libyaml's events, without recursion: its composer has no limit on nesting,
 and overflows the C stack.
@@ -24,7 +24,6 @@ from yaml.events import (
 )
 
 from claimkeeper.manifests.text import templates
-from claimkeeper.rules.sources import Field
 from claimkeeper.rules.wording import quoted
 
 # Generous even for a CRD with a large schema.
@@ -304,54 +303,3 @@ def unquoted(text: str) -> Scalar:
 def as_key(value: Scalar) -> str:
     """JSON has only strings for keys."""
     return str(value).lower() if isinstance(value, bool) else str(value)
-
-
-def objects_in(document: Any) -> Iterator[tuple[Map, object, object]]:
-    """Each object with its apiVersion and kind, which a typed list lends to its items."""
-    waiting: list[tuple[Any, object, object]] = [(document, None, None)]
-    while waiting:
-        value, version, kind = waiting.pop()
-        if isinstance(value, list):
-            waiting += ((item, version, kind) for item in reversed(value))
-        elif isinstance(value, Map):
-            if "kind" in value or "apiVersion" in value:
-                version, kind = value.get("apiVersion"), value.get("kind")
-            if isinstance(kind, str) and kind.endswith("List") and "items" in value.places:
-                waiting.append((value.get("items"), version, kind.removesuffix("List") or None))
-            elif version or kind:
-                yield value, version, kind
-
-
-def dig(value: Any, *path: str) -> Any:
-    for key in path:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
-
-
-def items_at(value: Any, *path: str) -> list[Any]:
-    """Empty unless there is a list."""
-    found = dig(value, *path)
-    return found if isinstance(found, list) else []
-
-
-def value_at(value: Any, path: Field) -> Any:
-    """Like `dig`, through lists too."""
-    for key in path:
-        if isinstance(key, int):
-            value = value[key] if isinstance(value, list) and key < len(value) else None
-        else:
-            value = dig(value, key)
-    return value
-
-
-def line_of(value: Any, path: Field) -> int | None:
-    """The line of the field, or else of the nearest field that would hold it."""
-    line = value.line if isinstance(value, Map) else None
-    for key in path:
-        if isinstance(key, int):
-            value = value_at(value, (key,))
-        elif isinstance(value, Map) and key in value.places:
-            line, value = value.places[key][0], value.get(key)
-        else:
-            break
-    return line

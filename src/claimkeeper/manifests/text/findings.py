@@ -22,7 +22,7 @@ class Place(NamedTuple):
 CLUSTER = Place()
 
 
-class Identity(NamedTuple):
+class ObjectKey(NamedTuple):
     kind: str
     # Empty for a Namespace.
     namespace: str
@@ -69,7 +69,7 @@ class Side(NamedTuple):
     """Another object that a finding rests on. `role` continues a sentence that it starts."""
 
     place: Place
-    about: Identity
+    about: ObjectKey
     role: str
 
 
@@ -78,7 +78,7 @@ class Finding(NamedTuple):
     rule: Rule
     place: Place
     message: str
-    about: Identity | None = None
+    about: ObjectKey | None = None
     related: tuple[Side, ...] = ()
 
 
