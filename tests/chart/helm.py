@@ -1,5 +1,6 @@
 """Rendering the chart without a cluster."""
 
+import asyncio
 import json
 import subprocess
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import yaml
 
 from claimkeeper.cluster.installed import to_installed
+from claimkeeper.sandbox import binaries
 
 ROOT = Path(__file__).parents[2]
 CHART = ROOT / "charts/claimkeeper"
@@ -16,7 +18,9 @@ EVERYTHING = f"{MONITORING},networkPolicy.enabled=true,tls.mode=certManager"
 
 
 class Helm:
-    def __init__(self, tools, kubernetes):
+    def __init__(self, pytestconfig):
+        kubernetes, version = (pytestconfig.getoption(name) for name in ("kubernetes", "helm"))
+        tools = asyncio.run(binaries.control_plane(kubernetes, version, print))
         self._program, self._kubernetes = tools / "helm", kubernetes
         self._rendered = {}
 

@@ -6,6 +6,7 @@ import re
 import subprocess
 
 import pytest
+import yaml
 
 from claimkeeper.sandbox import binaries
 from tests.chart.helm import ROOT
@@ -17,13 +18,14 @@ from tests.support.reviews import ca_bundle
 from tests.support.routes import ingress
 
 QUICK = ("replicas=1", "shutdownDelaySeconds=0")
+CONFIGURATIONS = "mutatingwebhookconfiguration,validatingwebhookconfiguration"
 
 
 class Reader:
     """Someone with a shell in a clone of the repository."""
 
     def __init__(self, box, api, folder):
-        self.box, self.api, self._folder = box, api, folder
+        self.box, self.api, self.folder = box, api, folder
         for name in ("charts", "examples"):
             (folder / name).symlink_to(ROOT / name)
         jq = asyncio.run(binaries.fetch("jq-1", ["jq 1.*"], ("jq",), print))
@@ -40,7 +42,7 @@ class Reader:
         script = re.sub(r"kubectl logs [^|]*", f"cat {logs} ", script).replace(" --logs", "")
         done = subprocess.run(
             ["bash", "-eo", "pipefail", "-c", script],
-            cwd=self._folder,
+            cwd=self.folder,
             env=self._environment,
             capture_output=True,
             text=True,
@@ -79,13 +81,13 @@ def test_adopting_goes_from_warn_through_an_audit_to_enforce(reader, api, ns):
     api.delete(rival).stored()
     reader.run("takoform.md", "2. Audit")
 
-    # The next test runs `helm test`, for both rules.
+    # The second line is `helm test`, which tests/conformance runs.
     reader.run("takoform.md", "4. Enforce", lines=1)
     assert f"{ns}/holder" in api.create(rival).refusal()
     assert f"{ns}/holder" in reader.run("monitoring.md", "Logs")
 
 
-def test_routes_go_from_an_audit_to_enforce_and_a_name_moves_with_no_gap(reader, api):
+def test_routes_go_from_an_audit_to_enforce_and_roll_back(reader, api):
     name = "www.example.com"
     api.store(*(objects.namespace(one) for one in ("shop", "blog", "stranger")))
     shop, blog, stranger = (ingress(one, "web", name) for one in ("shop", "blog", "stranger"))
@@ -98,23 +100,18 @@ def test_routes_go_from_an_audit_to_enforce_and_a_name_moves_with_no_gap(reader,
     eventually(lambda: metric(replica, "claimkeeper_route_conflicts"), 1)
     heading = "Conflicts that are already stored"
     eventually(lambda: re.search(r"stranger .*HostnameConflict", reader.run("routes.md", heading)))
+    reader.run("routes.md", "2. Warn", 1)
+    (suggested,) = yaml.safe_load_all((reader.folder / "claims.yaml").read_text())
+    assert suggested["spec"]["hostnames"] == [name]
     api.delete(stranger).stored()
 
-    assert "Succeeded" in reader.run("routes.md", "3. Enforce")
+    reader.run("routes.md", "3. Enforce", lines=1)
     assert "another namespace" in api.create(blog).refusal()
-
-    reader.run("routes.md", "Share a hostname")
-    assert "reserved" in api.create(stranger).refusal()
-    api.store(blog)
-    api.delete(shop).stored()
-    reader.run("routes.md", "Move a hostname with no gap")
-    assert "another namespace" in api.create(shop).refusal()
 
     trusted = ca_bundle(api)
     reader.run("operating.md", "Rolling back")
-    api.store(shop)
+    api.store(blog)
     assert ca_bundle(api) == trusted
-    reader.box.install(*QUICK)
 
 
 def test_a_bypass_shows_and_a_restore_keeps_the_holders_that_were_served(reader, api, ns):
@@ -126,8 +123,11 @@ def test_a_bypass_shows_and_a_restore_keeps_the_holders_that_were_served(reader,
     for holder in holders:
         api.wait_for_reason(holder, "Accepted")
 
+    listed = reader.box.run("kubectl", "get", CONFIGURATIONS, "-o=jsonpath={..webhooks[*].name}")
     reader.run("operating.md", "Emergency bypass")
-    eventually(lambda: metric(replica, "claimkeeper_webhook_faults", fault="missing"), 5)
+    eventually(
+        lambda: metric(replica, "claimkeeper_webhook_faults", fault="missing"), len(listed.split())
+    )
     assert "webhook bypassed" in [line["message"] for line in log_records(reader.box)]
     api.store(*losers)
     reader.run("operating.md", "Emergency bypass", 1)

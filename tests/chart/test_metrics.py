@@ -1,32 +1,21 @@
 """Alerts, dashboard and manual against what a real replica exposes."""
 
 import re
-import ssl
-from base64 import b64decode
 
 import pytest
-import urllib3
 
 from tests.chart.helm import ROOT
 from tests.chart.promql import Selector, assert_exposed, queries_of, rules_of, selectors
 from tests.support import objects
 from tests.support.replicas import probe
+from tests.support.reviews import ca_bundle, post
 
 
 @pytest.fixture(scope="module")
 def exposition(box, api):
     """The replicas' metrics, after the events that some series wait for."""
     api.create(objects.domain("default", "bad", "*"), dry_run=True).refusal()
-    pod = box.node.replicas[0]
-    path = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/claimkeeper"
-    bundle = api.request("GET", path).stored()["webhooks"][0]["clientConfig"]["caBundle"]
-    with urllib3.HTTPSConnectionPool(
-        pod.address,
-        pod.port("webhook"),
-        ssl_context=ssl.create_default_context(cadata=b64decode(bundle).decode()),
-        server_hostname="claimkeeper.claimkeeper.svc",
-    ) as pool:
-        assert pool.request("POST", "/no-such-webhook", timeout=10).status == 404
+    assert post(box.node.replicas[0], ca_bundle(api), "/no-such-webhook", b"").status == 404
     return "".join(probe(pod, "/metrics").data.decode() for pod in box.node.replicas)
 
 

@@ -1,12 +1,16 @@
 """The chart's settings that change a verdict. Each test upgrades one release to its own values."""
 
+from xml.etree import ElementTree
+
 import pytest
 
+from tests.conformance import runs
 from tests.support.api import eventually
 from tests.support.objects import consumer, domain, namespace, queue, ring, unique, worker
 from tests.support.replicas import bypassed, ledger, metric
 
 CAPSULE = "capsule.clastix.io/tenant"
+QUICK = "replicas=1,shutdownDelaySeconds=0"
 
 
 @pytest.fixture(scope="module")
@@ -15,9 +19,9 @@ def own(start_sandbox):
         yield box, api
 
 
-def test_another_label_can_name_the_tenant(own):
+def test_another_label_can_name_the_tenant(own, tmp_path):
     box, api = own
-    box.install(f"tenantLabel={CAPSULE}", "shutdownDelaySeconds=0")
+    box.install(f"tenantLabel={CAPSULE}", QUICK)
     ours, theirs = api.namespace("ignored"), api.namespace("ignored")
     assert f"{CAPSULE}=<tenant>" in api.create(domain(ours, "a", "a.example.com")).refusal()
 
@@ -30,10 +34,16 @@ def test_another_label_can_name_the_tenant(own):
         assert stored["metadata"]["labels"] == {CAPSULE: tenant}
     assert f"{theirs}/a" in label(theirs, "Our_Tenant").refusal()
 
+    done = runs.as_the_hook(box, api, tmp_path, "--check", runs.TENANT, "--check", runs.IMPORT)
+    assert (done.exit_code, runs.marks(done.stdout)) == (
+        0,
+        {runs.TENANT: "PASS", runs.IMPORT: "PASS"},
+    )
 
-def test_a_single_tenant_cluster_needs_no_label_and_heeds_none(own):
+
+def test_a_single_tenant_cluster_needs_no_label_and_heeds_none(own, tmp_path):
     box, api = own
-    box.install("singleTenant=true", "shutdownDelaySeconds=0")
+    box.install("singleTenant=true", QUICK)
     plain, labelled = api.namespace(), api.namespace(unique("tenant"))
     api.store(worker(plain), holder := domain(plain, "b", "B.example.com"))
     assert f"{plain}/b" in api.create(domain(labelled, "b", "b.example.com")).refusal()
@@ -41,10 +51,15 @@ def test_a_single_tenant_cluster_needs_no_label_and_heeds_none(own):
     api.move(labelled, None).stored()
     assert api.wait_for_reason(holder, "Accepted")["status"]["tenant"] == "(cluster)"
 
+    done = runs.as_the_hook(box, api, tmp_path, "--junit", junit := tmp_path / "junit.xml")
+    assert (done.exit_code, runs.marks(done.stdout)) == (0, runs.ALL_PASS | {runs.TENANT: "N/A"})
+    assert "6 passed, 1 not applicable" in done.stdout
+    assert ElementTree.parse(junit).find(".//skipped").text == "the whole cluster is one tenant"
+
 
 def test_strict_references_refuse_only_a_missing_target_that_the_write_adds(own):
     box, api = own
-    box.install("strictReferences=true", "shutdownDelaySeconds=0")
+    box.install("strictReferences=true", QUICK)
     ns = api.namespace(unique("tenant"))
     assert 'ModuleWorker "app"' in api.create(live := domain(ns, "a", "a.example.com")).refusal()
     assert api.get(live) is None
@@ -63,7 +78,7 @@ def test_strict_references_refuse_only_a_missing_target_that_the_write_adds(own)
 
 def test_warn_refuses_nothing_rewrites_nothing_stored_and_fails_open(own):
     box, api = own
-    box.install("mode=warn", "shutdownDelaySeconds=0")
+    box.install("mode=warn", QUICK)
     ns, other = api.namespace(tenant := unique("tenant")), api.namespace(unique("tenant"))
     api.store(worker(ns), worker(other), *(queue(ns, name) for name in ("q0", "q1")))
     with bypassed(box, api):

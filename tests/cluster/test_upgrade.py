@@ -1,38 +1,138 @@
-"""An upgrade from each release and a rollback to it, while writes race on the same ledgers."""
+"""Upgrading from 0.3.0 with `--reuse-values`, and rolling back, beside its real replicas."""
+
+import re
+from itertools import product
 
 import pytest
 
+from claimkeeper.sandbox.processes import SandboxError
 from tests.chaos.history import KEEP_HISTORY
-from tests.chaos.workload import REFUSED, ROUTE, Workload
+from tests.chaos.workload import REFUSED, Workload
 from tests.support.api import at_once, eventually, in_parallel, retried
+from tests.support.hostname_claims import cause_in, claim, refused_for
 from tests.support.races import assert_one_lost_edge_each, assert_one_winner_each, under_load
-from tests.support.releases import (
-    CURRENT,
-    Release,
-    ages,
-    replace_one_replica,
-    roll_back_chart,
-    start_from,
+from tests.support.releases import CURRENT, Release, ages, replace_one_replica, start_from, upgrade
+from tests.support.replicas import LEASES, metric
+from tests.support.routes import (
+    INGRESS,
+    ROUTE_KINDS,
+    admit,
+    ingress,
+    install_crds,
+    new_hostname,
+    route,
+    stored_routes,
 )
-from tests.support.replicas import metric
-from tests.support.routes import ROUTE_KINDS, install_crds, new_hostname, route, taken
+
+QUICK = "replicas=1,shutdownDelaySeconds=0,takoform.enabled=false"
+CLAIM_CRD = "hostnameclaims.claimkeeper.takoform.com"
+
+
+@pytest.fixture(scope="module")
+def old(tmp_path_factory):
+    return Release(tmp_path_factory.mktemp("old"))
+
+
+def store_what_only_the_old_rule_admits(api):
+    """Returns the stored routes, and a further write of that sort."""
+    shop, rival = api.namespace(), api.namespace()
+    admit(api, ingress(shop, "web", "www.shop.example"))
+    admit(api, ingress(rival, "wild", "*.shop.example"), ingress(rival, "any"))
+    return stored_routes(api, kinds=[INGRESS]), ingress(api.namespace(), "any")
+
+
+def assert_warned(api, catch_all):
+    (warning,) = api.create(catch_all, dry_run=True).warnings
+    assert (warning.startswith("would be refused: "), "catch-all" in warning) == (True, True)
+
+
+@pytest.mark.core
+def test_only_enforce_without_strict_stops_and_the_steps_in_its_message_lead_on(start_sandbox, old):
+    with start_sandbox() as (box, api):
+        # No replica runs, and the upgrade is a dry run, since only the values matter here.
+        unsaid = ("", ",routes.strict=false", ",routes.strict=true")
+        for mode, strict in product(("disabled", "warn", "enforce"), unsaid):
+            values = f"--set=replicas=0,crds.install=false,routes.mode={mode}{strict}"
+            box.run(
+                "helm", "upgrade", "--install", "claimkeeper", old.chart, "-n=claimkeeper", values
+            )
+            chart = CURRENT / "charts/claimkeeper"
+            again = "helm", "upgrade", "claimkeeper", chart, "-n=claimkeeper", "--reuse-values"
+            done = api.run(*again, "--dry-run=server", "--set=crds.install=true")
+            stops = mode == "enforce" and "true" not in strict
+            assert (done.returncode, "1. Audit" in done.stderr) == (stops, stops), done.stderr
+            assert (f"name: {CLAIM_CRD}" in done.stdout) == (mode != "disabled" and not stops)
+
+        # A value that the user set is the harder one to get rid of.
+        old.install(box, QUICK, "routes.mode=enforce,routes.strict=false,image.tag=old")
+        before, catch_all = store_what_only_the_old_rule_admits(api)
+        with pytest.raises(SandboxError) as stopped:
+            upgrade(box)
+        assert ages(box) == ["old"]
+        api.create(catch_all, dry_run=True).stored()
+
+        audit, warn, enforce = re.findall(r"(?m)^ {5}(\S.*)$", str(stopped.value))
+
+        def follow(step):
+            return api.run("bash", "-c", f'cd "$0" && {step}', CURRENT)
+
+        done = follow(audit)
+        assert done.returncode == 1, done.stdout + done.stderr
+        assert ("shop.example" in done.stdout, "catch-all" in done.stdout) == (True, True)
+
+        assert follow(warn).returncode == 0
+        box.wait_until_admitting()
+        assert ages(box) == ["new"]
+        assert_warned(api, catch_all)
+        admit(api, claim(catch_all["metadata"]["namespace"], "kept", new_hostname()))
+
+        assert follow(enforce).returncode == 0
+        box.wait_until_admitting()
+        assert refused_for(api, catch_all) == "catch-all"
+        # Nothing is carried along that would stop the next upgrade.
+        box.run(*again, "--dry-run=server")
+        assert stored_routes(api, kinds=[INGRESS]) == before
+
+
+def test_warn_without_strict_upgrades_warns_of_more_and_rolls_back(start_sandbox, old):
+    with start_sandbox() as (box, api):
+        old.install(box, QUICK, "routes.mode=warn")
+        before, catch_all = store_what_only_the_old_rule_admits(api)
+        assert api.create(catch_all, dry_run=True).warnings == []
+
+        upgrade(box)
+        assert ages(box) == ["new"]
+        assert_warned(api, catch_all)
+        (kept,) = admit(api, claim(api.namespace(), "kept", new_hostname()))
+        # 0.3.0's default is still there, so enforcing takes the same steps.
+        with pytest.raises(SandboxError, match=r"routes\.strict=true --set routes\.mode=enforce"):
+            upgrade(box, "routes.mode=enforce")
+
+        old.roll_back(box)
+        assert ages(box) == ["old"]
+        assert api.get(kept)["spec"] == kept["spec"]
+        assert stored_routes(api, kinds=[INGRESS]) == before
 
 
 def assert_one_namespace_wins_each(api, races):
+    """Every other race is for one name, and the rest for a wildcard and a name beneath it."""
     namespaces = [api.namespace() for _ in ROUTE_KINDS * 2]
 
     def race(number):
-        host, kinds = new_hostname(), zip(ROUTE_KINDS * 2, namespaces, strict=True)
-        writes = [route(kind, namespace, f"r{number}", host) for kind, namespace in kinds]
+        host = new_hostname()
+        names = [f"*.{host}", f"www.{host}"] if number % 2 else [host, host]
+        places = zip(ROUTE_KINDS * 2, namespaces, names * len(ROUTE_KINDS), strict=True)
+        writes = [route(kind, namespace, f"r{number}", name) for kind, namespace, name in places]
         replies = at_once(lambda write: retried(lambda: api.create(write)), writes)
         assert [reply.ok for reply in replies].count(True) == 1
-        assert all(reply.ok or taken(host) in reply.refusal() for reply in replies)
+        causes = {cause_in(reply.refusal()) for reply in replies if not reply.ok}
+        assert causes <= ({"taken", "covers", "covered"} if number % 2 else {"taken"})
         assert [api.get(write) is not None for write in writes] == [one.ok for one in replies]
 
     in_parallel(race, range(races), clients=4)
 
 
-def race_side_by_side(box, api, workload, with_routes):
+def race_side_by_side(box, api, workload):
     def each_replica(name, **labels):
         return [metric(pod, f"claimkeeper_{name}", **labels) for pod in box.node.replicas]
 
@@ -42,11 +142,11 @@ def race_side_by_side(box, api, workload, with_routes):
         assert all(new > old for new, old in zip(now, before, strict=True))
 
     assert ages(box) == ["new", "old"]
-    if with_routes:
-        eventually(lambda: each_replica("guarantee_active", rule="routes"), [1, 1], seconds=180)
-        before = each_replica("ledger_conflicts_total")
-        assert_one_namespace_wins_each(api, 40)
-        assert_each_lost_a_ledger_since(before)
+    eventually(lambda: each_replica("guarantee_active", rule="routes"), [1, 1], seconds=180)
+    before = each_replica("ledger_conflicts_total")
+    assert_one_namespace_wins_each(api, 40)
+    assert_each_lost_a_ledger_since(before)
+
     before, goal = each_replica("ledger_conflicts_total"), workload.answered + 1_000
     workload.run(until=lambda: workload.answered >= goal or workload.failures)
     assert_one_winner_each(api, 40)
@@ -55,45 +155,38 @@ def race_side_by_side(box, api, workload, with_routes):
 
 
 @pytest.mark.soak
-@pytest.mark.parametrize(("version", "with_routes"), [("0.1.0", False), ("0.2.0", True)])
-def test_old_and_new_replicas_serve_together_through_an_upgrade_and_a_rollback(
-    start_sandbox, tmp_path, version, with_routes
-):
-    old, values = Release(version, tmp_path), ["routes.mode=enforce"] * with_routes
+def test_old_and_new_replicas_serve_together_through_an_upgrade_and_a_rollback(start_sandbox, old):
     with start_sandbox(api_server_flags=KEEP_HISTORY) as (box, api):
-        if with_routes:
-            install_crds(api)
-        old.install(box, *values)
+        install_crds(api)
+        old.install(box, "routes.mode=enforce", "routes.strict=true")
         assert ages(box) == ["old", "old"]
-        workload = Workload(box, api, ROUTE_KINDS * with_routes)
+        workload = Workload(box, api)
 
         # A rollout passes quickly through its mixed state, so each is held there by hand.
         start_from(box, CURRENT)
         with under_load(api) as first_new:
             replace_one_replica(box, "old")
-        race_side_by_side(box, api, workload, with_routes)
-        with under_load(api) as upgrade:
-            box.install("image.tag=new", *values)
+        race_side_by_side(box, api, workload)
+        with under_load(api) as upgrading:
+            upgrade(box)
         assert ages(box) == ["new", "new"]
 
-        # The chart goes back first, since the old code does not know the new chart's arguments.
+        start_from(box, old.checkout)
         with under_load(api) as first_old:
-            roll_back_chart(box)
-            start_from(box, old.checkout)
             replace_one_replica(box, "new")
-        race_side_by_side(box, api, workload, with_routes)
+        race_side_by_side(box, api, workload)
         with under_load(api) as rollback:
-            replace_one_replica(box, "new")
+            old.roll_back(box)
         assert ages(box) == ["old", "old"]
         assert_one_winner_each(api, 10)
-        if with_routes:
-            assert_one_namespace_wins_each(api, 10)
+        assert_one_namespace_wins_each(api, 10)
+        leases = [one["metadata"]["name"] for one in api.request("GET", LEASES).stored()["items"]]
+        assert sum(name.startswith("ledger-routes") for name in leases) == 1
 
-        loads = (first_new, upgrade, first_old, rollback)
+        loads = (first_new, upgrading, first_old, rollback)
         versions, violations = workload.judge()
         print(f"{sum(load.rounds for load in loads):,} rounds of races during the rollouts")
         print(f"{workload.answered:,} random writes, {versions:,} versions: {dict(workload.tally)}")
         assert [load.failures for load in loads] == [[]] * 4
         assert (workload.failures, violations) == ({}, [])
         assert workload.count(REFUSED)
-        assert bool(workload.count(REFUSED, ROUTE)) == with_routes

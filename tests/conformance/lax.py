@@ -11,10 +11,8 @@ from base64 import b64encode
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from enum import Enum, auto
-from fnmatch import fnmatchcase
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from ipaddress import ip_address
-from itertools import product
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes
@@ -42,9 +40,6 @@ class Fault(Enum):
     REFUSES_YET_STORES = auto()
     THROTTLES = auto()
     CRASHES = auto()
-    REFUSES_OWN_SECOND_ROUTE = auto()
-    NAMES_THE_ROUTE_S_HOLDER = auto()
-    WILDCARD_COVERS_NAMES = auto()
 
 
 class Denied(Exception):
@@ -125,8 +120,6 @@ class Webhook:
 
     def _judge(self, key, spec):
         kind, where, _ = key
-        if kind == INGRESS:
-            return self._route_holder(key, spec)
         if kind == CONSUMER:
             return self._walk(spec, [other for other in self._others(key) if other[0] == where])
         if (tenant := self._tenant(where)) is None:
@@ -141,17 +134,6 @@ class Webhook:
                 or (self.fault is not Fault.UNIQUE_PER_NAMESPACE and self._tenant(where) == tenant)
             ):
                 return f"{hostname} is held by {where}/{name}"
-        return None
-
-    def _route_holder(self, key, spec):
-        for where, _, other in self._others(key):
-            if where == key[1] and self.fault is not Fault.REFUSES_OWN_SECOND_ROUTE:
-                continue
-            same = fnmatchcase if self.fault is Fault.WILDCARD_COVERS_NAMES else str.__eq__
-            for ours, theirs in product(spec["rules"], other.get("rules", ())):
-                if same(ours["host"], theirs.get("host", "")):
-                    told = where if self.fault is Fault.NAMES_THE_ROUTE_S_HOLDER else "another"
-                    return f"{ours['host']} belongs to {told}"
         return None
 
     def _walk(self, spec, others):
@@ -250,7 +232,7 @@ def _configuration(kind, url, certificate, *rules):
 
 
 @contextmanager
-def in_place_of_claimkeeper(box, api, directory, webhook=Webhook, resources=()):
+def in_place_of_claimkeeper(box, api, directory, webhook):
     """claimkeeper's replicas go on writing status, but admission is up to the lax webhook."""
     pair, tls = _self_signed(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     (pem := directory / "lax.pem").write_bytes(pair.to_pem())
@@ -261,7 +243,13 @@ def in_place_of_claimkeeper(box, api, directory, webhook=Webhook, resources=()):
         threading.Thread(target=server.serve_forever, daemon=True).start()
         url, domains = f"https://127.0.0.1:{server.server_port}", ["workercustomdomains"]
         writes = ["CREATE", "UPDATE"]
-        judged = [*domains, "queueconsumers", "ingresses", *resources]
+        judged = [
+            *domains,
+            "queueconsumers",
+            "ingresses",
+            "hostnameclaims",
+            "hostnameclaims/status",
+        ]
         rules = (judged, [*writes, "DELETE"]), (["namespaces"], ["UPDATE"])
         configurations = api.store(
             _configuration("Mutating", f"{url}/mutate", pair.certificate, (domains, writes)),

@@ -1,11 +1,22 @@
 """Running `claimkeeper conformance` and reading what it reports."""
 
+import json
 import re
 import sys
+from contextlib import contextmanager
+from pathlib import Path
+from unittest.mock import patch
 
+import yaml
+from typer.testing import CliRunner
+
+from claimkeeper.cli.main import app
+from claimkeeper.conformance import runner
+from tests.support.api import eventually
 from tests.support.pages import console_examples
 
 COMMAND = (sys.executable, "-m", "claimkeeper", "conformance")
+ACCOUNT = "system:serviceaccount:claimkeeper:claimkeeper-conformance"
 
 CANONICAL = "custom-domain-hostname-canonicalized"
 UNIQUE = "custom-domain-hostname-claim-unique"
@@ -20,16 +31,22 @@ ALL_PASS = dict.fromkeys(CHECKS, "PASS")
 ONE_NAMESPACE = "route-hostname-belongs-to-one-namespace"
 ONLY_HOSTNAMES = "route-claims-only-its-hostnames"
 ROUTE_COMMIT = "route-claim-revalidated-at-commit"
-ROUTE_CHECKS = (ONE_NAMESPACE, ONLY_HOSTNAMES, ROUTE_COMMIT)
-ROUTES_PASS = dict.fromkeys(ROUTE_CHECKS, "PASS")
-
 WILDCARDS = "route-wildcard-covers-names-beneath"
 CATCH_ALLS = "route-catch-all-refused"
 NESTED_COMMIT = "route-nested-names-revalidated-at-commit"
 SHARING = "hostname-claim-kept-shared-and-revoked"
 IN_FORCE = "hostname-claim-ready-while-in-force"
-STRICT_CHECKS = (WILDCARDS, CATCH_ALLS, NESTED_COMMIT, SHARING, IN_FORCE)
-STRICT_PASS = ROUTES_PASS | dict.fromkeys(STRICT_CHECKS, "PASS")
+ROUTE_CHECKS = (
+    ONE_NAMESPACE,
+    ONLY_HOSTNAMES,
+    ROUTE_COMMIT,
+    WILDCARDS,
+    CATCH_ALLS,
+    NESTED_COMMIT,
+    SHARING,
+    IN_FORCE,
+)
+ROUTES_PASS = dict.fromkeys(ROUTE_CHECKS, "PASS")
 
 HOOKS = (
     "/api/v1/namespaces/claimkeeper/serviceaccounts",
@@ -38,6 +55,44 @@ HOOKS = (
     "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies",
     "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicybindings",
 )
+
+
+def in_process(api, *arguments, kubeconfig=None):
+    """The command, without its wait for the deleted namespaces to go, which takes seconds."""
+    options = ["--kubeconfig", kubeconfig or api.environment["KUBECONFIG"], *arguments]
+    with patch.object(runner, "_REMOVAL_SECONDS", 0):
+        return CliRunner().invoke(app, ["conformance", *map(str, options)], catch_exceptions=False)
+
+
+def kubeconfig_with(api, token, folder):
+    config = json.loads(Path(api.environment["KUBECONFIG"]).read_text())
+    config["users"][0]["user"]["token"] = token
+    (file := folder / "kubeconfig").write_text(json.dumps(config))
+    return file
+
+
+@contextmanager
+def hooks_in_place(box, api):
+    """The rights of the release's `helm test`, without its pod. Yields the pod's arguments."""
+    text = box.run("helm", "get", "hooks", "claimkeeper", "-n=claimkeeper")
+    hooks = {one["kind"]: one for one in yaml.load_all(text, yaml.CSafeLoader) if one}
+    pod = hooks.pop("Pod")
+    api.store(*hooks.values())
+    try:
+        review = "auth", "can-i", "create", "namespaces", f"--as={ACCOUNT}"
+        eventually(lambda: api.run("kubectl", *review).returncode, 0)
+        yield pod["spec"]["containers"][0]["args"][1:]
+    finally:
+        for one in hooks.values():
+            api.delete(one).stored()
+
+
+def as_the_hook(box, api, folder, *arguments):
+    """What the pod of `helm test` does, with its arguments and its rights, but in this process."""
+    with hooks_in_place(box, api) as given:
+        token = box.run("kubectl", "create", "token", "claimkeeper-conformance", "-n=claimkeeper")
+        kubeconfig = kubeconfig_with(api, token.strip(), folder)
+        return in_process(api, *given, *arguments, kubeconfig=kubeconfig)
 
 
 def marks(report):

@@ -1,8 +1,6 @@
-import json
 import re
 import signal
 import subprocess
-from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -13,8 +11,6 @@ from claimkeeper.sandbox.cluster import CHART
 from tests.conformance import runs
 from tests.support.api import eventually
 from tests.support.objects import domain, namespace, unique, worker
-
-ACCOUNT = "system:serviceaccount:claimkeeper:claimkeeper-conformance"
 
 
 @pytest.mark.portable
@@ -74,21 +70,6 @@ def test_a_second_ctrl_c_ends_the_wait_but_not_the_deletion(api, tmp_path):
         assert stored is None or stored["status"]["phase"] == "Terminating"
 
 
-@pytest.mark.core
-def test_helm_test_passes_with_rights_that_exist_only_meanwhile(box, api):
-    assert runs.hooks_left(api) == []
-    done, log = runs.helm_test(box, api)
-    assert (done.returncode, runs.marks(log)) == (0, runs.ALL_PASS), done.stderr + log
-    assert runs.hooks_left(api) == []
-    assert runs.namespaces_of(api, log) == []
-
-    path = "/api/v1/namespaces/claimkeeper"
-    pod = api.request("GET", f"{path}/pods/claimkeeper-conformance").stored()
-    selector = api.request("GET", f"{path}/services/claimkeeper").stored()["spec"]["selector"]
-    assert not selector.items() <= pod["metadata"]["labels"].items()
-    api.delete(pod).stored()
-
-
 def hooks(box, *values):
     only = "--show-only=templates/tests/conformance.yaml"
     text = box.run("helm", "template", "claimkeeper", CHART, "-n=claimkeeper", only, *values)
@@ -98,9 +79,9 @@ def hooks(box, *values):
 @pytest.mark.parametrize(
     ("values", "needed"),
     [
-        ("singleTenant=false", rights(False)),
-        ("singleTenant=true", rights(True)),
-        ("routes.mode=enforce", rights(False, routes=True)),
+        ("singleTenant=false", rights(False, takoform=True, routes=False)),
+        ("singleTenant=true", rights(True, takoform=True, routes=False)),
+        ("routes.mode=enforce", rights(False, takoform=True, routes=True)),
         ("routes.mode=enforce,takoform.enabled=false", rights(False, takoform=False, routes=True)),
     ],
 )
@@ -118,14 +99,14 @@ def test_the_hook_grants_exactly_the_rights_that_a_run_needs(box, values, needed
 
 @pytest.mark.core
 def test_the_hook_s_account_cannot_write_outside_its_own_namespaces(box, api, ns):
-    manifests = yaml.safe_dump_all(hook for kind, hook in hooks(box).items() if kind != "Pod")
     (theirs,) = api.store(domain(ns, "theirs", "theirs.example.com"))
 
     def attempt(*arguments, stdin=""):
-        return api.run("kubectl", f"--as={ACCOUNT}", *arguments, "--dry-run=server", stdin=stdin)
+        return api.run(
+            "kubectl", f"--as={runs.ACCOUNT}", *arguments, "--dry-run=server", stdin=stdin
+        )
 
-    box.run("kubectl", "create", "-f=-", stdin=manifests)
-    try:
+    with runs.hooks_in_place(box, api):
         assert runs.hooks_left(api) == list(runs.HOOKS)
         confined = "writes only to namespaces named claimkeeper-conformance-*"
         eventually(lambda: confined in attempt("delete", "namespace", ns).stderr)
@@ -135,8 +116,6 @@ def test_the_hook_s_account_cannot_write_outside_its_own_namespaces(box, api, ns
         assert confined in attempt("delete", "-f=-", stdin=theirs).stderr
         own = namespace(unique("claimkeeper-conformance"))
         assert attempt("create", "-f=-", stdin=own).returncode == 0
-    finally:
-        box.run("kubectl", "delete", "-f=-", stdin=manifests)
 
 
 @pytest.mark.parametrize(
@@ -147,11 +126,8 @@ def test_the_hook_s_account_cannot_write_outside_its_own_namespaces(box, api, ns
     ],
 )
 def test_credentials_that_cannot_do_the_job_are_named(box, api, tmp_path, token, says):
-    config = json.loads(Path(api.environment["KUBECONFIG"]).read_text())
     token = token or box.run("kubectl", "create", "token", "default").strip()
-    config["users"][0]["user"]["token"] = token
-    (file := tmp_path / "kubeconfig").write_text(json.dumps(config))
-    done = api.run("env", f"KUBECONFIG={file}", *runs.COMMAND)
-    assert (done.returncode, done.stdout) == (2, "")
+    done = runs.in_process(api, kubeconfig=runs.kubeconfig_with(api, token, tmp_path))
+    assert (done.exit_code, done.stdout) == (2, "")
     (line,) = done.stderr.splitlines()
     assert says in line

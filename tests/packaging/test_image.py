@@ -120,8 +120,8 @@ def test_the_default_command_is_the_server(prefix):
         assert "--metrics-port" in process.stdout.read()
 
 
-def test_replicas_from_the_image_pass_the_conformance_checks(prefix, tmp_path):
-    """The image's own `claimkeeper sandbox` installs the wheel's chart, and runs its replicas."""
+def test_a_replica_from_the_image_passes_the_conformance_checks(prefix, tmp_path):
+    """The image's own `claimkeeper sandbox` installs the wheel's chart, and runs its replica."""
 
     def files():
         return {path: path.stat().st_mtime_ns for path in prefix.rglob("*") if path.is_file()}
@@ -142,7 +142,7 @@ def test_replicas_from_the_image_pass_the_conformance_checks(prefix, tmp_path):
     box, before = tmp_path / "box", files()
     script = 'read -r pid <"$0/replica-0.pid"; read -rd "" python <"/proc/$pid/cmdline"; '
     script += 'echo "$python"; claimkeeper conformance --routes'
-    sandbox = ("sandbox", f"--dir={box}", "--set=routes.mode=enforce")
+    sandbox = ("sandbox", f"--dir={box}", "--replicas=1", "--set=routes.mode=enforce")
     arguments = (*sandbox, "--", shutil.which("bash"), "-c", script, box)
     with launch(prefix, *arguments, environment=environment, stdout=subprocess.PIPE) as process:
         python, _, report = process.stdout.read().decode().partition("\n")

@@ -1,10 +1,12 @@
-"""Running the chart and the replicas of an earlier release on a sandbox.
+"""Running the chart and the replicas of the last release, 0.3.0, on a sandbox.
 
-old = Release("0.2.0", tmp_path)
-old.install(box, "routes.mode=enforce")
-start_from(box, CURRENT)
-box.install("routes.mode=enforce", "image.tag=new")
+old = Release(tmp_path)
+old.install(box, "routes.mode=enforce", "routes.strict=true")
+upgrade(box)
 old.roll_back(box)
+
+A rollout passes quickly through its mixed state. To stay there, call `start_from` and then
+`replace_one_replica`.
 """
 
 import subprocess
@@ -15,42 +17,50 @@ import pytest
 from tests.support.api import eventually
 
 CURRENT = Path(__file__).parents[2]
-_COMMITS = {"0.3.0": "75defd7"}
+_COMMIT = "75defd7"
 _PORTS = ("service.port=28443", "ports.webhook=29443", "ports.metrics=28080")
 
 
 class Release:
-    """The files of a release that tests/compatibility has a record of, unpacked in `folder`."""
+    """The release's files, unpacked in `folder`."""
 
-    def __init__(self, version, folder):
-        commit = _COMMITS[version]
-        archive = subprocess.run(["git", "-C", CURRENT, "archive", commit], capture_output=True)
+    def __init__(self, folder):
+        archive = subprocess.run(["git", "-C", CURRENT, "archive", _COMMIT], capture_output=True)
         if archive.returncode:
             pytest.fail(
-                f"this test needs commit {commit[:7]} in the checkout's history; in a shallow "
+                f"this test needs commit {_COMMIT} in the checkout's history; in a shallow "
                 f"clone, run `git fetch --unshallow`. git said: {archive.stderr.decode().strip()}"
             )
-        self.checkout = folder / version
+        self.checkout = folder / "release"
+        self.chart = self.checkout / "charts/claimkeeper"
         self.checkout.mkdir()
         subprocess.run(["tar", "-x", "-C", self.checkout], input=archive.stdout, check=True)
 
-    def install(self, box, *values):
+    def install(self, box, *values, wait=True):
         """Installs its chart and code, or changes to them, and waits for admission."""
         start_from(box, self.checkout)
-        chart, settings = self.checkout / "charts/claimkeeper", ",".join((*_PORTS, *values))
-        box.run("helm", "upgrade", "-i", "claimkeeper", chart, "-nclaimkeeper", "--set", settings)
+        _helm(box, "upgrade", "--install", "claimkeeper", self.chart, values=(*_PORTS, *values))
         box.start_controllers()
+        if wait:
+            box.wait_until_admitting()
+
+    def roll_back(self, box):
+        """To the first revision, which `install` made."""
+        start_from(box, self.checkout)
+        _helm(box, "rollback", "claimkeeper", "1")
         box.wait_until_admitting()
 
-    def roll_back(self, box, revision=1):
-        """To a revision that `install` made."""
-        start_from(box, self.checkout)
-        roll_back_chart(box, revision)
 
-
-def roll_back_chart(box, revision=1):
-    box.run("helm", "rollback", "claimkeeper", str(revision), "-nclaimkeeper")
+def upgrade(box, *values):
+    """To the working tree's chart and code, with `--reuse-values`. Waits for admission."""
+    start_from(box, CURRENT)
+    chart, values = CURRENT / "charts/claimkeeper", ("image.tag=new", *values)
+    _helm(box, "upgrade", "claimkeeper", chart, "--reuse-values", values=values)
     box.wait_until_admitting()
+
+
+def _helm(box, *arguments, values=()):
+    box.run("helm", *arguments, "-n=claimkeeper", *(f"--set={value}" for value in values))
 
 
 def start_from(box, checkout):
@@ -59,7 +69,7 @@ def start_from(box, checkout):
 
 
 def age(pod):
-    """Whether a replica runs the working tree, "new", or a release, "old"."""
+    """Whether a replica runs the working tree, "new", or the release, "old"."""
     variables = Path(f"/proc/{pod.process.pid}/environ").read_text().split("\0")
     source = dict(one.partition("=")[::2] for one in variables).get("PYTHONPATH")
     return "new" if source in (None, str(CURRENT / "src")) else "old"

@@ -1,4 +1,4 @@
-"""The lax webhook for strict routes: Ingresses and HostnameClaims, with one chosen fault."""
+"""The lax webhook with the route rule too: Ingresses and HostnameClaims, with one chosen fault."""
 
 from enum import Enum, auto
 
@@ -7,11 +7,12 @@ from tests.conformance.lax import Denied
 from tests.support.routes import INGRESS
 
 CLAIM = "HostnameClaim"
-RESOURCES = ["hostnameclaims", "hostnameclaims/status"]
 
 
-class StrictFault(Enum):
-    NONE = auto()
+class RouteFault(Enum):
+    REFUSES_OWN_SECOND_ROUTE = auto()
+    NAMES_THE_HOLDER = auto()
+    COVERS_NEIGHBOURS = auto()
     ADMITS_BENEATH_A_WILDCARD = auto()
     ADMITS_ABOVE_A_NAME = auto()
     COVERS_ONE_LABEL = auto()
@@ -25,19 +26,19 @@ class StrictFault(Enum):
     STAYS_READY = auto()
 
 
-class StrictWebhook(lax.Webhook):
+class RouteWebhook(lax.Webhook):
     def validate(self, request):
         if request.get("subResource") != "status":
             return super().validate(request)
         ready = request["object"]["status"]["conditions"][0]["status"] == "True"
-        if self.fault is (StrictFault.NEVER_READY if ready else StrictFault.STAYS_READY):
+        if self.fault is (RouteFault.NEVER_READY if ready else RouteFault.STAYS_READY):
             raise Denied("no status")
         return None
 
     def _judge(self, key, spec):
         kind, where, _ = key
         if kind == CLAIM:
-            if self.fault is StrictFault.REMEMBERS_A_SHARE:
+            if self.fault is RouteFault.REMEMBERS_A_SHARE:
                 spec |= self._admitted.get(key, {})
             return self._claimed(where, spec["hostnames"][0])
         if kind != INGRESS:
@@ -45,7 +46,7 @@ class StrictWebhook(lax.Webhook):
         hosts = [rule.get("host") for rule in spec.get("rules", ())]
         if not hosts or not all(hosts):
             blind = (
-                StrictFault.ADMITS_HOSTLESS_RULES if hosts else StrictFault.ADMITS_DEFAULT_BACKENDS
+                RouteFault.ADMITS_HOSTLESS_RULES if hosts else RouteFault.ADMITS_DEFAULT_BACKENDS
             )
             return None if self.fault is blind else "a catch-all (cause: catch-all)"
         return next(filter(None, (self._fault_of(key, host) for host in hosts)), None)
@@ -54,30 +55,35 @@ class StrictWebhook(lax.Webhook):
         if self._claims_on(host):
             return self._claimed(key[1], host)
         for where, _, other in self._others(key):
+            if where == key[1] and self.fault is not RouteFault.REFUSES_OWN_SECOND_ROUTE:
+                continue
             for theirs in (rule.get("host", "") for rule in other.get("rules", ())):
-                if where != key[1] and (cause := self._overlap(host, theirs)):
-                    return f"{host} is another's (cause: {cause})"
+                if cause := self._overlap(host, theirs):
+                    told = where if self.fault is RouteFault.NAMES_THE_HOLDER else "another"
+                    return f"{host} belongs to {told} (cause: {cause})"
         return None
 
     def _overlap(self, ours, theirs):
         if ours == theirs:
             return "taken"
-        if self._covers(theirs, ours) and self.fault is not StrictFault.ADMITS_BENEATH_A_WILDCARD:
+        if self._covers(theirs, ours) and self.fault is not RouteFault.ADMITS_BENEATH_A_WILDCARD:
             return "covered"
-        if self._covers(ours, theirs) and self.fault is not StrictFault.ADMITS_ABOVE_A_NAME:
+        if self._covers(ours, theirs) and self.fault is not RouteFault.ADMITS_ABOVE_A_NAME:
             return "covers"
         return None
 
     def _covers(self, wildcard, name):
-        if self.fault is StrictFault.COVERS_ONE_LABEL and name.count(".") != wildcard.count("."):
+        if self.fault is RouteFault.COVERS_ONE_LABEL and name.count(".") != wildcard.count("."):
             return False
+        if self.fault is RouteFault.COVERS_NEIGHBOURS and wildcard.startswith("*"):
+            return name.endswith(wildcard.split(".", 2)[2])
         return wildcard.startswith("*") and name.endswith(wildcard[1:])
 
     def _claims_on(self, host):
         return [
             (where, spec)
             for (kind, where, _), spec in self._admitted.items()
-            if kind == CLAIM and self.fault is not StrictFault.IGNORES_CLAIMS
+            if kind == CLAIM and self.fault is not RouteFault.IGNORES_CLAIMS
             if self._overlap(host, spec["hostnames"][0]) in ("taken", "covered")
         ]
 
@@ -85,9 +91,9 @@ class StrictWebhook(lax.Webhook):
         for where, spec in self._claims_on(host)[:1]:
             shared = spec.get("sharedWith", {}).get("namespaces", ())
             if writer == where or (
-                writer in shared and self.fault is not StrictFault.IGNORES_SHARING
+                writer in shared and self.fault is not RouteFault.IGNORES_SHARING
             ):
                 return None
-            contact = "" if self.fault is StrictFault.OMITS_THE_CONTACT else spec.get("contact")
+            contact = "" if self.fault is RouteFault.OMITS_THE_CONTACT else spec.get("contact")
             return f"{host} is claimed; {contact} (cause: claimed)"
         return None
