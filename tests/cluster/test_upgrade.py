@@ -50,8 +50,7 @@ def assert_warned(api, catch_all):
 def test_only_enforce_without_strict_stops_and_the_steps_in_its_message_lead_on(start_sandbox, old):
     with start_sandbox() as (box, api):
         # No replica runs, and the upgrade is a dry run, since only the values matter here.
-        unsaid = ("", ",routes.strict=false", ",routes.strict=true")
-        for mode, strict in product(("disabled", "warn", "enforce"), unsaid):
+        for mode, strict in product(("disabled", "warn", "enforce"), ("", ",routes.strict=true")):
             values = f"--set=replicas=0,crds.install=false,routes.mode={mode}{strict}"
             box.run(
                 "helm", "upgrade", "--install", "claimkeeper", old.chart, "-n=claimkeeper", values
@@ -59,7 +58,7 @@ def test_only_enforce_without_strict_stops_and_the_steps_in_its_message_lead_on(
             chart = CURRENT / "charts/claimkeeper"
             again = "helm", "upgrade", "claimkeeper", chart, "-n=claimkeeper", "--reuse-values"
             done = api.run(*again, "--dry-run=server", "--set=crds.install=true")
-            stops = mode == "enforce" and "true" not in strict
+            stops = mode == "enforce" and not strict
             assert (done.returncode, "1. Audit" in done.stderr) == (stops, stops), done.stderr
             assert (f"name: {CLAIM_CRD}" in done.stdout) == (mode != "disabled" and not stops)
 

@@ -1,4 +1,4 @@
-"""The flags of whichever claimkeeper is imported. As a script, it prints them as JSON."""
+"""The flags of whichever claimkeeper is imported. As a script, it prints its place and them."""
 
 import json
 from enum import EnumType
@@ -7,6 +7,7 @@ from typing import get_args
 
 import typer
 
+import claimkeeper
 from claimkeeper.cli.main import app
 
 
@@ -32,4 +33,4 @@ def _choices(annotation):
 
 
 if __name__ == "__main__":
-    print(json.dumps(flags()))
+    print(json.dumps([claimkeeper.__file__, flags()]))

@@ -41,9 +41,10 @@ def docs(old):
 
 def test_every_command_and_flag_is_there_and_takes_what_it_took(old, docs):
     environment = os.environ | {"PYTHONPATH": str(old.checkout / "src")}
-    released = json.loads(
+    source, released = json.loads(
         subprocess.check_output([sys.executable, "-P", flags.__file__], env=environment)
     )
+    assert source.startswith(str(old.checkout))
     shown, current = set(re.findall(r"(?<![\w-])--?[a-z][a-z-]*", docs)), flags.flags()
     assert {"--strict-routes", "--routes"} <= shown & released["conformance"].keys()
     for command, options in released.items():
