@@ -175,6 +175,8 @@ async def _try_create(
     body = {"apiVersion": api_version, "kind": source.kind, "metadata": metadata, "spec": spec}
     try:
         async with client.open("POST", path, body, params={"dryRun": "All"}) as response:
+            # Read in any case, since a response that is left halfway costs its connection.
+            stored = await response.read()
             found = map(_WARNING.fullmatch, response.headers.getall("Warning", ()))
             warnings = tuple(re.sub(r"\\(.)", r"\1", one[1]) for one in found if one)
             for text in warnings:
@@ -184,7 +186,7 @@ async def _try_create(
                     return Waiting(text)
                 if text.startswith("not judged: "):
                     return Unanswered(text)
-            return Admitted(orjson.loads(await response.read()), warnings)
+            return Admitted(orjson.loads(stored), warnings)
     except ApiError as error:
         _, ours, message = error.message.partition(_WEBHOOKS)
         if ours and error.code == 400:
