@@ -108,7 +108,7 @@ class TestUnderARuleThatComparesExactNames:
     @pytest.fixture(scope="class", autouse=True)
     @staticmethod
     def installed(box, api, tmp_path_factory):
-        Release("0.3.0", tmp_path_factory.mktemp("release")).install(box, *VALUES)
+        Release(tmp_path_factory.mktemp("release")).install(box, *VALUES)
         admit(api, ingress("red", "first", zone()))
 
     def test_an_administrator_gets_the_verdicts_of_the_one_rule(self, admin):
