@@ -44,7 +44,7 @@ def changes_since(box, api, version, namespaces, route_kinds=()):
     """The changes to those namespaces and in them. Call it once the writers have their answers."""
     end = unique("end")
     marks = [namespace(end, end), domain(end, end, "a.b"), consumer(end, end, "a")]
-    marks += [route(kind, end, end) for kind in route_kinds]
+    marks += [route(kind, end, end, f"{end}.invalid") for kind in route_kinds]
     changes = replayed(box, api, version, marks)
     return [change for change in changes if (change.namespace or change.name) in namespaces]
 

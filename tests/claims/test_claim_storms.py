@@ -22,10 +22,10 @@ def test_no_storm_of_claims_breaks_a_rule_or_a_promise(outcomes):
 
 
 @pytest.mark.soak
-def test_no_storm_of_claims_in_100_000_writes_breaks_a_rule_or_a_promise(caplog):
+def test_no_storm_of_claims_in_a_million_writes_breaks_a_rule_or_a_promise(caplog):
     caplog.set_level("ERROR")
     writes, seeds = 0, itertools.count()
-    while writes < 100_000:
+    while writes < 1_000_000:
         outcome = simulate_claims(seed := next(seeds))
         assert outcome.findings == {}, f"seed {seed}"
         writes += len(outcome.trace)
@@ -55,7 +55,7 @@ def is_caught(first, **parts):
     [
         ("store", "NoSuffixDigests", 13),
         ("store", "NoEntriesForClaims", 0),
-        ("policy", "IgnoresWildcardsAbove", 2),
+        ("policy", "IgnoresWildcardsAbove", 31),
         ("policy", "TrustsClaims", 0),
     ],
 )

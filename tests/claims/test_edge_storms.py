@@ -41,8 +41,10 @@ def test_a_seed_replays_exactly(outcomes):
     assert simulate_edges(0, "routes").trace == outcomes["routes", 0].trace
 
 
-def is_caught(check, **parts):
-    return any(check in simulate_edges(seed, **parts).findings for seed in range(1000))
+def is_caught(check, first=0, **parts):
+    """`first` is a seed that catches it. A stale hint only costs time."""
+    seeds = range(first, first + 1000)
+    return any(check in simulate_edges(seed, **parts).findings for seed in seeds)
 
 
 def test_a_new_replica_that_assumes_no_gap_is_caught():
@@ -54,7 +56,7 @@ def test_a_guarantee_that_never_begins_is_caught():
 
 
 def test_a_race_of_claims_is_caught_at_the_edges_too():
-    assert is_caught("never legal", family="claims", policy=mutants.TrustsClaims)
+    assert is_caught("never legal", 70, family="claims", policy=mutants.TrustsClaims)
 
 
 @pytest.mark.soak

@@ -79,9 +79,9 @@ def own_zone(cluster):
     ("claim_is", "policy"),
     [
         *((claim_is, RoutePolicy) for claim_is in ("known", "pending", "settled")),
-        ("known", mutants.AlwaysEntersEarly),
+        ("known", mutants.EntersEarlyNearClaims),
         ("pending", mutants.OverlooksNewClaims),
-        ("settled", mutants.AlwaysEntersEarly),
+        ("settled", mutants.OverlooksNewClaims),
     ],
 )
 @pytest.mark.parametrize("zone", [open_zone, own_zone])

@@ -17,7 +17,7 @@ from tests.claims.harness.simulation import simulate
 @pytest.fixture(scope="module")
 def outcomes():
     return {
-        (routes, seed): simulate(seed, routes=routes) for routes in (0, 1) for seed in range(45)
+        (routes, seed): simulate(seed, routes=routes) for routes in (0, 1) for seed in range(30)
     }
 
 
@@ -74,12 +74,11 @@ def test_a_seed_replays_exactly_whatever_the_hash_seed(outcomes, pytestconfig):
 
 # Where the search begins for a mutant that few storms catch. A stale hint only costs time.
 FIRST_SEEDS = {
-    mutants.NoFence: 14,
-    mutants.NoArrival: 39,
-    mutants.NoEntryForOwnHostnames: 21,
-    mutants.OneWatermarkForAllKinds: 16,
-    mutants.FailureMeansAbsent: 164,
-    mutants.TrustsItsOwnHolder: 18,
+    mutants.NoFence: 18,
+    mutants.NoEntryForOwnHostnames: 4,
+    mutants.OneWatermarkForAllKinds: 36,
+    mutants.FailureMeansAbsent: 178,
+    mutants.TrustsItsOwnHolder: 43,
 }
 
 

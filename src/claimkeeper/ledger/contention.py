@@ -17,15 +17,12 @@ from claimkeeper.ledger.entries import Ledger, Scope
 from claimkeeper.ledger.store import Conflict, LedgerStore, StoreError
 from claimkeeper.ledger.views import now
 
+log = logging.getLogger(__name__)
+
 _MAX_PAUSE_SECONDS = 0.05
-_MAX_BREAK_SECONDS = 0.6
-_BETWEEN_BREAKS_SECONDS = 1.0
 # For this long after a lost race, a replica takes it that another is writing too.
 _CONTENDED_SECONDS = 0.5
 _MAX_CONTENDED_PAUSE_SECONDS = 0.1
-
-log = logging.getLogger(__name__)
-
 
 # Replicas of like speed get past each other sooner than this, by pacing alone.
 _STARVED_SECONDS = 1.0
@@ -40,7 +37,6 @@ _RETRY_SECONDS = 5.0
 class Pacing:
     def __init__(self, random: Random) -> None:
         self._random = random
-        self._break_at = now() + _BETWEEN_BREAKS_SECONDS
         self._contended_until = self._informed_until = 0.0
         self._losses_in_a_row = 0
 
@@ -69,17 +65,12 @@ class Pacing:
     def pause(self, round_seconds: float) -> float:
         """The last writer has the ledger cached, so without pauses it would win every race.
 
-        A short one makes the next batch larger and often lets another replica in. A loser needs
-        three calls to the winner's one, so once a second there is a break that is long enough.
-        Replicas that are known to contend leave room for each other's rounds every time.
+        A short one makes the next batch larger and often lets another replica in. Replicas that
+        are known to contend leave room for each other's rounds every time.
         """
-        if now() < self._break_at:
-            if self.contended:
-                return min(3 * round_seconds, _MAX_CONTENDED_PAUSE_SECONDS)
-            return self._random.uniform(0, min(2 * round_seconds, _MAX_PAUSE_SECONDS))
-        seconds = min(5 * round_seconds, _MAX_BREAK_SECONDS)
-        self._break_at = now() + seconds + _BETWEEN_BREAKS_SECONDS
-        return seconds
+        if self.contended:
+            return min(3 * round_seconds, _MAX_CONTENDED_PAUSE_SECONDS)
+        return self._random.uniform(0, min(2 * round_seconds, _MAX_PAUSE_SECONDS))
 
 
 class TurnBoard(Protocol):

@@ -211,15 +211,13 @@ class TrustsLabels(RoutePolicy):
         return await super().unconfirmed(ask)
 
 
-class AlwaysEntersEarly(RoutePolicy):
-    entitling = ()
-
+class EntersEarlyNearClaims(RoutePolicy):
     def may_be_passed(self, ask):
         return False
 
 
 class OverlooksNewClaims(RoutePolicy):
-    """Lets the verdict on an early entry stand, whatever claim was made meanwhile."""
+    """Enters early, and lets that verdict stand, whatever the claims' watermarks say."""
 
     entitling = ()
 
