@@ -1,3 +1,3 @@
-"""Keeps hostname and queue claims unique in a Kubernetes cluster."""
+"""Gives each hostname and queue in a Kubernetes cluster one holder."""
 
 __version__ = "0.3.0"

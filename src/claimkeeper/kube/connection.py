@@ -45,6 +45,8 @@ class ApiError(ClusterError):
 
 
 class Credentials:
+    """What a call needs to be let in, kept current while the kubelet rotates a pod's files."""
+
     def __init__(self, configuration: Any, reload: Callable[[], None]) -> None:
         # Go accepts a CA without an Authority Key Identifier, as older EKS clusters have. Python
         # rejects it from 3.13 on. The chain and the server's name are verified all the same.

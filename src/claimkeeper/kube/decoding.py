@@ -1,12 +1,7 @@
 """JSON text as a value. orjson reads nearly all of it; the rest is read as Go would read it.
 
-A value that is too deep for orjson loses what lies beyond `cutter.MAX_DEPTH`, so never write back
-a part of an object that its owner can nest, such as `managedFields`.
-
-Cuts JSON text at its brackets, before any parser sees it.
-
-Go accepts 10,000 levels. orjson stops at 1,024, ijson takes memory by the square of the depth, and
-Python cannot compare or print such a value. This needs one counter.
+A value that is too deep for orjson loses what lies beyond `MAX_DEPTH`, so never write back a part
+of an object that its owner can nest, such as `managedFields`.
 """
 
 import asyncio
@@ -28,7 +23,7 @@ _LONE_SURROGATE = re.compile(
 # Of an integer of 64 bits, with its sign.
 _LONGEST_INTEGER = 20
 
-# No claim lies deeper than a few levels.
+# No field that is read lies deeper than a few levels.
 MAX_DEPTH = 100
 # The most text that a caller should feed between two turns of other tasks: a few ms at worst.
 STEP_BYTES = 2**14
@@ -89,7 +84,9 @@ def lightened(body: dict[str, Any], text: bytes) -> dict[str, Any]:
 class Cutter:
     """Collects in `text` what it is fed, with any object or array at MAX_DEPTH made empty.
 
-    It checks nothing: what is not JSON is left for the parser to refuse.
+    Go accepts 10,000 levels. orjson stops at 1,024, a streaming parser takes memory by the square
+    of the depth, and Python cannot compare or print such a value. Cutting needs one counter. It
+    checks nothing: what is not JSON is left for the parser to refuse.
     """
 
     def __init__(self, *, items: bool = False) -> None:

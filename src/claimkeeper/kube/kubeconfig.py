@@ -2,11 +2,6 @@
 
 The official client turns one cluster and one user into a connection. This module does what that
 client leaves out or does differently: merging files, impersonation, exec plugins and proxies.
-
-Runs a kubeconfig's credential plugin, such as `aws eks get-token` or `kubelogin`.
-
-The official client carries on as an anonymous user when a plugin fails, and hides the plugin's
-prompts. Here a failure ends the call, and the plugin has the terminal.
 """
 
 import base64
@@ -199,6 +194,12 @@ def _variable(name: str) -> str:
 
 
 class ExecPlugin:
+    """Runs a kubeconfig's credential plugin, such as `aws eks get-token` or `kubelogin`.
+
+    The official client carries on as an anonymous user when a plugin fails, and hides the plugin's
+    prompts. Here a failure ends the call, and the plugin has the terminal.
+    """
+
     def __init__(self, settings: dict[str, Any], cluster: dict[str, Any]) -> None:
         self._settings, self._cluster = settings, cluster
         self._expiry: datetime | None = datetime.now(UTC)

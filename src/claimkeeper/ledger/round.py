@@ -159,7 +159,7 @@ class Rounds(Generic[A, F]):
         writing = create or not all(waiter.dry_run for waiter in batch)
         withdrawn = set(self.withdrawn)
 
-        # 1. A stale copy shows itself only when it is written, and a dry run never writes.
+        # 1. Take the ledger. A stale copy shows only when it is written, which a dry run never is.
         ledger = await self._take(reread or any(w.fresh or w.dry_run for w in batch), writing)
         # Step 3 begins here, since an expired write that was stored raises what step 2 must reach.
         pending, expired_versions = await self.ageing.remaining(
@@ -167,6 +167,7 @@ class Rounds(Generic[A, F]):
         )
         needs = _Needs.of(batch, expired_versions)
 
+        # Early entries, if a view is late.
         early: dict[Waiter[A, F], str] = {}
         if (writing or tidy) and ledger.uid and self._snapshots.behind(ledger, needs):
             # The views may lack writes, so this admits nothing.
@@ -178,20 +179,22 @@ class Rounds(Generic[A, F]):
                 ledger = await self._swap(guess.ledger, early.values(), withdrawn)
                 pending = [one for one in ledger.pending if one.nonce not in early.values()]
 
-        # 2.
+        # 2. Take a snapshot.
         snapshot, learned = await self._snapshots.take(ledger, needs)
-        # 3.
+
+        # 3. Settle.
         settled = self._settle(
             snapshot, ledger._replace(watermarks={**ledger.watermarks, **learned}), pending
         )
-        # 4.
+
+        # 4. Judge.
         judged = await self._judge(batch, settled, early)
         if early and await self._may_have_been_passed(ledger):
             for waiter in early:
                 waiter.passed = True
             raise Conflict("another write may have passed an early entry")
 
-        # 5. Only the waiters whose entries are not stored yet have to wait for the swap.
+        # 5. Admit. Only the waiters whose entries are not stored yet have to wait for the swap.
         late = [waiter for waiter in judged.entered if waiter not in early]
         for waiter, ruling in judged.rulings.items():
             if waiter not in late:

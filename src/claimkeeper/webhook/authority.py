@@ -1,6 +1,4 @@
-"""Making and reading certificates. This module knows nothing of where they are kept.
-
-The built-in CA: shared through a Secret, published in caBundle, and renewed with overlap.
+"""The built-in CA: shared through a Secret, published in caBundle, and renewed with overlap.
 
 No replica leads. Each runs the same steps, and compare-and-swap settles their races. A CA gets a
 successor with a third of its life left, signs only once the API server trusts it, and stays trusted
