@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from claimkeeper.cluster.objects import spec_digest, to_fact
-from claimkeeper.kube.decoding import MAX_DEPTH, Cutter, decode, has_more_containers, loads
+from claimkeeper.kube.decoding import MAX_DEPTH, Cutter, decode, has_more_containers
 from claimkeeper.rules.takoform.kinds import Kind
 from claimkeeper.rules.takoform.tenancy import Tenancy
 from tests.support.objects import consumer
@@ -73,13 +73,13 @@ def test_only_brackets_outside_strings_count(value, copies):
 )
 async def test_what_orjson_refuses_is_read_and_what_follows_it_is_kept(text, value):
     whole = b'{"a":%s,"host":"a.com"}' % text
-    assert loads(whole) == await decode(whole) == {"a": value, "host": "a.com"}
+    assert await decode(whole) == {"a": value, "host": "a.com"}
 
 
 @pytest.mark.parametrize("text", [b"", b'{"a":', b"[" * 5000, b"]" * 5000 + b"[" * 9000, b'"\\'])
-def test_what_is_not_json_is_still_refused(text):
+async def test_what_is_not_json_is_still_refused(text):
     with pytest.raises(orjson.JSONDecodeError):
-        loads(text)
+        await decode(text)
 
 
 def stored_consumer(spec=(), **status):

@@ -33,7 +33,7 @@ def config_map(namespace, name, text=""):
     return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"text": text}}
 
 
-async def test_a_stream_has_what_the_pages_have(api, ns, client, either_parser, monkeypatch):
+async def test_a_stream_of_pages_has_what_one_list_has(api, ns, client, either_parser, monkeypatch):
     """A built-in list has its metadata before its items, and a custom resource's after them."""
     monkeypatch.setattr(client_module, "PAGE_SIZE", 2)
     api.store(*(worker(ns, name) for name in "abcde"))
@@ -42,11 +42,11 @@ async def test_a_stream_has_what_the_pages_have(api, ns, client, either_parser, 
         (Kind.WORKER.path(ns), None),
         (f"/api/v1/namespaces/{ns}/configmaps", "ours=yes"),
     ):
-        pages = [page["items"] async for page in client.pages(path, selector)]
-        assert list(map(len, pages)) == [2, 2, 1]
+        whole = await client.call("GET", path, params={"labelSelector": selector or ""})
+        assert len(whole["items"]) == 5
         metadata = {}
         items = [item async for item in client.stream(path, selector, metadata=metadata)]
-        assert items == [item for page in pages for item in page]
+        assert items == whole["items"]
         assert int(metadata["resourceVersion"]) >= int(items[-1]["metadata"]["resourceVersion"])
 
     since = int(last["metadata"]["resourceVersion"])

@@ -32,7 +32,7 @@ async def test_one_namespace_holds_up_only_its_own_large_reviews():
     bodies = Bodies()
     own = [arriving(bodies, body("big", LARGE), ends=False) for _ in range(5)]
     for data in body("big"), body("other", LARGE):
-        assert await arriving(bodies, data)[1] == parse(data)
+        assert await arriving(bodies, data)[1] == await parse(data)
     late = await arriving(bodies, body("big", LARGE), seconds=0.05)[1]
     assert (late.namespace, late.answer.outcome, len(late.uid)) == ("big", Outcome.RETRY, 36)
     for content, _ in own:
@@ -52,10 +52,10 @@ async def test_two_large_reviews_are_read_at_once_and_small_ones_pass_them():
     assert (await arriving(bodies, body("c", LARGE))[1]).uid
 
 
-def test_a_released_review_keeps_its_identity_and_the_label_asked_for():
+async def test_a_released_review_keeps_its_identity_and_the_label_asked_for():
     labels = {"a": "1", "b": "2", "c": "3"}
     manifest = domain("ns", "a", "a.com", labels=labels, annotations=labels, resourceVersion="7")
-    review = parse(json.dumps(review_of(manifest, manifest)).encode())
+    review = await parse(json.dumps(review_of(manifest, manifest)).encode())
     write = review.write()
     review.release(keep_label="c")
     assert review.write() == write

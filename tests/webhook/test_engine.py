@@ -39,7 +39,7 @@ async def hang(*_):
 )
 async def test_only_a_handler_that_runs_to_its_end_admits(box, handler, path, code):
     route = Webhook("known", DOMAINS, handler, mutates=True)
-    review = parse(json.dumps(review_of(domain("ns", "a", "a.example.com"))).encode())
+    review = await parse(json.dumps(review_of(domain("ns", "a", "a.example.com"))).encode())
     engine = Engine([route])
     async with await Client.from_kubeconfig(box.plane.kubeconfig) as client, engine.running(client):
         deadline = asyncio.get_running_loop().time() + 0.5

@@ -7,7 +7,7 @@ of claimkeeper's kinds.
 
 import asyncio
 import os
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 from functools import cached_property
 from pathlib import Path
@@ -31,7 +31,6 @@ Json = dict[str, Any]
 
 SERVICE_ACCOUNT_DIR = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 MERGE_PATCH = "application/merge-patch+json"
-APPLY_PATCH = "application/apply-patch+yaml"
 METADATA_LIST = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 
 PAGE_SIZE = 500
@@ -107,37 +106,6 @@ class Client(Connection):
                 return None
             raise
 
-    async def pages(
-        self,
-        path: str,
-        selector: str | None = None,
-        *,
-        since: int | None = None,
-        accept: str = ANY_TYPE,
-    ) -> AsyncIterator[Json]:
-        """Like `stream`, a whole page at a time, so memory grows with the size of the objects."""
-        params = _list_params(selector)
-        page = await self._page(path, params | _not_older_than(since), accept)
-        while token := page["metadata"].get("continue"):
-            following = asyncio.create_task(self._page(path, params | {"continue": token}, accept))
-            try:
-                await asyncio.sleep(0)
-                yield page
-                page = await following
-            finally:
-                following.cancel()
-        yield page
-
-    async def _page(self, path: str, params: Mapping[str, str], accept: str) -> Json:
-        for _ in range(_THROTTLED_TRIES):
-            try:
-                return await self.call("GET", path, params=params, accept=accept)
-            except ApiError as error:
-                if error.code != 429:
-                    raise
-                await asyncio.sleep(error.retry_after or 1)
-        return await self.call("GET", path, params=params, accept=accept)
-
     async def items(self, path: str, selector: str | None = None) -> list[Json]:
         return [item async for item in self.stream(path, selector)]
 
@@ -178,9 +146,10 @@ class Client(Connection):
     async def _batches(
         self, path: str, selector: str | None, since: int | None, accept: str, metadata: Json
     ) -> AsyncGenerator[list[Json]]:
+        selected = {"labelSelector": selector} if selector else {}
         position, throttled = _not_older_than(since), 0
         while True:
-            params, own = _list_params(selector) | position, Json()
+            params, own = {"limit": str(PAGE_SIZE)} | selected | position, Json()
             opening = self.open("GET", path, params=params, accept=accept, timeout=_STREAMING)
             try:
                 async with opening as got, aclosing(lists.batches(got.content, own)) as batches:
@@ -196,10 +165,6 @@ class Client(Connection):
                 metadata.update(own)
                 return
             position, throttled = {"continue": own["continue"]}, 0
-
-
-def _list_params(selector: str | None) -> dict[str, str]:
-    return {"limit": str(PAGE_SIZE)} | ({"labelSelector": selector} if selector else {})
 
 
 def _not_older_than(since: int | None) -> dict[str, str]:

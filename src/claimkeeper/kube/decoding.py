@@ -36,17 +36,8 @@ _OPENS, _QUOTE = 1, 3
 _ITEM_DEPTH = 3
 
 
-def loads(text: bytes) -> Any:
-    """Raises orjson.JSONDecodeError for what is not JSON."""
-    with suppress(orjson.JSONDecodeError):
-        return orjson.loads(text)
-    cutter = Cutter()
-    cutter.feed(text)
-    return loads_cut(cutter.text)
-
-
 async def decode(text: bytes) -> Any:
-    """Like `loads`, but other tasks get turns while awkward text is read."""
+    """Raises orjson.JSONDecodeError for what is not JSON. Other tasks get turns meanwhile."""
     try:
         return orjson.loads(text)
     except orjson.JSONDecodeError:

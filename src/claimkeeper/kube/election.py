@@ -39,7 +39,7 @@ class Election:
         namespace: str,
         identity: str,
         *,
-        fit: Callable[[], bool] = lambda: True,
+        fit: Callable[[], bool],
     ) -> None:
         self.leading = False
         self._client, self._identity = client, identity

@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 from aiohttp import StreamReader
 
 from claimkeeper.kube.decoding import LARGE_BYTES, has_more_containers
-from claimkeeper.webhook.review import Answer, Review, parse_in_steps
+from claimkeeper.webhook.review import Answer, Review, parse
 
 # An update carries two objects, and the API server takes up to 3 MiB for each. An escape such as
 # \u0026, which is how it sends "&", counts as the one byte that it stands for.
@@ -52,7 +52,7 @@ class Bodies:
         while len(head) <= LARGE_BYTES:
             head += await content.read(LARGE_BYTES)
             if content.at_eof():
-                return await parse_in_steps(head)
+                return await parse(head)
         uid, namespace = _first(_UID, head), _first(_NAMESPACE, head)
         try:
             async with (
@@ -79,7 +79,7 @@ class Bodies:
                 return None
             if has_more_containers(body, _MAX_CONTAINERS):
                 return None
-            return await parse_in_steps(body)
+            return await parse(body)
         finally:
             # By the loop's next turn the handler too has gone through the object.
             asyncio.get_running_loop().call_soon(self._rest, began)

@@ -1,7 +1,5 @@
 """An AdmissionReview as a value, and the answer to it. This module knows nothing of HTTP."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Annotated, Any, Literal, Self
@@ -10,7 +8,7 @@ import orjson
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic.alias_generators import to_camel
 
-from claimkeeper.kube.decoding import decode, loads
+from claimkeeper.kube.decoding import decode
 from claimkeeper.ledger.request import Write
 from claimkeeper.rules.routes.claims import CLAIM_GROUP
 from claimkeeper.rules.takoform.tenancy import NAME_PATTERN, NAMESPACE_PATTERN
@@ -110,21 +108,10 @@ class _Envelope(_Model):
     request: Review
 
 
-def parse(body: bytes) -> Review:
-    with _malformed():
-        return _Envelope.model_validate(loads(body)).request
-
-
-async def parse_in_steps(body: bytes) -> Review:
-    """Like `parse`, but other tasks get turns while a very deep object is read."""
-    with _malformed():
-        return _Envelope.model_validate(await decode(body)).request
-
-
-@contextmanager
-def _malformed() -> Iterator[None]:
+async def parse(body: bytes) -> Review:
+    """Raises MalformedReview. Other tasks get turns while a very deep object is read."""
     try:
-        yield
+        return _Envelope.model_validate(await decode(body)).request
     except orjson.JSONDecodeError as error:
         raise MalformedReview(f"not JSON: {error.msg}") from None
     except ValidationError as error:

@@ -21,7 +21,7 @@ from claimkeeper.who.takoform import tenant_of
 _OF_TENANTS = "ledger-hostnames-"
 
 
-class _Write(NamedTuple):
+class _Pending(NamedTuple):
     party: Party
     # Of the object that is written, and the uid and version that the write builds on.
     path: str
@@ -36,7 +36,7 @@ async def find_pending(inquiry: Inquiry, *, domains: bool) -> list[Party]:
             inquiry.answer.unseen.append("pending writes")
         return []
     leases = leases_path(inquiry.settings.namespace)
-    writes: list[_Write] = []
+    writes: list[_Pending] = []
     try:
         if inquiry.answer.is_queue:
             writes += await _on_queue(inquiry, leases)
@@ -51,12 +51,12 @@ async def find_pending(inquiry: Inquiry, *, domains: bool) -> list[Party]:
     return list(dict.fromkeys(open_writes))  # A write that is sent again has several entries.
 
 
-async def _on_queue(inquiry: Inquiry, leases: str) -> list[_Write]:
+async def _on_queue(inquiry: Inquiry, leases: str) -> list[_Pending]:
     lease = await inquiry.read(f"{leases}/{lease_name(Scope(Kind.CONSUMER, inquiry.home))}")
     return _asking_for(lease, inquiry.answer.name) if lease else []
 
 
-async def _of_routes(inquiry: Inquiry, leases: str, rule: RouteRule) -> list[_Write]:
+async def _of_routes(inquiry: Inquiry, leases: str, rule: RouteRule) -> list[_Pending]:
     lease = await inquiry.read(f"{leases}/{lease_name(Scope(ROUTE_SCOPE, rule.fingerprint))}")
     name = inquiry.answer.name
     names = [name, *(wildcard for wildcard in above(name) if wildcard != CATCH_ALL)]
@@ -71,11 +71,11 @@ async def _of_routes(inquiry: Inquiry, leases: str, rule: RouteRule) -> list[_Wr
         if version := await served_version(inquiry.client, source):
             party = Party(Relation.PENDING, source.kind, entry.namespace or None, entry.name)
             path = source.path(version, entry.namespace, entry.name)
-            writes.append(_Write(party, path, entry.uid, entry.base))
+            writes.append(_Pending(party, path, entry.uid, entry.base))
     return writes
 
 
-async def _of_domains(inquiry: Inquiry, leases: str) -> list[_Write]:
+async def _of_domains(inquiry: Inquiry, leases: str) -> list[_Pending]:
     answer = inquiry.answer
     found = await inquiry.matching(
         leases, lambda lease: lease["metadata"]["name"].startswith(_OF_TENANTS), f"{LABEL}=pending"
@@ -89,12 +89,12 @@ async def _of_domains(inquiry: Inquiry, leases: str) -> list[_Write]:
     return writes
 
 
-def _asking_for(lease: Json, subject: str) -> list[_Write]:
+def _asking_for(lease: Json, subject: str) -> list[_Pending]:
     ledger = to_ledger(lease)
     kind = Kind(ledger.scope.kind)
     tenant = ledger.scope.key if kind is Kind.DOMAIN else None
     return [
-        _Write(
+        _Pending(
             Party(Relation.PENDING, kind, entry.namespace, entry.name, tenant),
             kind.path(entry.namespace, entry.name),
             entry.uid,
@@ -105,7 +105,7 @@ def _asking_for(lease: Json, subject: str) -> list[_Write]:
     ]
 
 
-async def _is_over(inquiry: Inquiry, write: _Write) -> bool:
+async def _is_over(inquiry: Inquiry, write: _Pending) -> bool:
     """An entry outlasts its write. Once the object has changed, it has committed or never will."""
     with suppress(Forbidden):
         if stored := await inquiry.read(write.path):

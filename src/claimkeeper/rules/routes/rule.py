@@ -37,8 +37,6 @@ class RouteRule:
     extra_kinds: tuple[ExtraKind, ...] = ()
     # In one namespace, counting a name once for each object that has it.
     max_hostnames: int = DEFAULT_MAX_HOSTNAMES
-    # Ignored. It goes once its last reader has.
-    strict: bool = True
 
     @classmethod
     def parse(
@@ -46,7 +44,6 @@ class RouteRule:
         exempt: Collection[str],
         reserved: Iterable[str],
         *,
-        strict: bool = True,
         allow_catch_all: bool = False,
         extra_kinds: Iterable[str] = (),
         max_hostnames: int = DEFAULT_MAX_HOSTNAMES,
