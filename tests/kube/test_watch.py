@@ -8,7 +8,7 @@ import pytest
 
 from claimkeeper.cluster import watchers
 from claimkeeper.cluster.objects import to_target
-from claimkeeper.kube.watch import events
+from claimkeeper.kube.client import events
 from claimkeeper.ledger.views import View
 from claimkeeper.rules.takoform.kinds import Kind
 from tests.support.clients import client_of

@@ -8,8 +8,7 @@ from contextlib import aclosing, suppress
 import orjson
 
 from claimkeeper.cluster.stores import CALL_SECONDS, store_errors
-from claimkeeper.kube.client import Client, Json, leases_path
-from claimkeeper.kube.watch import events
+from claimkeeper.kube.client import Client, Json, events, leases_path
 from claimkeeper.ledger.entries import (
     Ledger,
     Scope,

@@ -16,9 +16,8 @@ from claimkeeper.cluster.objects import (
     to_route_or_claim,
     to_target,
 )
-from claimkeeper.kube.client import Client, Json
+from claimkeeper.kube.client import Client, Json, events
 from claimkeeper.kube.connection import ApiError, ClusterError
-from claimkeeper.kube.watch import events
 from claimkeeper.ledger.views import View, Views
 from claimkeeper.rules.facts import RouteFact
 from claimkeeper.rules.index import Index, T

@@ -32,7 +32,7 @@ def run(coroutine):
     with (
         # The real watcher draws its pauses at random, and gives way by the machine's clock.
         patch("random.uniform", Random(0).uniform),
-        patch("claimkeeper.kube.watch.time", SimpleNamespace(monotonic=float)),
+        patch("claimkeeper.kube.client.time", SimpleNamespace(monotonic=float)),
         asyncio.Runner(loop_factory=_Loop, debug=False) as runner,
     ):
         runner.get_loop().set_exception_handler(lambda _, context: errors.append(context))
