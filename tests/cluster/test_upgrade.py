@@ -1,7 +1,6 @@
 """Upgrading from 0.3.0 with `--reuse-values`, and rolling back, beside its real replicas."""
 
 import re
-from itertools import product
 
 import pytest
 
@@ -25,7 +24,6 @@ from tests.support.routes import (
 )
 
 QUICK = "replicas=1,shutdownDelaySeconds=0,takoform.enabled=false"
-CLAIM_CRD = "hostnameclaims.claimkeeper.takoform.com"
 
 
 @pytest.fixture(scope="module")
@@ -47,23 +45,10 @@ def assert_warned(api, catch_all):
 
 
 @pytest.mark.core
-def test_only_enforce_without_strict_stops_and_the_steps_in_its_message_lead_on(start_sandbox, old):
+def test_enforce_without_strict_stops_and_the_steps_in_its_message_lead_on(start_sandbox, old):
     with start_sandbox() as (box, api):
-        # No replica runs, and the upgrade is a dry run, since only the values matter here.
-        for mode, strict in product(("disabled", "warn", "enforce"), ("", ",routes.strict=true")):
-            values = f"--set=replicas=0,crds.install=false,routes.mode={mode}{strict}"
-            box.run(
-                "helm", "upgrade", "--install", "claimkeeper", old.chart, "-n=claimkeeper", values
-            )
-            chart = CURRENT / "charts/claimkeeper"
-            again = "helm", "upgrade", "claimkeeper", chart, "-n=claimkeeper", "--reuse-values"
-            done = api.run(*again, "--dry-run=server", "--set=crds.install=true")
-            stops = mode == "enforce" and not strict
-            assert (done.returncode, "1. Audit" in done.stderr) == (stops, stops), done.stderr
-            assert (f"name: {CLAIM_CRD}" in done.stdout) == (mode != "disabled" and not stops)
-
         # A value that the user set is the harder one to get rid of.
-        old.install(box, QUICK, "routes.mode=enforce,routes.strict=false,image.tag=old")
+        old.install(box, QUICK, "routes.mode=enforce,routes.strict=false")
         before, catch_all = store_what_only_the_old_rule_admits(api)
         with pytest.raises(SandboxError) as stopped:
             upgrade(box)
@@ -89,7 +74,7 @@ def test_only_enforce_without_strict_stops_and_the_steps_in_its_message_lead_on(
         box.wait_until_admitting()
         assert refused_for(api, catch_all) == "catch-all"
         # Nothing is carried along that would stop the next upgrade.
-        box.run(*again, "--dry-run=server")
+        assert follow(f"{enforce.partition(' --set')[0]} --dry-run=server").returncode == 0
         assert stored_routes(api, kinds=[INGRESS]) == before
 
 

@@ -4,6 +4,7 @@ import importlib
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 
@@ -94,6 +95,23 @@ def test_every_chart_value_takes_what_it_took(old, helm):
     assert [path for path in then if path not in now or not then[path][0] <= now[path][0]] == []
     defaults = yaml.safe_load((old.chart / "values.yaml").read_text())
     assert helm.render(EVERYTHING, values=defaults) == helm.render(EVERYTHING)
+
+
+@pytest.mark.core
+@pytest.mark.parametrize("strict", ["true", "false"])
+@pytest.mark.parametrize("mode", ["disabled", "warn", "enforce"])
+def test_reused_values_stop_only_enforce_without_strict(old, helm, tmp_path, mode, strict):
+    """`--reuse-values` puts the old release's values in the place of values.yaml.
+
+    tests/cluster/test_upgrade.py does it with real releases.
+    """
+    chart = shutil.copytree(CHART, tmp_path / "chart")
+    shutil.copy(old.chart / "values.yaml", chart)
+    values = f"routes.mode={mode}", *(["routes.strict=true"] if strict == "true" else [])
+    if (mode, strict) == ("enforce", "false"):
+        assert "1. Audit" in helm.error(*values, chart=chart)
+    else:
+        assert helm.render(*values, chart=chart) == helm.render(f"routes.mode={mode}")
 
 
 @pytest.mark.parametrize(

@@ -53,7 +53,8 @@ def test_the_scripts_pytest_command_finds_the_portable_tests(tmp_path):
     command = SCRIPT.read_text().splitlines()[-1]
     (kubeconfig := tmp_path / "kubeconfig").touch()
     done = subprocess.run(
-        f"{command} --collect-only -q",
+        # One folder that has some is enough, and far quicker to collect than all.
+        f"{command} --collect-only -q tests/conformance",
         shell=True,
         cwd=ROOT,
         env=os.environ | {"KUBECONFIG": str(kubeconfig)},
