@@ -10,7 +10,7 @@ BIN := .venv/bin
 PYTEST := $(BIN)/pytest --numprocesses $(WORKERS) --dist loadgroup
 DEMO := $(BIN)/claimkeeper sandbox --set routes.mode=enforce --
 
-.PHONY: demo picture unit test pythons soak lint generate dist bench kind
+.PHONY: demo picture unit test integration pythons soak lint generate dist bench kind
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -27,9 +27,13 @@ picture: .venv/.installed
 unit: .venv/.installed
 	$(PYTEST) -m 'not cluster and not slow and not soak'
 
-# The whole suite on the newest supported Kubernetes and Helm, then its core on the oldest.
+# Everything but `integration` and `soak`, on the newest supported Kubernetes and Helm.
 test: .venv/.installed
-	$(PYTEST)
+	$(PYTEST) -m 'not integration and not soak'
+
+# Real Argo CD, then the suite's core on the oldest supported Kubernetes and Helm.
+integration: .venv/.installed
+	$(BIN)/pytest -m integration
 	$(PYTEST) -m 'core and not soak' --kubernetes 1.30 --helm 3
 
 # The tests that need no cluster, on the oldest and newest supported Python, or on PYTHONS='3.12 3.13'.

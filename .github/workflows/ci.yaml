@@ -26,10 +26,23 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
-      - name: Allow the namespaces that Argo CD's tests run in
-        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: make lint
       - run: make test
+
+  integration:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+          fetch-depth: 0
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - name: Allow the namespaces that Argo CD's tests run in
+        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+      - run: make integration
         env: {CLAIMKEEPER_TESTS_REQUIRE_ARGOCD: "1"}
 
   pythons:

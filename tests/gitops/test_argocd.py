@@ -11,6 +11,8 @@ from tests.support.objects import CONSUMER, DOMAIN, QUEUE, domain, queue, unique
 from tests.support.reviews import served
 from tests.support.routes import INGRESS, admit, ingress, new_hostname, refuse, stored_routes, taken
 
+pytestmark = pytest.mark.integration
+
 PRUNE_LAST = {"argocd.argoproj.io/sync-options": "PruneLast=true"}
 REFUSED = "denied the request: invalid_argument"
 # The sandbox's ports, and a rollout that does not linger.
