@@ -1,4 +1,4 @@
-"""What a strict cluster stores: routes of several kinds, wildcards, and a claim on each."""
+"""What a mixed cluster stores: routes of several kinds, wildcards, and a claim on each."""
 
 import time
 
@@ -6,21 +6,21 @@ from benchmarks import manifests
 from benchmarks.stage import Stage
 from claimkeeper.kube.client import Json
 from claimkeeper.rules.takoform.tenancy import DEFAULT_TENANT_LABEL
-from tests.support import hostname_claims, routes, strict
+from tests.support import hostname_claims, routes
 
 _KINDS = (
     routes.INGRESS,
     routes.HTTP_ROUTE,
     routes.GRPC_ROUTE,
-    strict.INGRESS_ROUTE,
-    strict.HTTP_PROXY,
-    strict.VIRTUAL_SERVICE,
+    routes.INGRESS_ROUTE,
+    routes.HTTP_PROXY,
+    routes.VIRTUAL_SERVICE,
 )
 
 
 def crds() -> list[Json]:
     """Of the whole catalogue, so that a replica watches every kind."""
-    return [strict.crd(key) for key in strict.STRICT_KINDS if key != routes.INGRESS]
+    return [routes.crd(key) for key in routes.ALL_KINDS if key != routes.INGRESS]
 
 
 def wildcards(stage: Stage) -> int:
@@ -31,11 +31,11 @@ def route(stage: Stage, number: int) -> Json:
     kind, namespace, name = _kind(number), _owner(stage, number), f"stored-{number}"
     if kind == routes.INGRESS:
         return manifests.ingress(namespace, name)
-    return strict.route(kind, namespace, name, f"www.{name}.{manifests.ZONE}")
+    return routes.route(kind, namespace, name, f"www.{name}.{manifests.ZONE}")
 
 
 def wildcard(stage: Stage, number: int) -> Json:
-    return strict.route(_kind(number), _owner(stage, number), f"zone-{number}", f"*.{zone(number)}")
+    return routes.route(_kind(number), _owner(stage, number), f"zone-{number}", f"*.{zone(number)}")
 
 
 def claim(stage: Stage, number: int) -> Json:

@@ -68,7 +68,7 @@ def _case_row(case: Json) -> Sequence[object]:
         f"{case[key]} {key}" for key in ("replicas", "namespaces", "clients") if case[key] > 1
     ]
     traits += ["singleTenant"] * case["single_tenant"]
-    traits += ["strict"] * (case["kind"] == MIXED)
+    traits += ["mixed kinds"] * (case["kind"] == MIXED)
     return (
         ", ".join(traits),
         *(case[key] for key in ("p50_ms", "p99_ms", "per_second")),

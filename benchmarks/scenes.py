@@ -81,7 +81,7 @@ def _annotate(namespace: str, quick: bool) -> Iterator[Request]:
 
 
 def _escapes(namespace: str, name: str) -> Json:
-    body = routes.ingress(namespace, name, "")
+    body = routes.ingress(namespace, name, f"{name}.{namespace}.example.com")
     body["spec"]["rules"][0]["http"]["paths"][0]["path"] = "/" + "&" * 760_000
     return body
 
@@ -142,9 +142,9 @@ def _leave_pending(stage: Stage, namespace: str) -> None:
         raise RuntimeError(f"the write that the quota should abort got {codes}")
 
 
-def _empty_rules(namespace: str, quick: bool) -> Iterator[Request]:
+def _empty_entries(namespace: str, quick: bool) -> Iterator[Request]:
     body = _wanted(namespace, "NAME")
-    body["spec"]["rules"] += [{}] * (2000 if quick else 200_000)
+    body["spec"]["tls"] = [{}] * (2000 if quick else 200_000)
     text = json.dumps(body, separators=(",", ":")).encode()
     for number in itertools.count():
         yield manifests.create(body)._replace(body=text.replace(b"NAME", b"empty-%d" % number))
@@ -208,7 +208,14 @@ SCENES = (
     Scene("deep", "fields nested 1,100 deep", _store_deep, _write_deep, 201, 1, 4, kept=True),
     Scene("exists", "a loop that creates what exists", _store_own, _create_again, 409),
     REFUSED,
-    Scene("rules", "36 waiting creates of 200,000 rules", _leave_pending, _empty_rules, 429, 36),
+    Scene(
+        "entries",
+        "36 waiting creates of 200,000 TLS entries",
+        _leave_pending,
+        _empty_entries,
+        429,
+        36,
+    ),
     CONFLICTS,
     FULL,
 )

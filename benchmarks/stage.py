@@ -25,7 +25,7 @@ from claimkeeper.sandbox.processes import Process
 # Each tenant has a namespace of the same name.
 BIG = "big"
 INGRESS = "Ingress"
-# Routes of several kinds, and a tenth as many wildcards, under `routes.strict`.
+# Routes of several kinds, and a tenth as many wildcards.
 MIXED = "mixed"
 _REQUESTS = re.compile(r"^apiserver_request_total\{(.*)\} (\S+)$", re.MULTILINE)
 _READS_AND_LEDGERS = re.compile(

@@ -64,8 +64,7 @@ def _prepare_mixed(stage: Stage) -> None:
     stage.add_namespaces(stage.small)
     _fill(stage, lambda number: mixed.route(stage, number))
     stage.store([mixed.wildcard(stage, number) for number in range(mixed.wildcards(stage))])
-    values = "takoform.enabled=false", "routes.mode=enforce", "routes.strict=true"
-    _install(stage, "crds.install=false", *values)
+    _install(stage, "crds.install=false", "takoform.enabled=false", "routes.mode=enforce")
     warm_up(stage, manifests.ingress, stage.small)
 
 

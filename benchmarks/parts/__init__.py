@@ -3,6 +3,7 @@
 from benchmarks.parts import (
     chains,
     check,
+    claims,
     floods,
     latency,
     neighbours,
@@ -10,11 +11,9 @@ from benchmarks.parts import (
     routes,
     sizes,
     status,
-    strict,
 )
 
 # In the order that they run. Those up to `sizes` share a cluster, which `sizes` leaves unusable.
-# `strict` takes over the large cluster of `routes`.
 PARTS = {
     "latency": latency,
     "status": status,
@@ -23,7 +22,7 @@ PARTS = {
     "floods": floods,
     "sizes": sizes,
     "routes": routes,
-    "strict": strict,
+    "claims": claims,
     "neighbours": neighbours,
     "check": check,
 }

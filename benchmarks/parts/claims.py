@@ -1,11 +1,11 @@
-"""Strict routes and claims: latency and memory, with routes of mixed kinds."""
+"""The route rule among mixed kinds, wildcards and claims: latency and memory."""
 
 from itertools import cycle
 
 from benchmarks import manifests, mixed, staging
 from benchmarks.bench import Bench
 from benchmarks.figures import Findings
-from benchmarks.stage import INGRESS, MIXED, Setup, Stage
+from benchmarks.stage import MIXED, Setup, Stage
 from benchmarks.turns import Case, ingress_creates, take_turns
 from tests.support import routes
 
@@ -15,18 +15,17 @@ _RIVAL = "rival"
 def measure(bench: Bench, found: Findings) -> None:
     plan = bench.plan
     few, many = plan.ingresses
-    stages = bench.stages(Setup(many, INGRESS), Setup(few, MIXED), Setup(many, MIXED))
+    stages = bench.stages(Setup(few, MIXED), Setup(many, MIXED))
     large, count = stages[-1], plan.short_turns * plan.short_turn
     large.add_namespaces([_RIVAL])
     stored = f"{many:,} routes and {mixed.wildcards(large):,} wildcards"
 
-    bench.say("Taking turns with and without strict")
+    bench.say("Taking turns among routes of mixed kinds")
     take_turns(cases := [ingress_creates(stage, count) for stage in stages], plan.short_turns)
     found.record(cases)
-    without, small, ours = (case.p50 for case in cases)
-    what = f"A strict Ingress create with {stored}: p50 over that without strict"
-    found.add(what, ours / without, at_most=1.15)
-    found.add(f"That p50 over the one with {few:,} routes", ours / small, at_most=1.2)
+    small, ours = (case.p50 for case in cases)
+    what = f"An Ingress create with {stored}: p50 over that with {few:,} routes"
+    found.add(what, ours / small, at_most=1.2)
 
     bench.stages(large.setup)
     exact = _refusals(large, count // 2, f"www.stored-0.{manifests.ZONE}")
