@@ -102,8 +102,8 @@ def route_sandbox(start_sandbox):
             f"routes.mode=enforce,routes.exemptNamespaces={{kube-system,{routes.EXEMPT}}}",
             f"routes.reserved[0].hostname={routes.RESERVED}",
             f"routes.reserved[0].namespaces={{{','.join(routes.SHARERS)}}}",
+            f"routes.maxHostnamesPerNamespace={routes.MAX_HOSTNAMES}",
             *routes.EXTRA_KINDS_VALUES,
-            "routes.strict=true",
         )
         yield box, api
 

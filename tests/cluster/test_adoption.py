@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.api import eventually, path_of
+from tests.support.api import eventually, path_of, retried
 from tests.support.audit import violations
 from tests.support.objects import (
     CONSUMER,
@@ -21,9 +21,24 @@ from tests.support.objects import (
     unique,
     worker,
 )
-from tests.support.replicas import bypassed, leader, metric
+from tests.support.replicas import bypassed, leader, metric, uninstall
+from tests.support.routes import (
+    GRPC_ROUTE,
+    HTTP_ROUTE,
+    admit,
+    crd,
+    ingress,
+    install_crds,
+    new_hostname,
+    refuse,
+    route,
+    solve_challenges,
+    taken,
+    with_hostnames,
+)
 
 CRDS = Path(__file__).parents[2] / "crds"
+VALUES = ("crds.install=false", "routes.mode=enforce", "shutdownDelaySeconds=0")
 
 
 class Mess:
@@ -94,10 +109,19 @@ class Mess:
 
 
 @pytest.fixture(scope="module")
-def installed(start_sandbox):
+def sandbox(start_sandbox):
+    """With the CRDs of `crds/`, and no chart until a test installs it."""
     with start_sandbox() as (box, api):
-        box.install()
+        box.run("kubectl", "apply", "--validate=warn", f"-f={CRDS}")
+        install_crds(api, crd(HTTP_ROUTE), crd(GRPC_ROUTE))
+        box.start_controllers()
         yield box, api
+
+
+@pytest.fixture
+def installed(box):
+    if not box.node.replicas:
+        box.install(*VALUES)
 
 
 def versions(api):
@@ -106,20 +130,18 @@ def versions(api):
 
 
 @pytest.mark.core
-def test_an_install_over_violations_marks_the_losers_and_deletes_nothing(start_sandbox):
-    with start_sandbox() as (box, api):
-        box.run("kubectl", "apply", "--validate=warn", f"-f={CRDS}")
-        box.start_controllers()
-        mess = Mess(api)
-        before = versions(api)
-        box.install("crds.install=false")
-        mess.assert_marked(box)
-        assert versions(api).keys() == before.keys()
-        mess.assert_mendable(box)
+def test_an_install_over_violations_marks_the_losers_and_deletes_nothing(box, api):
+    uninstall(box)
+    mess = Mess(api)
+    before = versions(api)
+    box.install(*VALUES)
+    mess.assert_marked(box)
+    assert versions(api).keys() == before.keys()
+    mess.assert_mendable(box)
 
 
-def test_violations_stored_during_a_bypass_are_marked_and_can_be_mended(installed):
-    box, api = installed
+@pytest.mark.usefixtures("installed")
+def test_violations_stored_during_a_bypass_are_marked_and_can_be_mended(box, api):
     with bypassed(box, api):
         mess = Mess(api)
         eventually(lambda: api.get(mess.holders[1])["spec"]["hostname"], "shop.example.com")
@@ -130,8 +152,8 @@ def test_violations_stored_during_a_bypass_are_marked_and_can_be_mended(installe
     mess.assert_mendable(box)
 
 
-def test_a_namespace_whose_own_hostnames_repeat_cannot_join_a_tenant(installed):
-    box, api = installed
+@pytest.mark.usefixtures("installed")
+def test_a_namespace_whose_own_hostnames_repeat_cannot_join_a_tenant(box, api):
     ns = api.namespace()
     with bypassed(box, api):
         api.store(domain(ns, "a", "a.example.com"), twin := domain(ns, "b", "A.example.com"))
@@ -140,8 +162,8 @@ def test_a_namespace_whose_own_hostnames_repeat_cannot_join_a_tenant(installed):
     api.move(ns, tenant).stored()
 
 
-def test_a_domain_that_outlived_its_namespace_is_judged_when_the_namespace_comes_back(installed):
-    box, api = installed
+@pytest.mark.usefixtures("installed")
+def test_a_domain_that_outlived_its_namespace_is_judged_when_the_namespace_comes_back(box, api):
     ns = api.namespace(tenant := unique("tenant"))
     api.store(orphan := domain(ns, "orphan", "a.example.com", finalizers=["example.com/hold"]))
     api.delete(namespace(ns)).stored()
@@ -167,8 +189,8 @@ def test_a_domain_that_outlived_its_namespace_is_judged_when_the_namespace_comes
     api.patch(orphan, {"metadata": {"finalizers": None}}).stored()
 
 
-def test_the_accepted_object_keeps_its_claim_through_edits_and_a_killed_leader(installed):
-    box, api = installed
+@pytest.mark.usefixtures("installed")
+def test_the_accepted_object_keeps_its_claim_through_edits_and_a_killed_leader(box, api):
     ns = api.namespace(unique("tenant"))
     api.store(worker(ns), older := domain(ns, "older", "b.example.com"))
     time.sleep(1.1)
@@ -192,3 +214,40 @@ def test_the_accepted_object_keeps_its_claim_through_edits_and_a_killed_leader(i
 
     api.delete(older).stored()
     eventually(lambda: metric(leader(box), "claimkeeper_violations"), 0)
+
+
+def warnings_in(api, where):
+    events = api.request("GET", f"/api/v1/namespaces/{where}/events").stored()["items"]
+    return [event for event in events if event["type"] == "Warning"]
+
+
+@pytest.mark.usefixtures("installed")
+def test_routes_in_conflict_are_reported_and_neither_namespace_is_blocked(box, api):
+    ns, other, host = api.namespace(), api.namespace(), new_hostname()
+
+    def conflicts():
+        return [metric(pod, "claimkeeper_route_conflicts") for pod in box.node.replicas]
+
+    admit(api, first := ingress(ns, "first", host))
+    eventually(conflicts, [0, 0])
+    time.sleep(1.1)  # Creation times are in whole seconds.
+    with bypassed(box, api):
+        (later,) = api.store(route(GRPC_ROUTE, other, "later", host))
+    eventually(conflicts, [1, 1])
+    (event,) = eventually(lambda: warnings_in(api, other))
+    assert event["involvedObject"]["uid"] == later["metadata"]["uid"]
+    assert (event["reason"], host in event["message"]) == ("HostnameConflict", True)
+    assert ns not in event["message"]
+    (event,) = eventually(lambda: warnings_in(api, ns))
+    assert ("only age decides" in event["message"], other in event["message"]) == (True, False)
+    assert api.get(later) == later
+
+    for where, holder in ((ns, first), (other, later)):
+        solve_challenges(api, where, host)
+        wider = with_hostnames(holder, host, new_hostname())
+        retried(lambda holder=holder, wider=wider: api.patch(holder, wider)).stored()
+    assert taken(host) in refuse(api, ingress(api.namespace(), "third", host))
+
+    api.delete(first).stored()
+    eventually(conflicts, [0, 0])
+    assert taken(host) in refuse(api, first)

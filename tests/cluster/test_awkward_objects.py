@@ -1,22 +1,24 @@
 """Whatever the API server stores, both replicas read it, its names count, and others carry on."""
 
-import os
 import random
-import signal
-from pathlib import Path
 
 import pytest
 
 from tests.support import awkward
-from tests.support.api import at_once, eventually
+from tests.support.api import at_once, eventually, path_of
 from tests.support.awkward import DEEPEST, with_deep_fields
+from tests.support.hostname_claims import claim, refused_for
 from tests.support.objects import TENANT_LABEL, consumer, domain, namespace, queue, unique, worker
-from tests.support.replicas import bypassed, log_records
+from tests.support.replicas import bypassed, kill_replicas, log_records, peak_mebibytes
 from tests.support.routes import (
+    ALL_KINDS,
+    EXTRA_KINDS_VALUES,
     ROUTE_KINDS,
+    SERVICE,
+    VIRTUAL_SERVER,
     admit,
     ingress,
-    install_crds,
+    install_all_crds,
     new_hostname,
     refuse,
     route,
@@ -29,21 +31,11 @@ ODD_NUMBERS = [2**53 + 1, 2**63 - 1, -(2**63), 2**64, 10**300, 1.7e308, 5e-324, 
 
 
 @pytest.fixture(scope="module")
-def own(start_sandbox):
+def sandbox(start_sandbox):
     with start_sandbox() as (box, api):
-        install_crds(api)
-        box.install("routes.mode=enforce")
+        install_all_crds(api, VIRTUAL_SERVER)
+        box.install("routes.mode=enforce", *EXTRA_KINDS_VALUES)
         yield box, api
-
-
-@pytest.fixture
-def box(own):
-    return own[0]
-
-
-@pytest.fixture
-def api(own):
-    return own[1]
 
 
 @pytest.fixture(autouse=True)
@@ -67,17 +59,9 @@ def _nobody_else_is_harmed(box, api):
 
 def restart(box):
     """Both replicas then have to list what they have so far only watched."""
-    for pod in box.node.replicas:
-        starts = pod.starts
-        os.kill(pod.process.pid, signal.SIGKILL)
-        eventually(lambda pod=pod, starts=starts: pod.starts > starts and pod.ready, seconds=180)
+    kill_replicas(box)
     box.restarts += 1
     box.wait_until_admitting()
-
-
-def peak_mebibytes(pod):
-    status = Path(f"/proc/{pod.process.pid}/status").read_text()
-    return int(status.partition("VmHWM:")[2].split()[0]) // 1024
 
 
 def with_path(manifest, length):
@@ -92,7 +76,8 @@ def accepted(api, manifest):
 
 def test_an_ingress_of_escapes_is_read_updated_and_holds_its_hostname(api, ns):
     other, host, later = api.namespace(), new_hostname(), new_hostname()
-    hostless = with_path(ingress(ns, "hostless", None), 760_000)
+    # A catch-all, which only an exempt namespace may store.
+    hostless = with_path(ingress("kube-system", "hostless", None), 760_000)
     assert len(awkward.create(api, hostless).stored()) > 4_500_000
     # The review has this twice, in 17 MB.
     large = with_path(ingress(ns, "large", host), 1_400_000)
@@ -102,7 +87,8 @@ def test_an_ingress_of_escapes_is_read_updated_and_holds_its_hostname(api, ns):
     for hostname in host, later:
         assert refuse(api, ingress(other, "rival", hostname)).startswith(taken(hostname))
     assert f"{ns}/large" in api.run("claimkeeper", "who", later).stdout
-    awkward.send(api, "DELETE", f"/apis/networking.k8s.io/v1/namespaces/{ns}/ingresses").stored()
+    for manifest in hostless, large:
+        awkward.send(api, "DELETE", path_of(manifest)).stored()
 
 
 def test_a_review_beyond_the_limit_is_refused_with_the_limit(api, ns):
@@ -209,6 +195,25 @@ def test_awkward_objects_of_every_kind_count_when_watched_and_when_listed(box, a
         assert (checked.returncode, f"{ns}/odd" in checked.stdout) == (1, True), checked.stdout
 
 
+def test_awkward_claims_and_objects_of_the_other_kinds_hold_their_names(api):
+    rng, ns, other = random.Random(0), api.namespace(), api.namespace()
+    hosts = {
+        kind: new_hostname() for kind in (*ALL_KINDS[4:], VIRTUAL_SERVER, SERVICE, "own", "cluster")
+    }
+    manifests = [claim(ns, "odd", hosts.pop("own")), claim("", ns, hosts.pop("cluster"))]
+    names = [one["spec"]["hostnames"][0] for one in manifests] + list(hosts.values())
+    for one in manifests:
+        one["spec"]["contact"] = "&\x01\u2028😀" * 20
+    manifests += (route(kind, ns, "odd", host) for kind, host in hosts.items())
+    for manifest in manifests:
+        annotations = manifest["metadata"].setdefault("annotations", {})
+        annotations["odd"] = "\udc00" + "&" * rng.choice([1, 200_000])
+        deep = awkward.with_deep_fields(manifest, depth := rng.randrange(1_100, 2_000))
+        assert awkward.create(api, deep).stored().count('{"f:a":') == depth
+    for name in names:
+        assert refused_for(api, ingress(other, "rival", name)) in ("taken", "claimed")
+
+
 @pytest.mark.soak
 def test_a_replica_starts_in_bounded_memory_among_objects_full_of_maps(box, api, ns):
     """Each object takes 40 MiB when it is parsed."""
@@ -238,12 +243,12 @@ def test_reviews_that_wait_keep_none_of_their_objects(box, api, ns):
 
     def write(number):
         manifest = ingress(ns, f"n{number}", host)
-        manifest["spec"]["rules"] += [{}] * 100_000
+        manifest["spec"]["tls"] = [{}] * 100_000
         return api.create(manifest, dry_run=True).code
 
     before = [peak_mebibytes(pod) for pod in box.node.replicas]
     # On a busy machine, some time out instead.
     assert min(at_once(write, range(28))) == 429
     grown = [peak_mebibytes(pod) - was for pod, was in zip(box.node.replicas, before, strict=True)]
-    # Each review's rules take 7 MiB.
+    # Each review's TLS entries take 7 MiB.
     assert max(grown) < 60

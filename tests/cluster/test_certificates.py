@@ -11,18 +11,11 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from claimkeeper.webhook.authority import Pair, new_authority, new_leaf, pem_of
 from tests.support.api import eventually
 from tests.support.objects import domain, unique
-from tests.support.races import under_load
+from tests.support.races import LIGHT, under_load
 from tests.support.replicas import metric
-from tests.support.reviews import SERVER_NAME, ca_bundle, post, review_of, served
+from tests.support.reviews import CA_SECRET, SERVER_NAME, ca_bundle, post, review_of, served
 
 DAY = timedelta(days=1)
-# A wrong certificate is served for a second at least, so the load can be light.
-PAUSE = 0.7
-CA_SECRET = {
-    "apiVersion": "v1",
-    "kind": "Secret",
-    "metadata": {"namespace": "claimkeeper", "name": "claimkeeper-ca"},
-}
 
 
 def key_of(pair):
@@ -56,35 +49,13 @@ def test_leaves_and_the_ca_are_renewed_without_failing_a_request(start_sandbox):
             seen.update(leaves)
             return first not in bundle
 
-        with under_load(api, PAUSE) as load:
+        with under_load(api, LIGHT) as load:
             eventually(first_ca_is_gone, seconds=90)
         assert load.failures == []
         assert len({leaf for leaf in seen if leaf.issuer == first.subject}) > 2
         assert first.subject not in {leaf.issuer for leaf in served(box)}
         assert len(api.get(CA_SECRET)["data"]) == 1
         assert [pod.process.pid for pod in box.node.replicas] == pids
-
-
-def test_emptying_the_ca_secret_replaces_the_ca_without_failing_a_request(box, api):
-    old = served(box)[0].issuer
-    with under_load(api, PAUSE) as load:
-        api.patch(CA_SECRET, {"data": None}).stored()
-        eventually(lambda: old not in {leaf.issuer for leaf in served(box)})
-    assert load.failures == []
-    for pod in box.node.replicas:
-        assert post(pod, ca_bundle(api), "/", b"").status == 404
-
-
-def test_a_damaged_ca_secret_is_left_alone_and_serving_goes_on(box, api, ns):
-    pod, damage = box.node.replicas[0], {"ca-damaged.pem": b64encode(b"not PEM").decode()}
-    failures = metric(pod, "claimkeeper_certificate_failures_total")
-    api.patch(CA_SECRET, {"data": damage}).stored()
-    try:
-        eventually(lambda: metric(pod, "claimkeeper_certificate_failures_total") > failures)
-        api.store(domain(ns, "a", "a.example.com"))
-        assert damage.items() <= api.get(CA_SECRET)["data"].items()
-    finally:
-        api.patch(CA_SECRET, {"data": dict.fromkeys(damage)}).stored()
 
 
 def test_an_existing_secret_is_followed_and_a_bad_pair_leaves_the_last_good_one(
@@ -102,7 +73,7 @@ def test_an_existing_secret_is_followed_and_a_bad_pair_leaves_the_last_good_one(
         pod, ns = box.node.replicas[0], api.namespace(unique("tenant"))
         pid = pod.process.pid
 
-        with under_load(api, PAUSE) as load:
+        with under_load(api, LIGHT) as load:
             for certificate, key, complaint in (
                 (b"not PEM", key_of(second), "PEM"),
                 (pem_of(second.certificate), key_of(first), "KEY_VALUES_MISMATCH"),
@@ -163,7 +134,11 @@ def test_with_client_auth_only_the_api_server_gets_an_answer(start_sandbox, tmp_
         metadata = {"namespace": "claimkeeper", "name": "client-ca"}
         data = {"ca.crt": pem_of(authority.certificate).decode()}
         api.store({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data})
-        box.install("tls.clientAuth.caConfigMap=client-ca", "tls.clientAuth.names={kube-apiserver}")
+        box.install(
+            "replicas=1",
+            "tls.clientAuth.caConfigMap=client-ca",
+            "tls.clientAuth.names={kube-apiserver}",
+        )
         ns = api.namespace(unique("tenant"))
         api.store(domain(ns, "a", "a.example.com"))
 

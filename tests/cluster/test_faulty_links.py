@@ -5,12 +5,20 @@ import json
 import os
 import signal
 import time
-from collections import Counter
 
 import pytest
 
 from tests.support.api import eventually, path_of
-from tests.support.objects import DOMAIN, consumer, domain, queue, resource, unique, worker
+from tests.support.objects import (
+    DOMAIN,
+    consumer,
+    domain,
+    namespace,
+    queue,
+    resource,
+    unique,
+    worker,
+)
 from tests.support.races import assert_one_lost_edge_each, assert_one_winner_each
 from tests.support.replicas import LEASES, ledger, metric, probe
 from tests.support.reviews import ca_bundle, post, review_of
@@ -26,9 +34,9 @@ def relayed(start_sandbox):
         yield box, api, relay
 
 
-@pytest.fixture
-def api(relayed):
-    return relayed[1]
+@pytest.fixture(scope="module")
+def sandbox(relayed):
+    return relayed[:2]
 
 
 @pytest.fixture
@@ -40,8 +48,8 @@ def relay(relayed):
 
 
 @pytest.fixture
-def pod(relayed):
-    return relayed[0].node.replicas[1]
+def pod(box):
+    return box.node.replicas[1]
 
 
 @pytest.fixture
@@ -66,25 +74,25 @@ def wait_until_caught_up(api, pod):
     )
 
 
-def test_the_usual_admission_does_no_list_and_one_write(api, ns, tenant, relay, pod, ask):
+def test_the_usual_admission_makes_one_write_and_reads_only_a_domains_namespace(
+    api, ns, tenant, relay, pod, ask
+):
     api.store(*(queue(ns, f"q{n}") for n in range(5)))
     api.store(worker(ns), domain(ns, "a", "a.example.com"), consumer(ns, "a", "a"))
     wait_until_caught_up(api, pod)
-    names = [ledger(api, scope)[0]["metadata"]["name"] for scope in (tenant, ns)]
+    leases = [f"{LEASES}/{ledger(api, scope)[0]['metadata']['name']}" for scope in (tenant, ns)]
 
     def cost(manifest):
         relay.calls.clear()
         assert ask(manifest)["allowed"]
-        return Counter(
-            verb for verb, path in relay.calls if ns in path or path.endswith(tuple(names))
-        )
+        return [call for call in relay.calls if ns in call[1] or call[1] in leases]
 
     # The best of a few, since a sweep or the other replica may touch the ledger in between.
     domains = [cost(domain(ns, f"d{n}", f"d{n}.example.com")) for n in range(5)]
     consumers = [cost(consumer(ns, f"q{n}", f"q{n}")) for n in range(5)]
-    assert min(domains, key=Counter.total) == {"PUT": 1}
-    assert min(consumers, key=Counter.total) == {"PUT": 1}
-    assert not any(calls["LIST"] for calls in domains + consumers)
+    assert min(domains, key=len) == [("GET", path_of(namespace(ns))), ("PUT", leases[0])]
+    assert min(consumers, key=len) == [("PUT", leases[1])]
+    assert not any(verb == "LIST" for calls in domains + consumers for verb, _ in calls)
 
 
 @pytest.mark.parametrize(("fault", "value"), [("watch_delay", 0.15), ("stalled", True)])
@@ -100,8 +108,8 @@ def test_races_have_one_winner_while_a_watch_is_late(api, relay, pod, fault, val
         assert metric(pod, "claimkeeper_view_lag_seconds", kind=DOMAIN) > 0
 
 
-def test_a_stalled_replica_steps_aside_unless_it_is_the_last(relayed, api, ns, relay, pod, ask):
-    healthy = relayed[0].node.replicas[0]
+def test_a_stalled_replica_steps_aside_unless_it_is_the_last(box, api, ns, relay, pod, ask):
+    healthy = box.node.replicas[0]
     relay.stalled = True
     api.store(*(domain(ns, name, f"{name}.example.com") for name in "abc"))
     assert not ask(domain(ns, "rival", "a.example.com"))["allowed"]
@@ -133,8 +141,8 @@ def test_a_replica_that_has_lost_the_api_server_leaves_service_and_returns(api, 
     assert pod.starts == starts
 
 
-def test_a_replica_that_shares_a_ledger_comes_to_need_no_read(api, ns, relayed, relay, ask):
-    other, trust, numbers = relayed[0].node.replicas[0], ca_bundle(api), itertools.count()
+def test_a_replica_that_shares_a_ledger_comes_to_need_no_read_of_it(api, ns, box, relay, ask):
+    other, trust, numbers = box.node.replicas[0], ca_bundle(api), itertools.count()
     api.store(worker(ns))
 
     def calls_after_the_other_has_written():
@@ -146,7 +154,7 @@ def test_a_replica_that_shares_a_ledger_comes_to_need_no_read(api, ns, relayed, 
         time.sleep(0.3)
         relay.calls.clear()
         assert ask(ours)["allowed"]
-        return [verb for verb, path in relay.calls if ns in path or "/ledger-hostnames" in path]
+        return [verb for verb, path in relay.calls if "/ledger-hostnames" in path]
 
     assert len(calls_after_the_other_has_written()) > 1
     eventually(calls_after_the_other_has_written, ["PUT"])
@@ -186,12 +194,12 @@ def test_an_expired_watch_is_relisted_without_its_deleted_objects(api, ns, relay
 
 @pytest.mark.parametrize("code", [410, 504])
 def test_a_view_loads_from_etcd_when_the_cache_cannot_serve_its_version(
-    relayed, api, ns, relay, pod, code
+    box, api, ns, relay, pod, code
 ):
     api.store(domain(ns, "a", "a.example.com"))
     relay.cache_error = code
     relay.calls.clear()
-    restart(relayed[0], pod)
+    restart(box, pod)
     assert relay.calls.count(("LIST", ALL_DOMAINS)) >= 2
     wait_until_caught_up(api, pod)
 
@@ -218,8 +226,7 @@ def test_a_lost_reply_leaves_one_entry_for_the_one_admission(api, ns, tenant, re
     assert [entry["name"] for entry in ledger(api, tenant)[1]["pending"]] == ["first", "a"]
 
 
-def test_a_rotated_token_is_picked_up(relayed, api, ns, pod, ask):
-    box = relayed[0]
+def test_a_rotated_token_is_picked_up(box, api, ns, pod, ask):
     anchor = {
         "apiVersion": "v1",
         "kind": "Secret",
@@ -250,9 +257,9 @@ def test_a_rotated_token_is_picked_up(relayed, api, ns, pod, ask):
     assert pod.starts == starts
 
 
-def test_a_replica_refuses_and_is_not_ready_until_its_view_has_loaded(relayed, ns, relay, pod, ask):
+def test_a_replica_refuses_and_is_not_ready_until_its_view_has_loaded(box, ns, relay, pod, ask):
     relay.fail = lambda verb, path: 503 if (verb, path) == ("LIST", ALL_DOMAINS) else None
-    restart(relayed[0], pod, wait=False)
+    restart(box, pod, wait=False)
     eventually(lambda: certificate_loaded(pod))
     readiness = probe(pod, "/readyz")
     assert (readiness.status, DOMAIN in readiness.data.decode()) == (503, True)

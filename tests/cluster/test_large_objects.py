@@ -2,14 +2,13 @@
 
 import os
 import signal
-from pathlib import Path
 
 import pytest
 
 from tests.support.api import eventually, in_parallel, retried
 from tests.support.objects import domain, unique, worker
-from tests.support.replicas import LEASES, bypassed, ledger, metric
-from tests.support.routes import admit, ingress
+from tests.support.replicas import LEASES, bypassed, ledger, metric, peak_mebibytes
+from tests.support.routes import admit, ingress, route_ledgers
 
 # Close to the 256 KiB that Kubernetes allows.
 BALLAST = {"example.com/ballast": "x" * 260_000}
@@ -19,11 +18,6 @@ LIMIT_MIB = 256
 GROWTH_MIB = 45
 # The answers to a write that waits for a long list.
 _SLOW = (429, 503)
-
-
-def peak_mebibytes(pod):
-    status = Path(f"/proc/{pod.process.pid}/status").read_text()
-    return int(status.partition("VmHWM:")[2].split()[0]) // 1024
 
 
 @pytest.mark.parametrize(
@@ -46,6 +40,7 @@ def test_large_annotations_do_not_grow_a_replica(start_sandbox, monkeypatch, cou
         api.store(worker(ns), domain(ns, "small", "small.a.com"))
         admit(api, ingress(ns, "small", "small.a.com"))
         hostnames_lease = ledger(api, tenant)[0]["metadata"]["name"]
+        (routes_lease,) = route_ledgers(api)
         measure("empty")
         domains = [domain(ns, f"n{n}", f"n{n}.a.com", annotations=BALLAST) for n in range(count)]
         routes = [
@@ -61,7 +56,7 @@ def test_large_annotations_do_not_grow_a_replica(start_sandbox, monkeypatch, cou
         # A ledger that is new vouches for no view, so its first write has to list its scope.
         for lease, build, where in (
             (hostnames_lease, domain, ns),
-            ("ledger-routes", ingress, other),
+            (routes_lease, ingress, other),
         ):
             queries = metric(pod, "claimkeeper_consistent_queries_total")
             api.request("DELETE", f"{LEASES}/{lease}").stored()

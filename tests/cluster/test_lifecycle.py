@@ -16,20 +16,10 @@ CA_SECRET = "/api/v1/namespaces/claimkeeper/secrets/claimkeeper-ca"
 
 
 @pytest.fixture(scope="module")
-def own(start_sandbox):
+def sandbox(start_sandbox):
     with start_sandbox() as (box, api):
         box.install()
         yield box, api
-
-
-@pytest.fixture
-def box(own):
-    return own[0]
-
-
-@pytest.fixture
-def api(own):
-    return own[1]
 
 
 def more_rounds(load, count=3):

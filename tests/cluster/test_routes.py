@@ -1,58 +1,43 @@
 """The route rule's answer to each kind of write, on a cluster that enforces it."""
 
-import time
-
 import pytest
 
-from tests.support.api import eventually, retried
-from tests.support.objects import domain, namespace, unique, worker
-from tests.support.replicas import bypassed, log_records, metric
+from tests.support import routes
+from tests.support.api import retried
+from tests.support.hostname_claims import cause_in, refused_for
+from tests.support.objects import domain, unique, worker
+from tests.support.replicas import log_records, metric
 from tests.support.routes import (
+    ALL_KINDS,
+    EXEMPT,
     GATEWAY,
     GATEWAY_KINDS,
-    GRPC_ROUTE,
     HTTP_ROUTE,
     INGRESS,
     MESH_SERVICE,
+    RESERVED,
     ROUTE_KINDS,
+    SHARERS,
     TLS_ROUTE,
     admit,
     hostnames_of,
     ingress,
-    install_crds,
     new_hostname,
     pending_routes,
     refuse,
     route,
+    solve_challenges,
     taken,
     with_hostnames,
 )
 
-EXEMPT, SHARED, SHARERS = "platform", "shared.example.com", ("shop", "blog")
+EXTRA_KINDS = (routes.VIRTUAL_SERVER, routes.SERVICE)
 each_kind = pytest.mark.parametrize("kind", ROUTE_KINDS)
 
 
 @pytest.fixture(scope="module")
-def own(start_sandbox):
-    with start_sandbox() as (box, api):
-        install_crds(api)
-        api.store(*map(namespace, (EXEMPT, *SHARERS)))
-        box.install(
-            f"routes.mode=enforce,routes.exemptNamespaces={{kube-system,{EXEMPT}}}",
-            f"routes.reserved[0].hostname={SHARED}",
-            f"routes.reserved[0].namespaces={{{','.join(SHARERS)}}}",
-        )
-        yield box, api
-
-
-@pytest.fixture
-def box(own):
-    return own[0]
-
-
-@pytest.fixture
-def api(own):
-    return own[1]
+def sandbox(route_sandbox):
+    return route_sandbox
 
 
 @pytest.fixture
@@ -86,11 +71,43 @@ def test_a_hostname_is_refused_to_other_namespaces_in_every_kind(box, api, ns, o
     for rival in ROUTE_KINDS:
         message = refuse(api, route(rival, other, "rival", new_hostname(), host))
         assert message.startswith(taken(host))
-        assert "routes.reserved" in message
+        assert "share it with a HostnameClaim" in message
         assert (ns in message, name in message) == (False, False)
         admit(api, route(rival, ns, "second", host))
     assert pending_routes(api, other) == []
     assert f"{kind} {ns}/{name}" in [record.get("holder") for record in log_records(box)]
+
+
+@pytest.mark.parametrize("kind", [*ALL_KINDS, *EXTRA_KINDS])
+def test_every_kind_holds_its_names_and_is_kept_from_those_of_others(api, kind, host):
+    mine, theirs = api.namespace(), api.namespace()
+    admit(api, route(kind, mine, "web", f"www.{host}"), ingress(theirs, "web", f"*.b.{host}"))
+    assert refused_for(api, ingress(theirs, "same", f"www.{host}")) == "taken"
+    assert refused_for(api, ingress(theirs, "over", f"*.{host}")) == "covers"
+    assert refused_for(api, route(kind, mine, "under", f"deep.x.b.{host}")) == "covered"
+    admit(api, route(kind, mine, "apex", f"b.{host}"))
+
+
+@pytest.mark.parametrize("kind", [one for one in ALL_KINDS if one != routes.HTTP_PROXY])
+def test_a_catch_all_is_refused_with_what_to_write(api, kind):
+    message = refuse(api, route(kind, api.namespace(), "all"))
+    assert (cause_in(message), "routes.allowCatchAll" in message) == ("catch-all", True)
+    admit(api, route(kind, "kube-system", "all"))
+
+
+def test_an_update_that_widens_a_route_is_judged_like_a_create(api, host):
+    mine = ingress(api.namespace(), "web", f"a.{host}")
+    _, before = admit(api, ingress(api.namespace(), "web", f"b.{host}"), mine)
+    alias = {"metadata": {"annotations": {routes.ALIAS: f"B.{host}."}}}
+    for change, subresource, cause in [
+        (with_hostnames(mine, f"*.{host}"), "", "covers"),
+        (with_hostnames(mine), "", "catch-all"),
+        (alias, "", "taken"),
+        (alias, "/status", "taken"),
+    ]:
+        assert cause_in(api.patch(mine, change, subresource).refusal()) == cause
+    assert api.get(mine) == before
+    api.patch(mine, with_hostnames(mine, f"*.a.{host}")).stored()
 
 
 @each_kind
@@ -148,26 +165,29 @@ def test_a_write_that_adds_no_hostname_never_reaches_claimkeeper(box, api, ns, h
 
 
 @each_kind
-def test_a_wildcard_or_a_single_label_is_a_name_like_any_other(api, ns, other, host, kind):
+def test_a_wildcard_holds_what_lies_beneath_it_and_a_single_label_is_a_name(
+    api, ns, other, host, kind
+):
     label = unique("intranet")
     admit(api, route(kind, ns, "web", f"*.{host}", label))
     for same in (f"*.{host}", label):
         assert taken(same) in refuse(api, ingress(other, "same", same))
-    admit(api, route(kind, other, "web", host, f"b.{host}", f"*.b.{host}"))
+    for beneath in (f"b.{host}", f"*.b.{host}"):
+        assert refused_for(api, route(kind, other, "web", beneath)) == "covered"
+    admit(api, route(kind, other, "web", host))
 
 
-def test_no_hostname_and_tls_hosts_alone_claim_nothing(api, ns, other, host):
+def test_a_host_that_is_only_listed_for_tls_is_not_asked_for(api, ns, other, host):
     def with_tls(where):
-        manifest = ingress(where, "tls")
+        manifest = ingress(where, "tls", new_hostname())
         manifest["spec"]["tls"] = [{"hosts": [host], "secretName": "web"}]
         return manifest
 
-    admit(api, *(route(kind, where, "bare") for kind in ROUTE_KINDS for where in (ns, other)))
     admit(api, with_tls(ns), ingress(other, "web", host), with_tls(api.namespace()))
 
 
 @pytest.mark.parametrize("kind", GATEWAY_KINDS)
-def test_a_mesh_route_claims_nothing_until_it_gains_another_parent(api, ns, other, host, kind):
+def test_a_mesh_route_asks_for_nothing_until_it_gains_another_parent(api, ns, other, host, kind):
     mesh = route(kind, ns, "mesh", host, parents=[MESH_SERVICE])
     admit(api, mesh, holder := ingress(other, "web", host))
     admit(api, route(kind, ns, "second", host, parents=[MESH_SERVICE]))
@@ -186,6 +206,12 @@ def test_one_write_may_add_1024_hostnames(api, ns, other, host, kind):
     admit(api, web := route(kind, ns, "web", *names[:1024]))
     assert hostnames_of(change(api, web, with_hostnames(web, *names)).stored()) == names
     assert taken(names[1023]) in refuse(api, ingress(other, "web", names[1023]))
+
+
+def test_a_write_touches_a_limited_number_of_parent_domains(api):
+    deep = [f"{'a.' * 100}n{n}.example" for n in range(21)]
+    assert "2048 different parent domains" in refuse(api, ingress(api.namespace(), "web", *deep))
+    admit(api, ingress(api.namespace(), "web", *deep[1:]))
 
 
 def test_a_dry_run_gets_the_verdict_and_reserves_nothing(api, ns, other, host):
@@ -207,7 +233,7 @@ def test_a_create_over_an_existing_name_reserves_nothing(api, ns, other, host, k
 @pytest.mark.parametrize("exempt", [EXEMPT, "kube-system", "claimkeeper"])
 def test_an_exempt_namespace_is_neither_judged_nor_a_holder(box, api, ns, other, host, exempt):
     before = reviews(box)
-    api.store(*(route(kind, exempt, unique("first"), host, SHARED) for kind in ROUTE_KINDS))
+    api.store(*(route(kind, exempt, unique("first"), host, RESERVED) for kind in ROUTE_KINDS))
     assert reviews(box) == before
     admit(api, ingress(ns, "web", host))
     api.store(ingress(exempt, unique("later"), host))
@@ -217,21 +243,13 @@ def test_an_exempt_namespace_is_neither_judged_nor_a_holder(box, api, ns, other,
 def test_a_reserved_hostname_is_for_its_namespaces_alone_even_while_unused(api, ns):
     def assert_kept_from_others():
         for kind in ROUTE_KINDS:
-            message = refuse(api, route(kind, ns, "squatter", SHARED))
-            assert message.startswith(f'hostname "{SHARED}" is reserved for other namespaces')
+            message = refuse(api, route(kind, ns, "squatter", RESERVED))
+            assert message.startswith(f'hostname "{RESERVED}" is reserved for other namespaces')
             assert [name for name in SHARERS if name in message] == []
 
     assert_kept_from_others()
-    admit(api, *(route(k, where, "web", SHARED) for k in ROUTE_KINDS for where in SHARERS))
+    admit(api, *(route(k, where, "web", RESERVED) for k in ROUTE_KINDS for where in SHARERS))
     assert_kept_from_others()
-
-
-def solve_challenges(api, where, host):
-    """What cert-manager does for HTTP-01: a solver comes and goes, twice over with an overlap."""
-    for kind in (INGRESS, HTTP_ROUTE):
-        solver = route(kind, where, "", host, generateName="cm-acme-http-solver-")
-        for stored in admit(api, solver, solver):
-            api.delete(stored).stored()
 
 
 def test_cert_managers_solvers_come_and_go_beside_their_ingress(api, ns, other, host):
@@ -245,34 +263,10 @@ def test_cert_managers_solvers_come_and_go_beside_their_ingress(api, ns, other, 
     assert taken(host) in refuse(api, ingress(other, "cm-acme-http-solver-x", host))
 
 
-def warnings_in(api, where):
-    events = api.request("GET", f"/api/v1/namespaces/{where}/events").stored()["items"]
-    return [event for event in events if event["type"] == "Warning"]
-
-
-def test_a_stored_conflict_is_reported_and_blocks_neither_namespace(box, api, ns, other, host):
-    def conflicts():
-        return [metric(pod, "claimkeeper_route_conflicts") for pod in box.node.replicas]
-
-    admit(api, first := ingress(ns, "first", host))
-    eventually(conflicts, [0, 0])
-    time.sleep(1.1)  # Creation times are in whole seconds.
-    with bypassed(box, api):
-        (later,) = api.store(route(GRPC_ROUTE, other, "later", host))
-    eventually(conflicts, [1, 1])
-    (event,) = eventually(lambda: warnings_in(api, other))
-    assert event["involvedObject"]["uid"] == later["metadata"]["uid"]
-    assert (event["reason"], host in event["message"]) == ("HostnameConflict", True)
-    assert ns not in event["message"]
-    (event,) = eventually(lambda: warnings_in(api, ns))
-    assert ("only age decides" in event["message"], other in event["message"]) == (True, False)
-    assert api.get(later) == later
-
-    for where, holder in ((ns, first), (other, later)):
-        solve_challenges(api, where, host)
-        change(api, holder, with_hostnames(holder, host, new_hostname())).stored()
-    assert taken(host) in refuse(api, ingress(api.namespace(), "third", host))
-
-    api.delete(first).stored()
-    eventually(conflicts, [0, 0])
-    assert taken(host) in refuse(api, first)
+def test_a_refused_solver_is_told_which_namespace_to_exempt(api, host):
+    gateways, solver = api.namespace(), {"acme.cert-manager.io/http01-solver": "true"}
+    admit(api, ingress(api.namespace(), "web", host))
+    assert "exempt" not in refuse(api, route("HTTPRoute", gateways, "web", host))
+    message = refuse(api, route("HTTPRoute", gateways, "cm-acme-http-solver", host, labels=solver))
+    assert f'"{gateways}" holds a shared Gateway, add it to routes.exemptNamespaces' in message
+    assert cause_in(message) == "taken"

@@ -9,7 +9,7 @@ from claimkeeper.sandbox import binaries
 from tests.gitops.commits import EXAMPLES, ROOT, example, hostnames, named, shop, versions
 from tests.support.api import retried
 from tests.support.objects import namespace
-from tests.support.routes import ingress, new_hostname, taken
+from tests.support.routes import ingress, install_crds, new_hostname, taken
 
 EXAMPLE = EXAMPLES / "flux/storefront.yaml"
 SAME, CHANGED, FAILED = 0, 1, 2
@@ -21,19 +21,17 @@ def flux():
 
 
 @pytest.fixture(scope="module")
-def api(start_sandbox, flux):
-    """A cluster with Flux's own CRDs, whose schemas have accepted the example."""
-    with start_sandbox() as (box, api):
-        components = "--components=source-controller,kustomize-controller"
-        exported = yaml.load_all(box.run(flux, "install", "--export", components), yaml.CSafeLoader)
-        kinds = [one["kind"] for one in example(EXAMPLE)]
-        crds = [
-            one for one in exported if one.get("spec", {}).get("names", {}).get("kind") in kinds
-        ]
-        api.store(namespace("flux-system"), *crds)
-        box.install("routes.mode=enforce", "replicas=1")
-        box.run("kubectl", "create", "--validate=strict", f"-f={EXAMPLE}")
-        yield api
+def sandbox(route_sandbox, flux):
+    """With Flux's own CRDs, whose schemas have accepted the example."""
+    box, api = route_sandbox
+    components = "--components=source-controller,kustomize-controller"
+    exported = yaml.load_all(box.run(flux, "install", "--export", components), yaml.CSafeLoader)
+    kinds = [one["kind"] for one in example(EXAMPLE)]
+    crds = [one for one in exported if one.get("spec", {}).get("names", {}).get("kind") in kinds]
+    install_crds(api, *crds)
+    api.store(namespace("flux-system"))
+    box.run("kubectl", "create", "--validate=strict", f"-f={EXAMPLE}")
+    return route_sandbox
 
 
 @pytest.fixture

@@ -143,6 +143,9 @@ class Api:
         self.store(objects.namespace(name, tenant))
         return name
 
+    def label(self, namespace, **labels):
+        self.patch(objects.namespace(namespace), {"metadata": {"labels": labels}}).stored()
+
     def move(self, namespace, tenant, suffix=""):
         labels = {"metadata": {"labels": {objects.TENANT_LABEL: tenant}}}
         return self.patch(objects.namespace(namespace), labels, suffix)

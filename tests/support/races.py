@@ -13,6 +13,8 @@ from tests.support.objects import CONSUMER, DOMAIN, domain, ring, unique, worker
 
 # Whatever happens to a test, its background load ends by itself.
 _MAX_ROUNDS = 3000
+# A pause between rounds that suits a fault of a second or more, such as a wrong certificate.
+LIGHT = 0.7
 
 
 def contenders(namespaces, label, count=8):

@@ -1,7 +1,10 @@
 """Looking into a sandbox's replicas: their probes, metrics, logs and ledgers."""
 
 import json
+import os
+import signal
 from contextlib import contextmanager
+from pathlib import Path
 
 import urllib3
 from prometheus_client.parser import text_string_to_metric_families
@@ -18,16 +21,36 @@ def probe(pod, path):
         return pool.request("GET", path, timeout=10)
 
 
-def samples(pod):
-    families = text_string_to_metric_families(probe(pod, "/metrics").data.decode())
-    return [sample for family in families for sample in family.samples]
+def samples(pod, prefix=""):
+    """Those whose names begin so. Parsing them all takes longer than most requests."""
+    lines = probe(pod, "/metrics").data.decode().splitlines()
+    text = "\n".join(line for line in lines if line.startswith(prefix))
+    return [sample for family in text_string_to_metric_families(text) for sample in family.samples]
 
 
 def metric(pod, name, **labels):
     """The sum of the series of that name which have these labels."""
-    return sum(
-        s.value for s in samples(pod) if s.name == name and labels.items() <= s.labels.items()
-    )
+    series = (one for one in samples(pod, name) if one.name == name)
+    return sum(one.value for one in series if labels.items() <= one.labels.items())
+
+
+def peak_mebibytes(pod):
+    status = Path(f"/proc/{pod.process.pid}/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) // 1024
+
+
+def kill_replicas(box):
+    """Returns once they are back."""
+    starts = {pod: pod.starts for pod in box.node.replicas}
+    for pod in starts:
+        os.kill(pod.process.pid, signal.SIGKILL)
+    eventually(lambda: all(pod.starts > n and pod.ready for pod, n in starts.items()), seconds=180)
+
+
+def uninstall(box):
+    """Returns once no replica runs, whether or not the chart was installed."""
+    box.run("helm", "uninstall", "claimkeeper", "-nclaimkeeper", "--ignore-not-found")
+    eventually(lambda: not box.node.replicas and not box.node.leaving)
 
 
 def leader(box):

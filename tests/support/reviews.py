@@ -9,6 +9,11 @@ import urllib3
 from cryptography import x509
 
 SERVER_NAME = "claimkeeper.claimkeeper.svc"
+CA_SECRET = {
+    "apiVersion": "v1",
+    "kind": "Secret",
+    "metadata": {"namespace": "claimkeeper", "name": "claimkeeper-ca"},
+}
 VALIDATING = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/claimkeeper"
 
 

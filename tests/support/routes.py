@@ -62,8 +62,10 @@ EXTRA_KINDS_VALUES = [
 GATEWAY = {"name": "shared", "namespace": "gateways"}
 MESH_SERVICE = {"group": "", "kind": "Service", "name": "web"}
 
-# On `route_sandbox`: an exempt namespace, and a hostname that is reserved for two others.
+# On `route_sandbox`: an exempt namespace, a hostname that is reserved for two others, and how many
+# hostnames a namespace may store.
 EXEMPT, RESERVED, SHARERS = "platform", "shared.example.com", ("shop", "blog")
+MAX_HOSTNAMES = 2000
 
 
 def schemaless_crd(group, kind, version, scope="Namespaced"):
@@ -290,22 +292,32 @@ def refuse(api, manifest):
     return message
 
 
+def solve_challenges(api, where, host):
+    """What cert-manager does for HTTP-01: a solver comes and goes, twice over with an overlap."""
+    for kind in (INGRESS, HTTP_ROUTE):
+        solver = route(kind, where, "", host, generateName="cm-acme-http-solver-")
+        for stored in admit(api, solver, solver):
+            api.delete(stored).stored()
+
+
 def taken(hostname):
     """How the refusal of another namespace's hostname begins."""
     return f'hostname "{hostname}" belongs to another namespace'
 
 
-def route_ledger(api):
-    """The content of the route ledger, or None."""
-    reply = api.request("GET", f"{LEASES}/ledger-routes")
-    if reply.code == 404:
-        return None
-    return json.loads(reply.stored()["metadata"]["annotations"][LEDGER])
+def route_ledgers(api):
+    """The content of each by its Lease's name, which ends in a digest of the rule's settings."""
+    leases = (lease["metadata"] for lease in api.request("GET", LEASES).stored()["items"])
+    return {
+        meta["name"]: json.loads(meta["annotations"][LEDGER])
+        for meta in leases
+        if meta["name"].startswith("ledger-routes-")
+    }
 
 
 def pending_routes(api, namespace):
-    """The names of that namespace's objects that have an entry in the route ledger."""
-    pending = (route_ledger(api) or {}).get("pending", ())
+    """The names of that namespace's objects that have an entry in a route ledger."""
+    pending = (entry for ledger in route_ledgers(api).values() for entry in ledger["pending"])
     return [entry["name"] for entry in pending if entry["namespace"] == namespace]
 
 

@@ -122,8 +122,9 @@ class Relay(Server):
                 await response.prepare(request)
                 while True:
                     due, chunk = await chunks.get()
-                    while self.stalled or token not in self._watches or loop.time() < due:
-                        await asyncio.sleep(0.02)
+                    await asyncio.sleep(max(due - loop.time(), 0))
+                    while self.stalled or token not in self._watches:
+                        await asyncio.sleep(0.1)
                     if not chunk:
                         break
                     await response.write(chunk)

@@ -3,7 +3,7 @@
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
-from tests.support import objects, routes, strict
+from tests.support import objects, routes
 from tests.support.api import eventually
 from tests.support.traefik import backend, over_http, over_tls, own_addresses, traefik
 
@@ -53,16 +53,16 @@ def edge(api, folder):
 
 def _install_crds(api):
     group = routes.GATEWAY_GROUP
-    grants = strict.schemaless_crd(group, "ReferenceGrant", "v1beta1")
+    grants = routes.schemaless_crd(group, "ReferenceGrant", "v1beta1")
     versions = grants["spec"]["versions"]
     versions.append(versions[0] | {"name": "v1", "storage": False})
-    strict.install_crds(
+    routes.install_crds(
         api,
-        *map(strict.crd, (*routes.GATEWAY_KINDS, strict.INGRESS_ROUTE, strict.INGRESS_ROUTE_TCP)),
-        *(strict.schemaless_crd("traefik.io", kind, "v1alpha1") for kind in _TRAEFIK_KINDS),
-        strict.schemaless_crd(group, "GatewayClass", "v1", "Cluster"),
-        strict.schemaless_crd(group, "Gateway", "v1"),
-        strict.schemaless_crd(group, "BackendTLSPolicy", "v1"),
+        *map(routes.crd, (*routes.GATEWAY_KINDS, routes.INGRESS_ROUTE, routes.INGRESS_ROUTE_TCP)),
+        *(routes.schemaless_crd("traefik.io", kind, "v1alpha1") for kind in _TRAEFIK_KINDS),
+        routes.schemaless_crd(group, "GatewayClass", "v1", "Cluster"),
+        routes.schemaless_crd(group, "Gateway", "v1"),
+        routes.schemaless_crd(group, "BackendTLSPolicy", "v1"),
         grants,
     )
 

@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 from claimkeeper.rules.routes.kinds.catalogue import catalogue
-from tests.support import strict
+from tests.support import routes
 from tests.support.api import eventually
 from tests.support.traefik import (
     backend,
@@ -92,7 +92,7 @@ def confined(key, writer):
     """Expressions that are read as confined, with their names. Every pattern is tried alone too."""
 
     def names(match):
-        return list(SOURCES[key].names(strict.traefik_route(key, "shop", "web", match)))
+        return list(SOURCES[key].names(routes.traefik_route(key, "shop", "web", match)))
 
     patterns = [*TEMPLATES, *(rf"^{front}a\.com$" for front in FRONTS)]
     patterns += [rf"^x\.{zone}$" for zone in ZONES] + [rf".+\.a\.com{end}" for end in ENDS]
@@ -147,7 +147,7 @@ def assert_confined(names_of, reached):
 @pytest.mark.cluster
 def test_no_request_for_another_host_reaches_an_ingress_route(tmp_path):
     others = ["PathPrefix(`/`)", "Path(`/no`)", "Method(`GET`)", "Path(`/) && Host(`)"]
-    names_of = confined(strict.INGRESS_ROUTE, Writer("Host", "HostRegexp", others))
+    names_of = confined(routes.INGRESS_ROUTE, Writer("Host", "HostRegexp", others))
     hosts = [*HOSTS, "a.com.", "x.a.com.", "b.org."]
     reached = {}
     with serving(tmp_path, "http", names_of, {"service": "noop@internal"}) as addresses:
@@ -160,7 +160,7 @@ def test_no_request_for_another_host_reaches_an_ingress_route(tmp_path):
 @pytest.mark.cluster
 def test_no_connection_for_another_host_reaches_a_tcp_route(tmp_path):
     others = ["ClientIP(`127.0.0.0/8`)", "ALPN(`h2`)", "HostSNI(`*`)"]
-    names_of = confined(strict.INGRESS_ROUTE_TCP, Writer("HostSNI", "HostSNIRegexp", others))
+    names_of = confined(routes.INGRESS_ROUTE_TCP, Writer("HostSNI", "HostSNIRegexp", others))
     router = {"service": "web", "tls": {"passthrough": True}}
     with backend("web") as port:
         services = {"web": {"loadBalancer": {"servers": [{"address": f"127.0.0.1:{port}"}]}}}

@@ -1,4 +1,4 @@
-"""Who receives the requests, behind a real Traefik, without `routes.strict` and then with it."""
+"""Who receives the requests, behind a real Traefik, without the route rule and then with it."""
 
 import threading
 from collections import Counter
@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import pytest
 
-from tests.support import routes, strict
+from tests.support import routes
 from tests.support.api import eventually, retried
 from tests.support.hostname_claims import cause_in, claim, refused_for
 from tests.support.objects import unique
@@ -15,14 +15,13 @@ from tests.support.routes import admit, refuse
 from tests.traffic.edge import edge
 from tests.traffic.ways import WAYS, gateway_route, ingress, ingress_route, tcp_route
 
-SETTINGS = ("routes.mode=enforce", "shutdownDelaySeconds=1")
 # Whatever happens to a test, its requests end by themselves.
 _MAX_REQUESTS = 50_000
 
 
 class Cluster:
     def __init__(self, api, edge):
-        self.api, self.edge, self.without_strict = api, edge, {}
+        self.api, self.edge, self.without_the_rule = api, edge, {}
 
     def settle(self):
         """Until each of Traefik's providers serves a write that is later than all before it."""
@@ -45,37 +44,36 @@ class Cluster:
 
 @pytest.fixture(scope="module")
 def cluster(start_sandbox, tmp_path_factory):
-    """Tries every way in with the rule enforced but not strict, clears up, and turns strict on."""
+    """Tries every way in with the rule off, clears up, and enforces the rule."""
     with start_sandbox() as (box, api), edge(api, tmp_path_factory.mktemp("traefik")) as front:
         cluster = Cluster(api, front)
-        box.install(*SETTINGS)
         admit(api, *(way.shops for way in WAYS.values()))
         admit(api, *(way.rivals for way in WAYS.values()))
         # A way that stays shut fails its own test, not all of them.
         with suppress(AssertionError):
             eventually(cluster.answers, {name: way.stolen for name, way in WAYS.items()})
-        cluster.without_strict = cluster.answers()
+        cluster.without_the_rule = cluster.answers()
         for way in WAYS.values():
             api.delete(way.rivals).stored()
-        box.install(*SETTINGS, "routes.strict=true")
+        box.install("routes.mode=enforce", "replicas=1")
         yield cluster
 
 
 @pytest.fixture(scope="module")
-def with_strict(cluster):
+def with_the_rule(cluster):
     """The cause of each way's refusal, and who then answers."""
     causes = {name: refused_for(cluster.api, way.rivals) for name, way in WAYS.items()}
     return causes, cluster.answers()
 
 
 @pytest.mark.parametrize("name", WAYS)
-def test_without_strict_the_rival_receives_the_request(cluster, name):
-    assert cluster.without_strict[name] == WAYS[name].stolen
+def test_without_the_rule_the_rival_receives_the_request(cluster, name):
+    assert cluster.without_the_rule[name] == WAYS[name].stolen
 
 
 @pytest.mark.parametrize("name", WAYS)
-def test_with_strict_the_rival_is_refused_and_receives_nothing(with_strict, name):
-    causes, answers = with_strict
+def test_with_the_rule_the_rival_is_refused_and_receives_nothing(with_the_rule, name):
+    causes, answers = with_the_rule
     assert (causes[name], answers[name]) == (WAYS[name].cause, WAYS[name].rightful)
 
 
@@ -84,7 +82,7 @@ def test_an_update_that_widens_a_route_is_refused_even_through_its_status(cluste
     own = ingress("rival", "widened", "own-widened.test", wins=True)
     own_match = ingress_route("rival", "widened", "Host(`own-widened.test`)")
     admit(api, ingress("shop", "widened", host), own, own_match)
-    matcher = {"metadata": {"annotations": {strict.PATH_MATCHER: "Path(`/no`) || PathPrefix"}}}
+    matcher = {"metadata": {"annotations": {routes.PATH_MATCHER: "Path(`/no`) || PathPrefix"}}}
     wider = ingress_route("rival", "widened", f"Host(`own-widened.test`) || Host(`{host}`)")
     for write, cause in (
         (lambda: api.patch(own, matcher), "catch-all"),
@@ -98,8 +96,8 @@ def test_an_update_that_widens_a_route_is_refused_even_through_its_status(cluste
 
 
 def test_honest_routes_of_each_kind_are_served(cluster):
-    plain_matcher = {strict.PATH_MATCHER: "PathRegexp"}
-    alias = {strict.ALIAS: "alias.honest.test"}
+    plain_matcher = {routes.PATH_MATCHER: "PathRegexp"}
+    alias = {routes.ALIAS: "alias.honest.test"}
     over_http = {
         "ingress": ingress("shop", "plain", "ingress.honest.test"),
         "x.zone": ingress("shop", "zone", "*.zone.honest.test"),

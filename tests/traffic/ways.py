@@ -5,7 +5,7 @@ All are in place at once, so each has a zone of its own, and a catch-all keeps t
 
 from typing import NamedTuple
 
-from tests.support import routes, strict
+from tests.support import routes
 
 _WINS = 100_000
 _TRAEFIK = "traefik.ingress.kubernetes.io/"
@@ -17,7 +17,7 @@ class Way(NamedTuple):
     rivals: dict
     # The host, the path and the entry point.
     request: tuple
-    # The cause with which strict refuses the rival's route.
+    # The cause with which the rule refuses the rival's route.
     cause: str
     # What the request gets with the rival's route, and without it.
     stolen: str | int = "rival"
@@ -47,11 +47,11 @@ def gateway_route(kind, team, name, *hosts, path="/"):
 
 
 def ingress_route(team, name, match, **more):
-    return strict.traefik_route(strict.INGRESS_ROUTE, team, name, match, **more)
+    return routes.traefik_route(routes.INGRESS_ROUTE, team, name, match, **more)
 
 
 def tcp_route(team, name, match, entry_point="tls", **more):
-    manifest = strict.traefik_route(strict.INGRESS_ROUTE_TCP, team, name, match, **more)
+    manifest = routes.traefik_route(routes.INGRESS_ROUTE_TCP, team, name, match, **more)
     tls = {"tls": {"passthrough": True}} if entry_point == "tls" else {}
     manifest["spec"] = {"routes": manifest["spec"]["routes"], "entryPoints": [entry_point], **tls}
     return manifest

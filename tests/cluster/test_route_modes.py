@@ -1,4 +1,4 @@
-"""Switching the route rule between disabled, warn and enforce."""
+"""Switching the route rule between its modes, and enforcing it while every view is stalled."""
 
 import itertools
 import threading
@@ -10,6 +10,8 @@ import pytest
 import yaml
 
 from tests.support.api import at_once, eventually, retried
+from tests.support.hostname_claims import cause_in, claim
+from tests.support.ownership import selecting
 from tests.support.replicas import metric
 from tests.support.routes import (
     INGRESS,
@@ -20,7 +22,7 @@ from tests.support.routes import (
     new_hostname,
     refuse,
     route,
-    route_ledger,
+    route_ledgers,
     taken,
 )
 from tests.support.servers import Relay
@@ -98,7 +100,7 @@ def assert_in_force(cluster, mode, races):
         assert sum(cluster.gauge("decisions_total", rule="route", outcome="warned")) > 0
         assert cluster.gauge("guarantee_active", rule="routes") == [0, 0]
         api.store(rival)
-        assert cluster.has_enforced or route_ledger(api) is None
+        assert cluster.has_enforced or route_ledgers(api) == {}
     else:
         assert (api.create(rival).warnings, api.get(rival) is None) == ([], False)
         assert cluster.gauge("view_objects", kind=INGRESS) == [0, 0]
@@ -143,6 +145,39 @@ def test_a_switch_that_skips_warn_fails_writes_in_one_way_only(cluster, before, 
         assert (reply.code, words in reply.message) == (code, True), reply.message
 
 
+def test_a_claim_or_label_is_in_force_when_its_write_returns_though_no_view_shows_it(cluster):
+    api, relay, zone = cluster.api, cluster.relay, new_hostname()
+    cluster.switch(ENFORCE)
+    shop, blog = api.namespace(), api.namespace()
+    admit(api, claim("", shop, f"*.{zone}", sharedWith=[shop]))
+    admit(api, sharing := claim(shop, "sub", f"*.sub.{zone}", sharedWith=selecting(team=shop)))
+    names = (ingress(blog, f"n{n}", f"n{n}.sub.{zone}") for n in range(100))
+
+    def share(audience):
+        retried(lambda: api.patch(sharing, {"spec": {"sharedWith": audience}})).stored()
+
+    def assert_admitted(expected):
+        # At once, so that they take several connections and so reach both replicas.
+        writes = [next(names) for _ in range(4)]
+        replies = at_once(lambda write: retried(lambda: api.create(write)), writes)
+        assert [reply.ok or cause_in(reply.refusal()) for reply in replies] == [expected] * 4
+
+    relay.stalled = True
+    try:
+        for change, expected in [
+            (lambda: api.label(blog, team=shop), True),
+            (lambda: api.label(blog, team=None), "claimed"),
+            (lambda: share({"namespaces": [blog]}), True),
+            (lambda: share(None), "claimed"),
+            (lambda: share({"namespaces": [blog]}), True),
+            (lambda: api.delete(sharing).stored(), "claimed"),
+        ]:
+            change()
+            assert_admitted(expected)
+    finally:
+        relay.heal()
+
+
 @contextmanager
 def warning_for_a_while(cluster):
     """The switch to warn and back as the API server sees it, without new replicas."""
@@ -152,6 +187,7 @@ def warning_for_a_while(cluster):
     (configuration,) = [d for d in rendered if d and d["kind"] == "ValidatingWebhookConfiguration"]
     (webhook,) = [w for w in configuration["webhooks"] if w["name"].startswith("validate-ingress")]
     service = webhook["clientConfig"]["service"]
+    enforcing = service["path"]
 
     def call(path):
         service["path"] = path
@@ -162,7 +198,7 @@ def warning_for_a_while(cluster):
         eventually(lambda: all(cluster.gauge("webhook_faults", fault="narrowed")))
         yield
     finally:
-        call("/validate-ingress")
+        call(enforcing)
 
 
 def test_the_guarantee_begins_a_minute_after_enforce_and_covers_what_no_view_has_seen(cluster):

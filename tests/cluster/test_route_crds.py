@@ -1,18 +1,19 @@
-"""Gateway API's CRDs come, change and go while claimkeeper runs, and so do its rights to them."""
+"""The CRDs of routes come, change and go while claimkeeper runs, and so do its rights to them."""
 
-import os
-import signal
 from contextlib import contextmanager
 
 import pytest
 
 from tests.support.api import eventually, retried
 from tests.support.objects import domain
-from tests.support.replicas import metric
+from tests.support.replicas import kill_replicas, metric
 from tests.support.routes import (
+    EXTRA_KINDS_VALUES,
     GRPC_ROUTE,
+    HTTP_PROXY,
     HTTP_ROUTE,
     TLS_ROUTE,
+    VIRTUAL_SERVER,
     admit,
     crd,
     delete_crd,
@@ -34,21 +35,11 @@ ACCOUNT = "system:serviceaccount:claimkeeper:claimkeeper"
 
 
 @pytest.fixture(scope="module")
-def own(start_sandbox):
-    """It starts with none of the CRDs, and each test has a kind to itself."""
+def sandbox(start_sandbox):
+    """It starts with none of the CRDs, and each test installs those that it needs."""
     with start_sandbox() as (box, api):
-        box.install("routes.mode=enforce")
+        box.install("routes.mode=enforce", *EXTRA_KINDS_VALUES)
         yield box, api
-
-
-@pytest.fixture
-def box(own):
-    return own[0]
-
-
-@pytest.fixture
-def api(own):
-    return own[1]
 
 
 def in_view(box, kind):
@@ -56,6 +47,7 @@ def in_view(box, kind):
 
 
 def test_a_crd_that_is_installed_deleted_and_installed_again_counts_at_once(box, api, ns):
+    starts = [pod.starts for pod in box.node.replicas]
     other, theirs = api.namespace(), new_hostname()
     admit(api, ingress(other, "web", theirs))
     for attempt in ("first", "second"):
@@ -68,7 +60,16 @@ def test_a_crd_that_is_installed_deleted_and_installed_again_counts_at_once(box,
         delete_crd(api, GRPC_ROUTE)
         admit(api, heir)
         eventually(lambda: in_view(box, GRPC_ROUTE), [0, 0])
-    assert [(pod.starts, pod.ready) for pod in box.node.replicas] == [(1, True)] * 2
+    assert [(pod.starts, pod.ready) for pod in box.node.replicas] == [(n, True) for n in starts]
+
+
+@pytest.mark.parametrize("kind", [HTTP_PROXY, VIRTUAL_SERVER])
+def test_the_names_of_a_controllers_or_an_extra_kind_come_and_go_with_its_crd(api, ns, kind):
+    install_crds(api, crd(kind))
+    admit(api, route(kind, ns, "web", host := new_hostname()))
+    assert taken(host) in refuse(api, rival := ingress(api.namespace(), "web", host))
+    delete_crd(api, kind)
+    admit(api, rival)
 
 
 def test_a_holder_still_counts_when_its_version_is_no_longer_served(box, api, ns):
@@ -124,13 +125,6 @@ def forbidden(api, resource):
         api.patch(ROLE, {"rules": rules}).stored()
 
 
-def restart_replicas(box):
-    starts = {pod: pod.starts for pod in box.node.replicas}
-    for pod in starts:
-        os.kill(pod.process.pid, signal.SIGKILL)
-    eventually(lambda: all(pod.starts > n and pod.ready for pod, n in starts.items()), seconds=180)
-
-
 @pytest.mark.parametrize(
     "resource", ["httproutes", pytest.param("customresourcedefinitions", marks=pytest.mark.soak)]
 )
@@ -144,7 +138,7 @@ def test_a_kind_that_claimkeeper_may_not_read_is_not_taken_to_be_empty(box, api,
     with forbidden(api, resource):
         if resource == "httproutes":  # The views have the holder, but it cannot be confirmed.
             assert api.create(rival).code in (429, 503)
-        restart_replicas(box)
+        kill_replicas(box)
         assert api.create(rival).code in (429, 503)
         assert api.get(rival) is None
         # The other rules are still served.

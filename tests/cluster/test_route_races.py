@@ -6,9 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support.api import at_once, eventually, in_parallel, retried
+from tests.support.hostname_claims import cause_in, claim, refused_for
 from tests.support.replicas import metric
 from tests.support.routes import (
+    ALL_KINDS,
     GRPC_ROUTE,
+    HTTP_PROXY,
     HTTP_ROUTE,
     INGRESS,
     ROUTE_KINDS,
@@ -16,7 +19,6 @@ from tests.support.routes import (
     admit,
     hostnames_of,
     ingress,
-    install_crds,
     new_hostname,
     pending_routes,
     refuse,
@@ -31,21 +33,8 @@ HOLD, REFUSE = {"gate": "hold"}, {"gate": "refuse"}
 
 
 @pytest.fixture(scope="module")
-def own(start_sandbox):
-    with start_sandbox() as (box, api):
-        install_crds(api)
-        box.install("routes.mode=enforce")
-        yield box, api
-
-
-@pytest.fixture
-def box(own):
-    return own[0]
-
-
-@pytest.fixture
-def api(own):
-    return own[1]
+def sandbox(route_sandbox):
+    return route_sandbox
 
 
 @pytest.fixture
@@ -60,6 +49,15 @@ def gate(box, api, pool):
         yield gate
 
 
+def decided(box, **labels):
+    return [metric(pod, "claimkeeper_decisions_total", **labels) for pod in box.node.replicas]
+
+
+def assert_both_replicas_took_part(box, before, **labels):
+    now = decided(box, **labels)
+    assert [count > was for count, was in zip(now, before, strict=True)] == [True, True]
+
+
 def users_by_hostname(api):
     users = defaultdict(set)
     for stored in stored_routes(api):
@@ -70,6 +68,7 @@ def users_by_hostname(api):
 
 def test_a_hundred_eight_way_races_have_one_winning_namespace_each(box, api):
     namespaces = [api.namespace() for _ in range(8)]
+    before = decided(box, rule="route")
 
     def race(number):
         """Every other race is among four namespaces, each with two kinds."""
@@ -85,12 +84,36 @@ def test_a_hundred_eight_way_races_have_one_winning_namespace_each(box, api):
     winners = dict(in_parallel(race, range(100), clients=4))
     stored = users_by_hostname(api)
     assert {host: stored[host] for host in winners} == winners
-    # The races were between replicas too.
-    assert all(metric(p, "claimkeeper_decisions_total", rule="route") for p in box.node.replicas)
+    assert_both_replicas_took_part(box, before, rule="route")
+
+
+def test_of_nested_names_in_racing_routes_and_claims_one_namespace_wins(box, api):
+    namespaces = [api.namespace() for _ in range(4)]
+    kinds = [kind for kind in ALL_KINDS if kind != HTTP_PROXY]
+    before = decided(box, outcome="refused")
+
+    def race(number):
+        zone, name = new_hostname(), f"r{number}"
+        names = [f"*.{zone}", f"*.a.{zone}", f"*.b.a.{zone}", f"c.b.a.{zone}"]
+        writes = [
+            claim(namespace, name, host)
+            if (number + n) % 5 == 0
+            else route(kinds[(number + n) % len(kinds)], namespace, name, host)
+            for n, (namespace, host) in enumerate(zip(namespaces, names, strict=True))
+        ]
+        replies = at_once(lambda write: retried(lambda: api.create(write)), writes)
+        assert [reply.ok for reply in replies].count(True) == 1
+        assert all(reply.ok or cause_in(reply.refusal()) for reply in replies)
+        assert [api.get(write) is not None for write in writes] == [one.ok for one in replies]
+
+    in_parallel(race, range(40), clients=4)
+    assert_both_replicas_took_part(box, before, outcome="refused")
 
 
 def test_of_two_updates_that_want_the_same_two_hostnames_one_gets_both(api):
-    objects = [route(kind, api.namespace(), "web") for kind in (INGRESS, HTTP_ROUTE)]
+    objects = [
+        route(kind, api.namespace(), "web", new_hostname()) for kind in (INGRESS, HTTP_ROUTE)
+    ]
     admit(api, *objects)
     for _ in range(15):
         pair = [new_hostname(), new_hostname()]
@@ -121,6 +144,19 @@ def test_a_second_object_can_commit_after_its_namespaces_only_holder_is_gone(
     late.result().stored()
     assert taken(host) in refuse(api, rival)
     assert users_by_hostname(api)[host] == {ns}
+
+
+def test_a_pending_name_holds_up_a_wildcard_above_it_and_no_sibling(api, ns, gate, pool):
+    zone, other = new_hostname(), api.namespace()
+    late = pool.submit(api.create, ingress(ns, "late", f"a.{zone}", annotations=HOLD))
+    eventually(lambda: "late" in pending_routes(api, ns))
+    api.store(ingress(other, "sibling", f"b.{zone}"))
+    same, over = ingress(other, "same", f"a.{zone}"), ingress(other, "over", f"*.{zone}")
+    asked = pool.submit(api.create, same, dry_run=True)
+    assert (api.create(over).code, asked.result().code) == (429, 429)
+    gate.release()
+    late.result().stored()
+    assert refused_for(api, over) == "covers"
 
 
 def test_a_flood_of_writes_refused_elsewhere_holds_up_only_their_own_hostnames(api, ns, gate):
