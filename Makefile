@@ -1,13 +1,13 @@
 # Every target sets up what it needs. Only Python 3.11+ and make are assumed.
 PYTHON ?= python3
 # Test files that run at once. Cluster tests mostly wait, so this may exceed the number of cores.
-WORKERS ?= 3
+WORKERS ?= 5
 
 # The tests start Python hundreds of times, and each start would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
 BIN := .venv/bin
-PYTEST := $(BIN)/pytest --numprocesses $(WORKERS) --dist loadgroup
+PYTEST := $(BIN)/pytest --numprocesses $(WORKERS)
 DEMO := $(BIN)/claimkeeper sandbox --set routes.mode=enforce --
 
 .PHONY: demo picture unit test integration pythons soak lint generate dist bench kind

@@ -17,6 +17,8 @@ from tests.support.api import Api
 from tests.support.objects import namespace, unique
 
 _SHARED = ("default_sandbox", "route_sandbox")
+# These wait for minutes on the product's own timers, so a late start would delay the end of a run.
+_LONGEST = ("test_certificates.py", "test_faulty_links.py", "test_route_modes.py")
 
 # Go's programs then collect garbage less often, which trades memory for processor time.
 os.environ.setdefault("GOGC", "400")
@@ -56,7 +58,8 @@ def pytest_collection_modifyitems(items):
                 groups[item.path] = shared
     for item in items:
         item.add_marker(pytest.mark.xdist_group(groups.get(item.path, str(item.path))))
-    items.sort(key=lambda item: (item.path not in groups, item.path not in with_cluster))
+    first = {*groups, *(path for path in with_cluster if path.name in _LONGEST)}
+    items.sort(key=lambda item: (item.path not in first, item.path not in with_cluster))
 
 
 @pytest.fixture(scope="session")

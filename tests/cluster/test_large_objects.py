@@ -13,17 +13,19 @@ from tests.support.routes import admit, ingress, route_ledgers
 # Close to the 256 KiB that Kubernetes allows.
 BALLAST = {"example.com/ballast": "x" * 260_000}
 LIMIT_MIB = 256
-# A replica that held one list of the smaller case would grow by its 37 MiB, and as much again to
-# parse it.
-GROWTH_MIB = 45
 # The answers to a write that waits for a long list.
 _SLOW = (429, 503)
 
 
+# A replica that held one list of the smaller case would grow by its 25 MiB, and as much again to
+# parse it.
 @pytest.mark.parametrize(
-    ("count", "ingresses"), [(150, 20), pytest.param(1_000, 1_000, marks=pytest.mark.soak)]
+    ("count", "ingresses", "growth_mib"),
+    [(100, 10, 35), pytest.param(1_000, 1_000, 45, marks=pytest.mark.soak)],
 )
-def test_large_annotations_do_not_grow_a_replica(start_sandbox, monkeypatch, count, ingresses):
+def test_large_annotations_do_not_grow_a_replica(
+    start_sandbox, monkeypatch, count, ingresses, growth_mib
+):
     # With the suite's usual setting, these objects would take the API server too much memory.
     monkeypatch.setenv("GOGC", "200")
     with start_sandbox() as (box, api):
@@ -72,4 +74,4 @@ def test_large_annotations_do_not_grow_a_replica(start_sandbox, monkeypatch, cou
         measure("relabelled")
 
         assert pod.starts == 2
-        assert max(peaks.values()) <= min(LIMIT_MIB, peaks["empty"] + GROWTH_MIB), peaks
+        assert max(peaks.values()) <= min(LIMIT_MIB, peaks["empty"] + growth_mib), peaks

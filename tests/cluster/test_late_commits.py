@@ -14,6 +14,12 @@ from tests.support.servers import Gate
 HOLD, REFUSE = {"gate": "hold"}, {"gate": "refuse"}
 
 
+@pytest.fixture(scope="module")
+def sandbox(route_sandbox):
+    """An entry takes a minute to expire, and fewer tests queue for this sandbox."""
+    return route_sandbox
+
+
 @pytest.fixture
 def pool():
     with ThreadPoolExecutor(4) as pool:

@@ -1,4 +1,4 @@
-"""The table of strict routes and claims, as a model that imports nothing of claimkeeper's."""
+"""The table of routes and claims, as a model that imports nothing of claimkeeper's."""
 
 from dataclasses import dataclass
 
