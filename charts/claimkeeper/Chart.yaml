@@ -1,6 +1,6 @@
 apiVersion: v2
 name: claimkeeper
-description: An admission webhook that keeps hostname and queue claims unique, even under races
+description: An admission webhook that gives a hostname one holder and a queue one consumer, even under races
 type: application
 version: 0.3.0
 appVersion: 0.3.0

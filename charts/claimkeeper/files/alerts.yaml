@@ -13,7 +13,7 @@ groups:
         for: 2m
         labels: {severity: $URGENT}
         annotations:
-          summary: No claimkeeper replica is ready, so enforced rules refuse every new claim.
+          summary: No claimkeeper replica is ready, so enforced rules refuse every write that asks for a name.
           description: Read the events and logs of the pods in {{ $labels.namespace }}.
 
       - alert: ClaimkeeperReplicaMissing
@@ -149,7 +149,7 @@ groups:
         labels: {severity: $URGENT}
         annotations:
           summary: The {{ $labels.certificate }} certificate of {{ $labels.instance }} is overdue for renewal.
-          description: Once it expires, new claims are refused. Look for "certificate not updated" in the log.
+          description: Once it expires, writes that ask for a name are refused. Look for "certificate not updated" in the log.
 
       - alert: ClaimkeeperCertificateNotUpdated
         expr: rate(claimkeeper_certificate_failures_total{$OURS}[5m]) > 0
