@@ -7,7 +7,7 @@ from pathlib import Path
 
 import yaml
 
-from claimkeeper.cluster.installed import to_installed
+from claimkeeper.cluster.access import to_installed
 from claimkeeper.sandbox import binaries
 
 ROOT = Path(__file__).parents[2]

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from claimkeeper.cluster import configurations
+from claimkeeper.cluster.access import to_installed
 from claimkeeper.cluster.configurations import Configurations
-from claimkeeper.cluster.installed import to_installed
 from claimkeeper.cluster.leases import TurnLeases
 from claimkeeper.cluster.settings import Mode, Settings
 from claimkeeper.kube.client import Client

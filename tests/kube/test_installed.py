@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from claimkeeper.cluster.installed import installed, to_installed
+from claimkeeper.cluster.access import installed, to_installed
 from claimkeeper.cluster.settings import Settings
 from claimkeeper.kube.client import Client
 from claimkeeper.kube.connection import ClusterError

@@ -7,7 +7,7 @@ import orjson
 import pytest
 
 from claimkeeper.kube import client as client_module
-from claimkeeper.kube import lists
+from claimkeeper.kube import decoding
 from claimkeeper.kube.client import METADATA_LIST
 from claimkeeper.kube.connection import ApiError, ClusterError
 from claimkeeper.rules.takoform.kinds import Kind
@@ -25,7 +25,7 @@ async def client(api):
 @pytest.fixture(params=["whole", "as it arrives"])
 def either_parser(request, monkeypatch):
     if request.param != "whole":
-        monkeypatch.setattr(lists, "WHOLE_BYTES", 0)
+        monkeypatch.setattr("claimkeeper.kube.decoding.WHOLE_BYTES", 0)
 
 
 def config_map(namespace, name, text=""):
@@ -102,7 +102,7 @@ class Content:
 
 
 async def parsed(data, step=7):
-    return [item async for batch in lists.batches(Content(data, step), {}) for item in batch]
+    return [item async for batch in decoding.batches(Content(data, step), {}) for item in batch]
 
 
 async def test_a_response_that_is_cut_short_is_never_taken_for_the_list(either_parser):

@@ -1,4 +1,4 @@
-"""The `claimkeeper` command, and its help: plain text, in the words of the command line."""
+"""The `claimkeeper` command, `serve`, and help: plain text, in the words of the command line."""
 
 import re
 from typing import Annotated, Any
@@ -11,12 +11,31 @@ from claimkeeper.cli.check import check
 from claimkeeper.cli.conformance import conformance
 from claimkeeper.cli.graph import graph
 from claimkeeper.cli.sandbox import sandbox
-from claimkeeper.cli.serve import serve
 from claimkeeper.cli.who import who
+from claimkeeper.cluster.settings import Settings, as_flags
 
 # What typer shows for a value that has no metavar, such as <int range> or <list[str]>.
 _PYTHON_TYPE = re.compile(r" <(?:list\[)?(str|int|float|path)\]?(?: range)?>$")
 _PLACEHOLDERS = {"str": " TEXT", "int": " N", "float": " N", "path": " PATH"}
+
+
+@as_flags
+def serve(settings: Settings) -> None:
+    """Run the webhooks and the status controller."""
+    import logging
+
+    import uvloop
+
+    from claimkeeper.kube.connection import ClusterError
+    from claimkeeper.webhook import logs, replica
+
+    logs.configure(settings.log_level)
+    try:
+        uvloop.run(replica.serve(settings))
+    except Exception as error:
+        expected = isinstance(error, ClusterError)
+        logging.getLogger(__name__).error("stopped: %s", error, exc_info=not expected)
+        raise typer.Exit(1) from None
 
 
 class Group(TyperGroup):

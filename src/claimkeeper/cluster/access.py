@@ -12,16 +12,17 @@ from typing import NamedTuple
 from claimkeeper.cluster import dry_run
 from claimkeeper.cluster.discovery import served_version
 from claimkeeper.cluster.dry_run import Admitted, DomainReply, NoRouteRule, RouteReply, Unanswered
-from claimkeeper.cluster.installed import installed
 from claimkeeper.cluster.settings import Settings
 from claimkeeper.kube.client import Client, Json
-from claimkeeper.kube.connection import ApiError
+from claimkeeper.kube.connection import ApiError, ClusterError
 from claimkeeper.ledger.store import each
 from claimkeeper.rules.routes.claims import CLUSTER_CLAIMS, HOSTNAME_CLAIMS
 from claimkeeper.rules.sources import Source
 from claimkeeper.rules.takoform.kinds import REFERENCE_PATTERN, Kind
 
 NAMESPACES = Source("", "Namespace", "namespaces", "v1")
+
+_SELECTOR = "app.kubernetes.io/name=claimkeeper"
 
 
 class Forbidden(Exception):
@@ -158,3 +159,29 @@ class Access:
         # Serving alone proves nothing, since the CRDs stay when the rule is turned off.
         claims = await self.list_source(HOSTNAME_CLAIMS, lambda _: None, [namespace], only_own=True)
         return None if claims.listed else await dry_run.doubt_of_rule(self.client, namespace)
+
+
+async def installed(client: Client) -> Settings | None:
+    """The settings in the Deployment's arguments. None if there is none; of several, the oldest's.
+
+    Raises ApiError 403 for a user who may not list Deployments in all namespaces.
+    """
+    deployments = await client.items("/apis/apps/v1/deployments", _SELECTOR)
+    deployments.sort(key=lambda one: one["metadata"]["creationTimestamp"])
+    return next(filter(None, map(to_installed, deployments)), None)
+
+
+def to_installed(deployment: Json) -> Settings | None:
+    """None unless one of the Deployment's containers runs `claimkeeper serve`."""
+    meta = deployment["metadata"]
+    containers = deployment["spec"]["template"]["spec"]["containers"]
+    arguments = next((c["args"] for c in containers if c.get("args", [])[:1] == ["serve"]), None)
+    if arguments is None:
+        return None
+    try:
+        return Settings.parse(arguments[1:])
+    except ValueError as error:
+        raise ClusterError(
+            f"cannot read the settings of the Deployment {meta['namespace']}/{meta['name']}: "
+            f"{str(error).rstrip('.')}; use the same release of claimkeeper as the cluster"
+        ) from error

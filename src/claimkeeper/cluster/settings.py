@@ -1,7 +1,7 @@
 """The settings of an install: the arguments that the chart gives `claimkeeper serve`.
 
 Each field of `Settings` is one flag. `serve` gets them from its command line, and `who` and `check`
-from the Deployment, through `cluster.installed`. Nothing but the arguments decides a setting: no
+from the Deployment, through `cluster.access`. Nothing but the arguments decides a setting: no
 variable is read and no file is looked at, so an install reads the same on every machine.
 
 `claimkeeper --help` loads this module, so it imports neither the client nor the server.

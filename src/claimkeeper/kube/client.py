@@ -18,7 +18,7 @@ import aiohttp
 from kubernetes.aio.client import Configuration
 from kubernetes.aio.config.incluster_config import InClusterConfigLoader
 
-from claimkeeper.kube import lists
+from claimkeeper.kube import decoding
 from claimkeeper.kube.connection import (
     ANY_TYPE,
     TIMEOUT_SECONDS,
@@ -158,7 +158,7 @@ class Client(Connection):
             params, own = {"limit": str(PAGE_SIZE)} | selected | position, Json()
             opening = self.open("GET", path, params=params, accept=accept, timeout=_STREAMING)
             try:
-                async with opening as got, aclosing(lists.batches(got.content, own)) as batches:
+                async with opening as got, aclosing(decoding.batches(got.content, own)) as batches:
                     async for batch in batches:
                         yield batch
             except ApiError as error:

@@ -7,11 +7,15 @@ of an object that its owner can nest, such as `managedFields`.
 import asyncio
 import json
 import re
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import AsyncGenerator, Iterator
 from contextlib import suppress
 from typing import Any
 
+import aiohttp
 import orjson
+
+from claimkeeper.kube.connection import ClusterError
 
 # Far above an ordinary object. Parsed, text can take 30 times its size.
 LARGE_BYTES = 2**17
@@ -34,6 +38,12 @@ _NEXT = re.compile(rb'[^"\[\]{}]*(?:"[^"]*"[^"\[\]{}]*)*(?:([\[{])|([\]}])|(")|\
 _OPENS, _QUOTE = 1, 3
 # The list, its array, the item.
 _ITEM_DEPTH = 3
+
+# Room for a page of 500 objects of 8 KiB, which is large for an Ingress.
+WHOLE_BYTES = 4 * 2**20
+# And for 150 maps and lists in each.
+_WHOLE_CONTAINERS = 75_000
+_CHUNK_BYTES = 2**17
 
 
 async def decode(text: bytes) -> Any:
@@ -150,3 +160,45 @@ def has_more_containers(text: bytes, limit: int) -> bool:
 
 def _openings(text: bytes) -> int:
     return text.count(b"{") + text.count(b"[")
+
+
+async def batches(
+    content: aiohttp.StreamReader, metadata: dict[str, Any]
+) -> AsyncGenerator[list[dict[str, Any]]]:
+    """A list's items, some at a time. Fills `metadata`, which a response may have after them.
+
+    A page's `limit` counts objects, each of which may take 1.5 MiB, and the API server's cache may
+    ignore it. So a small response is parsed whole, which is several times quicker, and a larger one
+    as it arrives, in memory that does not depend on its size.
+    """
+    chunks: deque[bytes] = deque()
+    size = 0
+    while size <= WHOLE_BYTES and (chunk := await content.read(_CHUNK_BYTES)):
+        chunks.append(chunk)
+        size += len(chunk)
+    if size <= WHOLE_BYTES and (page := await _whole(b"".join(chunks))) is not None:
+        chunks.clear()
+        metadata.update(page["metadata"])
+        yield page["items"] or []
+        return
+
+    cutter, count = Cutter(items=True), 0
+    try:
+        while chunk := chunks.popleft() if chunks else await content.read(_CHUNK_BYTES):
+            texts = []
+            for start in range(0, len(chunk), STEP_BYTES):
+                await asyncio.sleep(0)
+                texts += cutter.feed(chunk[start : start + STEP_BYTES])
+            if texts:
+                count += len(texts)
+                yield [lightened(loads_cut(text), bytes(text)) for text in texts]
+        page = loads_cut(cutter.text)
+    except orjson.JSONDecodeError as error:
+        raise ClusterError(f"a list is cut short or is not JSON: {error}") from error
+    if len(page["items"] or ()) != count:
+        raise ClusterError("a list has objects outside its items")
+    metadata.update(page["metadata"])
+
+
+async def _whole(text: bytes) -> Any:
+    return None if has_more_containers(text, _WHOLE_CONTAINERS) else await decode(text)
