@@ -1,20 +1,14 @@
-"""`claimkeeper check`. Each setting comes from a flag, else from the cluster, else the default."""
+"""`claimkeeper check`."""
 
-from dataclasses import replace
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated, NamedTuple
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from claimkeeper.cli import options
 from claimkeeper.cli.options import Context, Kubeconfig, SingleTenant, TenantLabel
-from claimkeeper.cluster.settings import Settings
-from claimkeeper.manifests.judge.inventory import Inventory
-from claimkeeper.manifests.text.findings import several, some_of
 from claimkeeper.rules.routes.rule import RouteRule
 from claimkeeper.rules.takoform.tenancy import DEFAULT_TENANT_LABEL, Tenancy
-
-_FLAG, _INSTALLED, _DEFAULT = "from a flag", "as installed", "by default"
 
 if TYPE_CHECKING:
     from claimkeeper.manifests.judge.inventory import Inventory
@@ -123,7 +117,7 @@ def check(
 
     with options.whole_run(), options.connected(cluster, context, kubeconfig) as live:
         from claimkeeper.cli import report
-        from claimkeeper.cli.check import Flags, configured
+        from claimkeeper.cli.check_settings import Flags, configured
         from claimkeeper.manifests.judge.judging import judge
 
         flags = Flags(
@@ -181,66 +175,3 @@ def _suggest(inventory: "Inventory") -> int:
         names = printable(some_of(unfit))
         typer.echo(f"error: no claim can name {names}; change those routes instead", err=True)
     return report.FINDINGS if unfit else report.CLEAN
-
-
-class Flags(NamedTuple):
-    """None, or an empty list of `route_lists`, where no flag is given."""
-
-    tenancy: Tenancy | None
-    strict_references: bool | None
-    routes: bool
-    # The exempt namespaces, the reservations and the extra kinds.
-    route_lists: RouteRule
-    allow_catch_all: bool | None
-
-
-def configured(
-    flags: Flags, install: Settings | None, evident: Tenancy | None
-) -> tuple[Inventory, str]:
-    """An empty inventory, and a sentence on its settings. `evident` is what status shows."""
-    if flags.tenancy:
-        tenancy, source = flags.tenancy, _FLAG
-    elif install:
-        tenancy, source = install.tenancy, _INSTALLED
-    else:
-        tenancy, source = evident or Tenancy(), "as status shows" if evident else _DEFAULT
-    said = [f"{'a single tenant' if tenancy.single else f'tenant label {tenancy.label}'} {source}"]
-
-    strict, source = flags.strict_references, _FLAG
-    if strict is None:
-        strict, source = bool(install and install.strict_references), _INSTALLED
-    if strict or source == _FLAG:
-        said.append(f"{'strict' if strict else 'lenient'} references {source}")
-
-    rule = _route_rule(flags, install, said) if flags.routes else None
-    if install and install.routes and not flags.routes:
-        said.append("the route rule is installed, and --routes would check it")
-    inventory = Inventory(tenancy, strict_references=strict, route_rule=rule)
-    return inventory, "settings: " + "; ".join(said)
-
-
-def _route_rule(flags: Flags, install: Settings | None, said: list[str]) -> RouteRule:
-    # An install whose route rule is off has no lists, and turning it on brings the defaults.
-    base, otherwise = RouteRule(), _DEFAULT
-    if install and install.routes:
-        base, otherwise = install.route_rule, _INSTALLED
-    given, catch_all = flags.route_lists, flags.allow_catch_all
-    exempt = given.exempt or base.exempt
-    rule = replace(
-        base,
-        exempt=exempt | {install.namespace} if install else exempt,
-        reserved=given.reserved or base.reserved,
-        extra_kinds=given.extra_kinds or base.extra_kinds,
-        allow_catch_all=base.allow_catch_all if catch_all is None else catch_all,
-    )
-
-    def say(setting: str, flag: object) -> None:
-        said.append(f"{setting} {_FLAG if flag else otherwise}")
-
-    say(f"exempt namespaces {some_of(rule.exempt)}", given.exempt)
-    say(several(len(rule.reserved), "reserved hostname"), given.reserved)
-    if rule.allow_catch_all:
-        say("catch-alls allowed", catch_all)
-    if rule.extra_kinds:
-        say(f"extra kinds {some_of(one.kind for one in rule.extra_kinds)}", given.extra_kinds)
-    return rule
