@@ -62,7 +62,9 @@ class ClaimWorkload(Racing):
                 if not any(since <= last and change.version >= first for first, last in self.gaps):
                     began = bisect_right(versions, since)
             place = change.kind, change.namespace or "", change.name
-            history.add(Version(*place, names, terms, change.deleted, began))
+            history.add(
+                Version(*place, names, terms, change.deleted, began, created=change.created)
+            )
         self.judged = sum(one.began is not None for one in history.versions)
         return len(changes), history.violations()
 

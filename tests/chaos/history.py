@@ -27,6 +27,7 @@ class Change(NamedTuple):
     deleted: bool
     labels: dict
     spec: dict
+    created: str
 
 
 def current_version(api):
@@ -88,4 +89,5 @@ def _change(kind, event):
         event["type"] == "DELETED",
         meta.get("labels", {}),
         stored["spec"],
+        meta["creationTimestamp"],
     )

@@ -14,7 +14,8 @@ from tests.claims.harness.network import FAULTS
 
 @pytest.fixture(scope="module")
 def outcomes():
-    return {seed: simulate_claims(seed) for seed in range(10)}
+    # The last stores two namespaces' claims for one name, during a change of settings.
+    return {seed: simulate_claims(seed) for seed in (*range(10), 1699)}
 
 
 def test_no_storm_of_claims_breaks_a_rule_or_a_promise(outcomes):

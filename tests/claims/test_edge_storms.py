@@ -11,7 +11,10 @@ from tests.claims.harness.edges import FAMILIES, simulate_edges
 
 @pytest.fixture(scope="module")
 def outcomes():
-    return {(one, seed): simulate_edges(seed, one) for one in FAMILIES for seed in range(4)}
+    storms = [(one, seed) for one in FAMILIES for seed in range(4)]
+    # A dry run with no ledger, and two namespaces' claims for one name.
+    storms += [("domains", 588), ("claims", 341)]
+    return {(one, seed): simulate_edges(seed, one) for one, seed in storms}
 
 
 def test_no_storm_at_the_edges_breaks_a_rule_or_a_promise(outcomes):

@@ -23,6 +23,8 @@ class Version(NamedTuple):
     began: int | None = None
     # The kinds that did not count under the settings of that time.
     ignores: tuple = ()
+    # Two namespaces can get claims for one name while no guarantee holds. The older comes first.
+    created: str = ""
 
     @property
     def key(self):
@@ -91,7 +93,7 @@ def allows(state, old, new):
         return True
     labels = {one.name: one.terms for one in state.values() if one.kind == "Namespace"}
     uses = []
-    for one in state.values():
+    for one in sorted(state.values(), key=lambda one: (one.created, one.namespace, one.name)):
         if one.hostnames and one.kind not in new.ignores:
             terms = one.terms if one.is_claim else {}
             audiences = [_audience(terms.get(field), labels) for field in ("sharedWith", "openTo")]

@@ -151,7 +151,7 @@ class Cluster:
         if kind == LABELS:
             return Version("Namespace", "", item.name, terms=item.labels)
         terms = self.specs[item.terms] if kind in (CLAIMS, CLUSTERS) else None
-        return Version(kind, item.namespace, item.name, item.hostnames, terms)
+        return Version(kind, item.namespace, item.name, item.hostnames, terms, created=item.created)
 
     def update(self, kind, old, **spec):
         return Change(kind, old, old._replace(generation=old.generation + 1, **spec))

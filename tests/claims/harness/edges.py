@@ -174,7 +174,10 @@ class _Edges(Simulation):
         if guaranteed:
             over = cluster.mode == "enforce" and now() >= cluster.bypass_ended + COMMIT_LIMIT
             oracle.require(over, "the guarantee waits for unjudged writes", request)
+        missing = replica.store.missing_ledgers
         await super()._decide(replica, request, seconds)
+        if request.dry_run and replica.store.missing_ledgers > missing:
+            return  # A stated limit: it went by the views alone, and it stores nothing.
         if guaranteed and cluster.bypass_began == bypass:
             self._tally["guaranteed after a bypass"] += bypass >= 0
             states, change = oracle.states_during(request), request.change

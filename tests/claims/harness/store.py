@@ -17,6 +17,8 @@ class MemoryStore:
         self.cluster, self.network = cluster, network
         self.calls = Counter()
         self.closed = False
+        # How often it has found that a scope has no ledger.
+        self.missing_ledgers = 0
 
     async def read(self, kind, namespace, name):
         return await self._read("read", lambda: self.cluster.get(kind, namespace, name))
@@ -45,7 +47,9 @@ class MemoryStore:
         )
 
     async def read_ledger(self, scope):
-        return await self._read("read_ledger", lambda: self.cluster.ledgers.get(scope))
+        ledger = await self._read("read_ledger", lambda: self.cluster.ledgers.get(scope))
+        self.missing_ledgers += ledger is None
+        return ledger
 
     async def ledgers(self, *, with_pending):
         def listed():
