@@ -7,7 +7,8 @@ WORKERS ?= 5
 unexport PYTHONDONTWRITEBYTECODE
 
 BIN := .venv/bin
-PYTEST := $(BIN)/pytest --numprocesses $(WORKERS)
+# Several API servers share the cores then, and each wastes less of them on one thread.
+PYTEST := GOMAXPROCS=1 $(BIN)/pytest --numprocesses $(WORKERS)
 DEMO := $(BIN)/claimkeeper sandbox --set routes.mode=enforce --
 
 .PHONY: demo picture unit test integration pythons soak lint generate dist bench kind

@@ -21,7 +21,7 @@ _SHARED = ("default_sandbox", "route_sandbox")
 _LONGEST = ("test_certificates.py", "test_faulty_links.py", "test_route_modes.py")
 
 # Go's programs then collect garbage less often, which trades memory for processor time.
-os.environ.setdefault("GOGC", "400")
+os.environ.setdefault("GOGC", "200")
 # With huge objects that trade could take all of the machine's memory.
 os.environ.setdefault("GOMEMLIMIT", "6GiB")
 # A killed etcd loses nothing by this, and no test cuts the power.

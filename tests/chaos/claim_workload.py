@@ -33,7 +33,17 @@ class ClaimWorkload(Racing):
         self._began = {}
         # Ranges of versions within which the guarantee was not in force.
         self.gaps = []
-        self.judged = 0
+        self.judged = self.stored_in_gaps = 0
+
+    @property
+    def progress(self):
+        """The creates and updates of routes and claims that were stored under the guarantee."""
+        stored = sum(
+            n
+            for (family, method, outcome), n in list(self.tally.items())
+            if outcome == STORED and method != "DELETE" and family != "Namespace"
+        )
+        return stored - self.stored_in_gaps
 
     def judge(self):
         """The number of versions stored and the violations in them, given a complete history."""

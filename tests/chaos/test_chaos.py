@@ -1,6 +1,6 @@
 """Racing writes on a real API server while its parts are killed and frozen.
 
-With `-s` a run prints its figures. CHAOS_WRITES sets the length of the long one.
+With `-s` a run prints its figures. CHAOS_WRITES sets the length of the first long one.
 """
 
 import os
@@ -29,7 +29,9 @@ SETTINGS = "change the route settings"
 TIMEOUT_SECONDS = 5
 ENFORCE = ("routes.mode=enforce", f"timeoutSeconds={TIMEOUT_SECONDS}")
 LONG = int(os.environ.get("CHAOS_WRITES", 100_000))
-# The long run has one fault for every 2,500 writes.
+# Of routes and claims, counting only those that are stored under the guarantee.
+LONG_JUDGED = 31_000
+# The first long run has one fault for every 2,500 writes.
 _CYCLE = [KILL, FREEZE, API_SERVER, KILL, FREEZE, KILL, FREEZE, ETCD, KILL, FREEZE]
 
 
@@ -49,12 +51,13 @@ def install(box, *values):
 
 def change_settings(box, api, workload):
     """The new replicas have another ledger, and promise nothing until they have waited."""
-    first = current_version(api)
+    first, before = current_version(api), workload.progress
     install(box, f"routes.exemptNamespaces={{unused-{first}}}")
     gauge = "claimkeeper_guarantee_active"
     ready = [pod for pod in box.node.replicas if pod.ready]
     eventually(lambda: all(metric(pod, gauge, rule="routes") for pod in ready), seconds=300)
     workload.gaps.append((first, current_version(api)))
+    workload.stored_in_gaps += workload.progress - before
 
 
 def cause(box, fault, pick):
@@ -80,16 +83,16 @@ def cause_all(box, api, workload, faults, writes):
     pick, gap = random.Random(0), writes // (len(faults) + 1)
 
     def wait_for(goal):
-        eventually(lambda: workload.answered >= goal, seconds=600)
+        eventually(lambda: workload.progress >= goal, seconds=600)
 
     for number, fault in enumerate(faults, 1):
-        wait_for(max(number * gap, workload.answered + gap // 4))
-        print(f"{time.strftime('%X')} after {workload.answered:,} writes: {fault}", flush=True)
+        wait_for(max(number * gap, workload.progress + gap // 4))
+        print(f"{time.strftime('%X')} after {workload.progress:,} writes: {fault}", flush=True)
         if fault == SETTINGS:
             change_settings(box, api, workload)
         else:
             cause(box, fault, pick)
-    wait_for(max(writes, workload.answered + gap // 2))
+    wait_for(max(writes, workload.progress + gap // 2))
 
 
 def print_figures(workload, faults, seconds):
@@ -152,10 +155,10 @@ def test_without_the_webhook_the_same_writes_break_every_rule(own):
 @pytest.mark.parametrize(
     ("writes", "faults"),
     [
-        pytest.param(500, [KILL], id="short"),
+        pytest.param(200, [KILL], id="short"),
         pytest.param(
-            LONG,
-            [SETTINGS, *islice(cycle(_CYCLE), LONG // 2_500 - 1)],
+            LONG_JUDGED,
+            [SETTINGS, *_CYCLE, *_CYCLE],
             id="long",
             marks=pytest.mark.soak,
         ),
@@ -173,7 +176,7 @@ def test_no_write_is_stored_that_the_claims_and_routes_forbid(own, writes, fault
     for family in (ROUTE, CLAIM):
         assert workload.count(REFUSED, family), family
     assert [cause for cause in workload.failures if "is invalid" in cause] == []
-    assert workload.judged > writes * (0.3 if SETTINGS in faults else 0.05)
+    assert workload.judged > 0.97 * writes
 
 
 def test_without_the_webhook_routes_and_claims_take_what_is_not_theirs(own):

@@ -40,6 +40,11 @@ class Racing:
         # Writes that got a verdict. Those that failed during a fault do not count.
         self.answered = 0
 
+    @property
+    def progress(self):
+        """What a run's length is measured in."""
+        return self.answered
+
     def count(self, outcome, family=None):
         return sum(
             n for (of, _, got), n in self.tally.items() if got == outcome and family in (None, of)

@@ -23,11 +23,7 @@ _SLOW = (429, 503)
     ("count", "ingresses", "growth_mib"),
     [(100, 10, 35), pytest.param(1_000, 1_000, 45, marks=pytest.mark.soak)],
 )
-def test_large_annotations_do_not_grow_a_replica(
-    start_sandbox, monkeypatch, count, ingresses, growth_mib
-):
-    # With the suite's usual setting, these objects would take the API server too much memory.
-    monkeypatch.setenv("GOGC", "200")
+def test_large_annotations_do_not_grow_a_replica(start_sandbox, count, ingresses, growth_mib):
     with start_sandbox() as (box, api):
         box.install("replicas=1", "routes.mode=enforce")
         box.call(box.plane.stop("kube-controller-manager"))

@@ -34,7 +34,7 @@ def more_rounds(load, count=3):
 
 
 def test_a_killed_replica_stores_no_violation_and_comes_back(box, api):
-    with under_load(api) as load:
+    with under_load(api, pause=0.3) as load:
         for number in (0, 1):
             more_rounds(load)
             pid_file = box.directory / f"replica-{number}.pid"
@@ -47,7 +47,7 @@ def test_a_killed_replica_stores_no_violation_and_comes_back(box, api):
 @pytest.mark.parametrize("program", ["kube-apiserver", "etcd"])
 def test_a_restarted_control_plane_stores_no_violation_and_service_returns(box, api, program):
     pids = [pod.process.pid for pod in box.node.replicas]
-    with under_load(api) as load:
+    with under_load(api, pause=0.3) as load:
         more_rounds(load)
         box.restart(program)
         more_rounds(load)

@@ -5,6 +5,7 @@ each write is judged: it must have been legal at some moment between its start a
 each write that was stored after that moment must fit either before it or after it.
 """
 
+from functools import cache
 from typing import NamedTuple
 
 from tests.support.ownership_model import Use, model_admits
@@ -47,6 +48,7 @@ class History:
     def __init__(self):
         # `states[n]` is what was stored before `versions[n]`.
         self.versions, self.states = [], [{}]
+        self._legal = cache(self._is_legal)
 
     def add(self, version):
         state = self.states[-1] | {version.key: version}
@@ -79,7 +81,7 @@ class History:
             or any(self._legal(other, n, beside=position) for n in range(began, other + 1))
         )
 
-    def _legal(self, position, moment, beside=None):
+    def _is_legal(self, position, moment, beside=None):
         write, state = self.versions[position], self.states[moment]
         if beside is not None:
             state = state | {self.versions[beside].key: self.versions[beside]}

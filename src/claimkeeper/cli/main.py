@@ -22,13 +22,18 @@ _PLACEHOLDERS = {"str": " TEXT", "int": " N", "float": " N", "path": " PATH"}
 @as_flags
 def serve(settings: Settings) -> None:
     """Run the webhooks and the status controller."""
+    import gc
     import logging
+
+    # Imports make little garbage, and looking for it would add a tenth to their time.
+    gc.disable()
 
     import uvloop
 
     from claimkeeper.kube.connection import ClusterError
     from claimkeeper.webhook import logs, replica
 
+    gc.enable()
     logs.configure(settings.log_level)
     try:
         uvloop.run(replica.serve(settings))
