@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 
 from claimkeeper.cluster.discovery import served_version
 from claimkeeper.cluster.objects import to_fact
-from claimkeeper.cluster.stores import CALL_SECONDS, store_errors
+from claimkeeper.cluster.stores import store_errors
 from claimkeeper.kube.client import MERGE_PATCH, Client, Json
 from claimkeeper.kube.connection import ApiError, ClusterError
 from claimkeeper.ledger.store import StoreError
@@ -191,10 +191,10 @@ async def _put_status(client: Client, path: str, version: int, status: Json) -> 
 
 async def _json_patch(client: Client, path: str, version: str, changes: list[Json]) -> Json:
     patch = [{"op": "replace", "path": "/metadata/resourceVersion", "value": version}, *changes]
+    # Not the short timeout of other calls: the API server can take many seconds over a heavy
+    # object, and goes on with a patch that was given up, so early retries would pile up there.
     with store_errors(404, 409):
-        return await client.call(
-            "PATCH", path, patch, content_type="application/json-patch+json", timeout=CALL_SECONDS
-        )
+        return await client.call("PATCH", path, patch, content_type="application/json-patch+json")
 
 
 def status_of(claim: ClaimFact, report: ClaimReport) -> Json:
