@@ -14,8 +14,9 @@ from tests.claims.harness.network import FAULTS
 
 @pytest.fixture(scope="module")
 def outcomes():
-    # The last stores two namespaces' claims for one name, during a change of settings.
-    return {seed: simulate_claims(seed) for seed in (*range(10), 1699)}
+    # In 1699, two namespaces get claims for one name during a change of settings. In 4214, two
+    # routes of one namespace swap their names.
+    return {seed: simulate_claims(seed) for seed in (*range(10), 1699, 4214)}
 
 
 def test_no_storm_of_claims_breaks_a_rule_or_a_promise(outcomes):

@@ -84,7 +84,11 @@ class History:
     def _is_legal(self, position, moment, beside=None):
         write, state = self.versions[position], self.states[moment]
         if beside is not None:
-            state = state | {self.versions[beside].key: self.versions[beside]}
+            other = self.versions[beside]
+            if other.namespace == write.namespace and not other.is_claim and other.key in state:
+                # Giving up a name is as a delete, which a write that relies on it may overlap.
+                other = other._replace(hostnames=(*other.hostnames, *state[other.key].hostnames))
+            state = state | {other.key: other}
         return allows(state, self.states[position].get(write.key), write)
 
 
