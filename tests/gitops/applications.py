@@ -54,9 +54,18 @@ class Application:
         """Starts a sync as `argocd app sync` does, and waits until Argo CD has taken it up."""
         options = [*self.manifest["spec"]["syncPolicy"]["syncOptions"], *more_options]
         user = {"username": "test"}
+        earlier = self.status().get("history", ())
         self.edit({"operation": {"initiatedBy": user, "sync": {"syncOptions": options}}})
-        # Argo CD clears the last operation before it records the next.
-        self.until(lambda: dig(self.operation(), "operation", "initiatedBy", "username"), "test")
+
+        def taken_up():
+            # Argo CD clears the last operation before it records the next, and a self-heal may
+            # replace that before it is seen. The history keeps it then.
+            status = self.status()
+            finished = [one for one in status.get("history", ()) if one not in earlier]
+            operations = (dig(status, "operationState", "operation"), *finished)
+            return any(dig(one, "initiatedBy", "username") == "test" for one in operations)
+
+        self.until(taken_up)
         return self
 
     def status(self):
