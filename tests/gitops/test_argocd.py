@@ -96,7 +96,12 @@ def test_health_waits_for_a_missing_worker(api, ns, application):
 def test_another_spelling_stays_out_of_sync_until_git_has_the_canonical_form(api, ns, application):
     app = application().commit(*shop(ns))
     app.until(app.state, ("OutOfSync", "Healthy", "Succeeded"))
-    assert [key for key, now in app.resources().items() if now != "Synced"] == [(DOMAIN, "shop")]
+
+    def differing():
+        return [key for key, now in app.resources().items() if now != "Synced"]
+
+    # The comparison from before the sync says OutOfSync as well.
+    app.until(differing, [(DOMAIN, "shop")])
     app.commit(*shop(ns, hostname="shop.example.com")).synced()
     assert api.get(shop(ns)[0])["metadata"]["generation"] == 1
 
