@@ -5,6 +5,7 @@
 """
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from claimkeeper.sandbox.cluster import Sandbox
 from tests.support import routes
 from tests.support.api import Api
 from tests.support.objects import namespace, unique
+from tests.support.servers import Gate
 
 _SHARED = ("default_sandbox", "route_sandbox")
 # These wait for minutes on the product's own timers, so a late start would delay the end of a run.
@@ -138,3 +140,16 @@ def tenant():
 def ns(api, tenant):
     """A new namespace in `tenant`."""
     return api.namespace(tenant)
+
+
+@pytest.fixture
+def pool():
+    with ThreadPoolExecutor(4) as pool:
+        yield pool
+
+
+@pytest.fixture
+def gate(box, api, pool):
+    """It asks for `pool` so as to close first: the pool waits for the writes that it holds."""
+    with Gate(box, api) as gate:
+        yield gate

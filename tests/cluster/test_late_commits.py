@@ -1,7 +1,6 @@
 """Another webhook holds or refuses a write that claimkeeper has admitted."""
 
 import re
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -9,7 +8,6 @@ from tests.support.api import eventually
 from tests.support.audit import violations
 from tests.support.objects import TENANT_LABEL, consumer, domain, namespace, unique
 from tests.support.replicas import ledger, log_records, metric
-from tests.support.servers import Gate
 
 HOLD, REFUSE = {"gate": "hold"}, {"gate": "refuse"}
 
@@ -18,18 +16,6 @@ HOLD, REFUSE = {"gate": "hold"}, {"gate": "refuse"}
 def sandbox(route_sandbox):
     """An entry takes a minute to expire, and fewer tests queue for this sandbox."""
     return route_sandbox
-
-
-@pytest.fixture
-def pool():
-    with ThreadPoolExecutor(4) as pool:
-        yield pool
-
-
-@pytest.fixture
-def gate(box, api, pool):
-    with Gate(box, api) as gate:
-        yield gate
 
 
 def pending(api, scope):

@@ -1,7 +1,6 @@
 """Route writes that race for a hostname, or that commit long after they were admitted."""
 
 from collections import defaultdict
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -27,7 +26,6 @@ from tests.support.routes import (
     taken,
     with_hostnames,
 )
-from tests.support.servers import Gate
 
 HOLD, REFUSE = {"gate": "hold"}, {"gate": "refuse"}
 
@@ -35,18 +33,6 @@ HOLD, REFUSE = {"gate": "hold"}, {"gate": "refuse"}
 @pytest.fixture(scope="module")
 def sandbox(route_sandbox):
     return route_sandbox
-
-
-@pytest.fixture
-def pool():
-    with ThreadPoolExecutor(2) as pool:
-        yield pool
-
-
-@pytest.fixture
-def gate(box, api, pool):
-    with Gate(box, api) as gate:
-        yield gate
 
 
 def decided(box, **labels):
