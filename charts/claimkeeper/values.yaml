@@ -26,8 +26,10 @@ strictReferences: false
 # wildcards, catch-alls and host annotations count. Covers Ingress, Gateway API, and the kinds of
 # Traefik, Contour and Istio.
 routes:
-  # disabled, warn or enforce. The last two also install the CRDs of hostname claims.
-  mode: disabled
+  # warn admits a route that breaks the rule, with a warning, and admits every route while
+  # claimkeeper is down. enforce refuses it, and fails closed. Both enforce hostname claims and the
+  # limits. disabled judges nothing, and leaves out the CRDs of claims.
+  mode: warn
   # Neither judged nor counted as holders. The release's own namespace always is exempt.
   exemptNamespaces: [kube-system]
   # Hostnames that these namespaces may all use and no other may, such as

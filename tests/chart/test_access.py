@@ -71,7 +71,7 @@ def test_a_stock_role_covers_the_four_kinds_but_not_status_or_tenant(box, api, n
         (ADMISSION, "validatingwebhookconfigurations", "", "", {"list"}),
         (ADMISSION, "mutatingwebhookconfigurations", "", "claimkeeper", {"get", "patch"}),
         (ADMISSION, "validatingwebhookconfigurations", "", "another", {"list"}),
-        ("networking.k8s.io", "ingresses", "", "", set()),
+        ("networking.k8s.io", "ingresses", "", "", READ),
         (ADMISSION, "mutatingwebhookconfigurations", "", "another", set()),
         ("apiextensions.k8s.io", "customresourcedefinitions", "", "", set()),
     ],

@@ -68,11 +68,11 @@ def watcher(client, single=False, takoform=True, routes=True, warning=()):
 @pytest.mark.parametrize(
     ("values", "settings", "enforced"),
     [
-        ("replicas=2", {"routes": False}, {"takoform"}),
+        ("routes.mode=disabled", {"routes": False}, {"takoform"}),
         ("routes.mode=enforce,singleTenant=true", {"single": True}, {"takoform", "routes"}),
         ("routes.mode=enforce,takoform.enabled=false", {"takoform": False}, {"routes"}),
         ("routes.mode=enforce,mode=warn", {"warning": ["takoform"]}, {"routes"}),
-        ("routes.mode=warn", {"warning": ["routes"]}, {"takoform"}),
+        ("replicas=2", {"warning": ["routes"]}, {"takoform"}),
         # An old replica, while a switch to enforce rolls out.
         ("routes.mode=enforce", {"warning": BOTH}, {"takoform", "routes"}),
     ],
@@ -197,7 +197,7 @@ async def test_a_bypass_is_logged_once_and_so_is_its_end(cluster, client, store,
 
 async def test_a_second_release_is_counted_while_it_is_there(cluster, client, helm, caplog):
     api, _ = cluster
-    other = helm.render(release="other", namespace="default").one("ValidatingWebhookConfiguration")
+    other = helm.render(release="other", namespace="other").one("ValidatingWebhookConfiguration")
     seen = watcher(client)
     api.store(other)
     await seen.read()

@@ -57,7 +57,8 @@ class Reader:
 @pytest.fixture(scope="module")
 def reader(start_sandbox, tmp_path_factory):
     with start_sandbox() as (box, api):
-        box.install(*QUICK)
+        # The procedure for routes begins before the rule is on.
+        box.install(*QUICK, "routes.mode=disabled")
         yield Reader(box, api, tmp_path_factory.mktemp("clone"))
 
 

@@ -59,7 +59,7 @@ def test_the_default_limit_is_the_servers(helm):
 
 def test_one_value_turns_all_of_the_route_rule_off(helm):
     routes = EXAMPLE | {"allowCatchAll": True, "mode": "disabled"}
-    assert helm.render(values={"routes": routes}) == helm.render()
+    assert helm.render(values={"routes": routes}) == helm.render("routes.mode=disabled")
 
 
 @pytest.mark.parametrize("values", ["enforce,routes.strict=true", "warn,routes.strict=false"])

@@ -11,6 +11,7 @@ pytestmark = pytest.mark.core
 TAKOFORM = {"mutate-domain", "validate-domain", "validate-consumer"}
 NAMESPACES = {"validate-namespace", "validate-new-namespace"}
 ROUTES = {"validate-ingress", "validate-route", "validate-other-route", "validate-claim"}
+OFF = "routes.mode=disabled"
 
 
 def groups(chart):
@@ -20,16 +21,17 @@ def groups(chart):
 
 
 def flags(helm, *settings, **options):
-    """The server's arguments that a default install lacks."""
-    default = helm.render().container["args"]
+    """The server's arguments that an install without the route rule lacks."""
+    default = helm.render(OFF).container["args"]
     return [a for a in helm.render(*settings, **options).container["args"] if a not in default]
 
 
 @pytest.mark.parametrize(
     ("values", "enforcing", "warning"),
     [
-        ("replicas=2", TAKOFORM | NAMESPACES, set()),
-        ("mode=warn", set(), TAKOFORM | NAMESPACES),
+        ("replicas=2", TAKOFORM | NAMESPACES, ROUTES),
+        ("routes.mode=disabled", TAKOFORM | NAMESPACES, set()),
+        ("mode=warn", set(), TAKOFORM | NAMESPACES | ROUTES),
         ("singleTenant=true,routes.mode=warn", TAKOFORM, ROUTES),
         ("mode=warn,routes.mode=enforce", ROUTES, TAKOFORM | NAMESPACES),
         ("takoform.enabled=false,routes.mode=enforce", ROUTES, set()),
@@ -53,7 +55,7 @@ def test_a_new_namespace_waits_at_most_three_seconds(helm, timeout, expected):
 
 
 def test_a_rule_that_is_off_brings_no_rights(helm):
-    default, alone = helm.render(), helm.render("takoform.enabled=false,routes.mode=warn")
+    default, alone = helm.render(OFF), helm.render("takoform.enabled=false,routes.mode=warn")
     assert groups(default) - groups(alone) == {"edge.forms.takoform.com"}
     routes = {source.group for source in RouteRule().sources.values()}
     assert groups(alone) - groups(default) == routes | {"apiextensions.k8s.io"}
@@ -76,7 +78,10 @@ def test_each_rule_brings_its_own_crds(helm, values, count):
 
 
 def test_the_settings_reach_the_server(helm):
-    assert flags(helm, "mode=warn,strictReferences=true") == ["--mode=warn", "--strict-references"]
+    assert flags(helm, OFF, "mode=warn,strictReferences=true") == [
+        "--mode=warn",
+        "--strict-references",
+    ]
     reserved = [
         {"hostname": "*.example.com", "namespaces": ["123", "shop"]},
         {"hostname": "nobody", "namespaces": []},
@@ -135,7 +140,7 @@ ALONE = {"takoform": {"enabled": False}, "routes": {"mode": "enforce"}}
         ({"routes": {"mode": False}}, "disabled"),
         ({"routes": {"mode": "enforce", "strict": False}}, "--set routes.mode=warn"),
         ({"mode": "audit"}, "enforce"),
-        ({"takoform": {"enabled": False}}, "leaves no rule turned on"),
+        (ALONE | {"routes": {"mode": "disabled"}}, "leaves no rule turned on"),
         (ALONE | {"mode": "warn"}, "set routes.mode=warn"),
         (ALONE | {"strictReferences": True}, "strictReferences has no effect"),
     ],

@@ -94,7 +94,9 @@ def test_every_chart_value_takes_what_it_took(old, helm):
     assert ".routes.strict" in then
     assert [path for path in then if path not in now or not then[path][0] <= now[path][0]] == []
     defaults = yaml.safe_load((old.chart / "values.yaml").read_text())
-    assert helm.render(EVERYTHING, values=defaults) == helm.render(EVERYTHING)
+    assert helm.render(EVERYTHING, values=defaults) == helm.render(
+        EVERYTHING, "routes.mode=disabled"
+    )
 
 
 @pytest.mark.core
