@@ -61,7 +61,7 @@ def test_a_name_has_one_spelling_and_odd_text_is_a_catch_all(key, written, name)
     [
         ({"rules": [{"host": "a.com"}, {"http": {}}]}, {}, "* a.com"),
         ({"defaultBackend": {}}, {}, "*"),
-        (A | {"defaultBackend": {}, "tls": [{"hosts": ["b.com"]}]}, {}, "a.com"),
+        (A | {"defaultBackend": {}, "tls": [{"hosts": ["b.com", "*.c.com"]}]}, {}, "a.com b.com"),
         ({"rules": [{"host": "a.com", "http": {"paths": [{"path": "/`)"}]}}]}, {}, "* a.com"),
         (A, {ALIAS: "B.com, *.c.com,"}, "*.c.com a.com b.com"),
         (A, {ALIAS: r"b.com,~^www\d+\.c\.com$"}, "* a.com b.com"),
@@ -81,7 +81,7 @@ def test_an_ingress(spec, annotations, expected):
 
 def test_a_mention_says_where_and_what_to_write():
     found = mentions(routes.INGRESS, {"rules": [{"host": "a.com"}, {}]}, {ALIAS: "b.com"})
-    assert found == {
+    assert {name: mention[:2] for name, mention in found.items()} == {
         "a.com": (("spec", "rules", 0, "host"), ""),
         "*": (("spec", "rules", 1), "spec.rules[1] has no host, so it matches any; give it one"),
         "b.com": (("metadata", "annotations", ALIAS), ""),

@@ -23,9 +23,13 @@ def test_a_consumer_asks_for_its_queue_and_its_edge():
     assert asked_by(Kind.CONSUMER, spec) == Asked("a", "b")
 
 
-def test_an_ingress_asks_for_each_host_of_its_rules_once_and_none_of_its_tls():
+def test_an_ingress_asks_for_each_host_of_its_rules_once_and_of_its_tls():
     spec = {"rules": [{"host": "a.com"}, {"host": "a.com"}], "tls": [{"hosts": ["b.com"]}]}
-    assert INGRESSES.names({"spec": spec}) == {"a.com": Mention(("spec", "rules", 0, "host"))}
+    tls = ("spec", "tls", 0, "hosts", 0)
+    assert INGRESSES.names({"spec": spec}) == {
+        "a.com": Mention(("spec", "rules", 0, "host")),
+        "b.com": Mention(tls, serves=False, whole=tls),
+    }
 
 
 @pytest.mark.parametrize("source", STANDARD_KINDS[1:], ids=lambda source: source.kind)

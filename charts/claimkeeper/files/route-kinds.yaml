@@ -1,5 +1,5 @@
 # Generated from src/claimkeeper/rules/routes/kinds by `make generate`. Do not edit.
-revision: 1
+revision: 2
 kinds:
 - group: networking.k8s.io
   version: v1

@@ -209,7 +209,7 @@ class RecordReader:
         if names and templates.remedy(record.namespace):
             self._fault(body, ("metadata", "namespace"), "", record.identity)
             return record
-        for hostname, (where, remedy) in names.items():
+        for hostname, (where, remedy, *_) in names.items():
             if hostname == CATCH_ALL:
                 record.remedy, is_open = remedy, bool(templates.remedy(value_at(body, where)))
             else:  # A variable equals itself, so such a hostname is compared as it is written.

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterable
 
-from claimkeeper.rules.routes.kinds import readers, traefik
+from claimkeeper.rules.routes.kinds import harmless, readers, traefik
 from claimkeeper.rules.routes.kinds.extra import ExtraKind
 from claimkeeper.rules.routes.kinds.reading import RouteSource
 
 # Part of the rule's fingerprint. Raise it when a kind joins the catalogue or is read in another
 # way, since replicas that differ in that must not share a ledger.
-REVISION = 1
+REVISION = 2
 
-GATEWAY_GROUP = "gateway.networking.k8s.io"
+GATEWAY_GROUP = harmless.GATEWAY_GROUP
 
 INGRESSES = RouteSource(
     "networking.k8s.io",
@@ -23,7 +23,7 @@ INGRESSES = RouteSource(
 # Kubernetes' own. The chart can tell whether a write of one adds a name, without a call.
 STANDARD_KINDS = (
     INGRESSES,
-    RouteSource(GATEWAY_GROUP, "HTTPRoute", "httproutes", None, readers.read_gateway_route),
+    RouteSource(GATEWAY_GROUP, "HTTPRoute", "httproutes", None, readers.read_http_route),
     RouteSource(GATEWAY_GROUP, "GRPCRoute", "grpcroutes", None, readers.read_gateway_route),
     RouteSource(GATEWAY_GROUP, "TLSRoute", "tlsroutes", None, readers.read_gateway_route),
 )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from claimkeeper.rules.routes.claims import CLAIM_GROUP
-from claimkeeper.rules.routes.kinds.reading import FoundNames, RouteSource
+from claimkeeper.rules.routes.kinds.reading import FoundNames, RouteSource, Use
 from claimkeeper.rules.sources import Field
 from claimkeeper.rules.takoform.kinds import GROUP
 from claimkeeper.rules.takoform.tenancy import NAME_PATTERN
@@ -79,7 +79,8 @@ class ExtraKind:
             for path in paths:
                 _follow(found, spec, ("spec",), path)
             for key in self.annotations:
-                found.add_annotation(annotations, key)
+                if isinstance(text := annotations.get(key), str):
+                    found.add_listed(text, ("metadata", "annotations", key), Use.ALIAS)
 
         return RouteSource(self.group, self.kind, self.plural, self.version, read, self.annotations)
 

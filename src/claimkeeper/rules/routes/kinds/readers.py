@@ -3,10 +3,12 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from claimkeeper.rules.routes.kinds import harmless
 from claimkeeper.rules.routes.kinds.reading import (
     MAX_NAME,
     FoundNames,
     Mention,
+    Use,
     mapping,
     plain_name,
 )
@@ -23,6 +25,7 @@ _PATH_MATCHERS = ("", "path", "pathprefix", "pathregexp")
 _TRUE = ("1", "t", "T", "true", "True", "TRUE")
 _BY_HOSTNAME = ("HTTP", "HTTPS", "TLS")
 _RULES = ("spec", "rules")
+_TLS = ("spec", "tls")
 _HOSTNAMES = ("spec", "hostnames")
 # Older releases of Traefik put such a value between backticks in a rule, unescaped.
 _BACKTICK = "has a backtick, with which it can add hosts to a Traefik rule; write %60 or \\x60"
@@ -56,18 +59,24 @@ def read_ingress(found: FoundNames, spec: dict[str, Any], annotations: dict[str,
     if rules and not found.entries_left:
         unread = spec["rules"][len(rules) :]
         _keep(found, [rule.get("host") for rule in unread if isinstance(rule, dict)], _RULES)
+    for position, entry in enumerate(found.entries(spec.get("tls"), _TLS)):
+        hosts = (*_TLS, position, "hosts")
+        for index, host in enumerate(found.entries(mapping(entry).get("hosts"), hosts)):
+            found.add_tls(host, (*hosts, index))
     if annotations:
         _ingress_annotations(found, rules, annotations)
+    found.solver = harmless.is_solver(found, spec, harmless.ingress_solves)
 
 
 def _ingress_annotations(found: FoundNames, rules: list[Any], annotations: dict[str, Any]) -> None:
-    found.add_annotation(annotations, _ALIAS)
+    if isinstance(text := annotations.get(_ALIAS), str):
+        found.add_listed(text, ("metadata", "annotations", _ALIAS), Use.ALIAS)
     if annotations.get(_WWW_REDIRECT) in _TRUE:
         for rule in rules:
             host = mapping(rule).get("host")
             if host and isinstance(host, str) and not host.startswith("*"):
                 twin = host[4:] if host.startswith("www.") else f"www.{host}"
-                found.add(twin, ("metadata", "annotations", _WWW_REDIRECT))
+                found.add(twin, ("metadata", "annotations", _WWW_REDIRECT), Use.ALIAS)
     for key, value in annotations.items():
         named = isinstance(key, str) and key.lower() == _PATH_MATCHER
         if named and not (isinstance(value, str) and value.lower() in _PATH_MATCHERS):
@@ -77,9 +86,16 @@ def _ingress_annotations(found: FoundNames, rules: list[Any], annotations: dict[
             )
 
 
+def read_http_route(found: FoundNames, spec: dict[str, Any], annotations: dict[str, Any]) -> None:
+    read_gateway_route(found, spec, annotations)
+    found.solver = harmless.is_solver(found, spec, harmless.http_route_solves)
+
+
 def read_gateway_route(found: FoundNames, spec: dict[str, Any], _: dict[str, Any]) -> None:
     if is_mesh_route(spec):
         return
+    for parent in found.entries(spec.get("parentRefs"), ("spec", "parentRefs")):
+        _attach(found, parent)
     hostnames = spec.get("hostnames")
     if not isinstance(hostnames, list) or not hostnames or not all(hostnames):
         # Not only its listener's hosts, since some controllers merge Gateways.
@@ -94,6 +110,11 @@ def read_gateway_route(found: FoundNames, spec: dict[str, Any], _: dict[str, Any
                 _gateway_match(found, mapping(match), (*field, index))
 
 
+def _attach(found: FoundNames, parent: Any) -> None:
+    if harmless.is_gateway(parent):
+        found.add_gateway(parent.get("namespace"))
+
+
 def _gateway_match(found: FoundNames, match: dict[str, Any], field: Field) -> None:
     for part, key in (("path", "value"), ("method", "service"), ("method", "method")):
         if part in match and _has_backtick(match[part], key):
@@ -104,6 +125,7 @@ def _gateway_match(found: FoundNames, match: dict[str, Any], field: Field) -> No
 
 
 def read_listener_set(found: FoundNames, spec: dict[str, Any], _: dict[str, Any]) -> None:
+    _attach(found, spec.get("parentRef"))
     field = ("spec", "listeners")
     for position, listener in enumerate(map(mapping, found.entries(spec.get("listeners"), field))):
         if hostname := listener.get("hostname"):
@@ -139,8 +161,12 @@ def read_http_proxy(found: FoundNames, spec: dict[str, Any], _: dict[str, Any]) 
 def read_virtual_service(found: FoundNames, spec: dict[str, Any], _: dict[str, Any]) -> None:
     matches = list(_matches(found, spec))
     # A match can name gateways of its own.
-    if not any(_names_a_gateway(found, *one) for one in ((spec, ("spec",)), *matches)):
+    gateways = [name for one in ((spec, ("spec",)), *matches) for name in _gateways(found, *one)]
+    if not gateways:
         return
+    for gateway in gateways:
+        if isinstance(gateway, str):
+            found.add_gateway(_istio_namespace(gateway))
     for position, host in enumerate(found.entries(spec.get("hosts"), _HOSTS)):
         if host == "*":
             found.catch_all((*_HOSTS, position), 'is "*", which matches any host; list the hosts')
@@ -151,6 +177,7 @@ def read_virtual_service(found: FoundNames, spec: dict[str, Any], _: dict[str, A
         # Only Istio's own webhook holds these to `hosts`.
         if "sniHosts" in match:
             found.add_each(match["sniHosts"], (*field, "sniHosts"))
+    found.solver = harmless.is_solver(found, spec, harmless.virtual_service_solves)
 
 
 def _matches(found: FoundNames, spec: dict[str, Any]) -> Iterator[tuple[dict[str, Any], Field]]:
@@ -162,9 +189,17 @@ def _matches(found: FoundNames, spec: dict[str, Any]) -> Iterator[tuple[dict[str
                     yield match, (*field, index)
 
 
-def _names_a_gateway(found: FoundNames, part: dict[str, Any], field: Field) -> bool:
+def _gateways(found: FoundNames, part: dict[str, Any], field: Field) -> list[Any]:
     """Only the bare word stands for the sidecars: `shop/mesh` is a Gateway."""
-    return any(one != "mesh" for one in found.entries(part.get("gateways"), (*field, "gateways")))
+    named = found.entries(part.get("gateways"), (*field, "gateways"))
+    return [one for one in named if one != "mesh"]
+
+
+def _istio_namespace(gateway: str) -> str:
+    """Of `NAMESPACE/NAME`, or the older `NAME.NAMESPACE.svc`. Empty for `NAME` and `./NAME`."""
+    if "/" in gateway:
+        return gateway.partition("/")[0].removeprefix(".")
+    return gateway.partition(".")[2].partition(".")[0]
 
 
 def is_mesh_route(spec: dict[str, Any]) -> bool:

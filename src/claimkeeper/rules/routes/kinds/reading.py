@@ -3,9 +3,10 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Any, NamedTuple
 
-from claimkeeper.rules.routes.names import CATCH_ALL
+from claimkeeper.rules.routes.names import CATCH_ALL, is_wildcard
 from claimkeeper.rules.sources import Field, Source
 from claimkeeper.rules.wording import quoted
 
@@ -13,6 +14,12 @@ MAX_NAME = 253
 # Of all the lists that are read in one object. Every replica reads it at each of its changes.
 # The chart's match conditions rely on it.
 MAX_ENTRIES = 20_000
+# Of the namespaces of one route's Gateways, as many as Gateway API allows parents. A replica keeps
+# them, and one that is left out only has its solvers judged as ordinary routes.
+_MAX_GATEWAYS = 32
+_MAX_NAMESPACE = 63
+# Each is compared with each name. More than these are taken to cover every name of the object.
+_MAX_TLS_WILDCARDS = 32
 
 _NAME = re.compile(r"(?:\*\.)?[A-Za-z0-9_-]++(?:\.[A-Za-z0-9_-]++)*+")
 _NOTHING: dict[str, Any] = {}
@@ -35,28 +42,52 @@ def shown(field: Field) -> str:
     return "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in field)[1:]
 
 
+class Use(Enum):
+    """What an object does with a name."""
+
+    # The host of its own rules, whose paths say which requests it takes.
+    RULE = auto()
+    # An alias or a redirect, which takes requests whatever the rules' paths are.
+    ALIAS = auto()
+    # A DNS record or a certificate. The object itself takes no request for it.
+    RECORD = auto()
+
+
 class Mention(NamedTuple):
     """Where an object asks for a hostname."""
 
     field: Field
     # Only for a catch-all: why it can match any host, and what to write instead.
     remedy: str = ""
+    # False if the name is only asked of DNS or TLS.
+    serves: bool = True
+    # The first place that asks for the name other than as the host of the object's own rules.
+    whole: Field | None = None
 
 
 class FoundNames:
-    """The names found so far in one object."""
+    """What has been found so far in one object."""
 
-    __slots__ = ("entries_left", "names")
+    __slots__ = ("_tls_wildcards", "entries_left", "gateways", "metadata", "names", "solver")
 
-    def __init__(self) -> None:
+    def __init__(self, metadata: dict[str, Any] = _NOTHING) -> None:
+        self.metadata = metadata
         self.names: dict[str, Mention] = {}
         self.entries_left = MAX_ENTRIES
+        # Whether it is cert-manager's solver, and takes one challenge's path and nothing else.
+        self.solver = False
+        # The namespaces of the Gateways to which it is attached.
+        self.gateways: frozenset[str] = frozenset()
+        # By suffix, such as `.example.com`.
+        self._tls_wildcards: dict[str, Field] = {}
 
-    def add(self, value: Any, field: Field) -> None:
+    def add(self, value: Any, field: Field, use: Use = Use.RULE) -> None:
         """A value that should be one name. A missing or empty one is none."""
         if isinstance(value, str) and (name := plain_name(value)):
-            if name not in self.names:
-                self.names[name] = Mention(field)
+            serves, whole = use is not Use.RECORD, None if use is Use.RULE else field
+            if known := self.names.get(name):
+                field, serves, whole = known.field, known.serves or serves, known.whole or whole
+            self.names[name] = Mention(field, "", serves, whole)
         elif value not in (None, "") and CATCH_ALL not in self.names:
             what = quoted(value) if isinstance(value, str) else "a value"
             self.catch_all(
@@ -65,16 +96,28 @@ class FoundNames:
                 f"*.example.com, of at most {MAX_NAME} characters",
             )
 
-    def add_each(self, values: Any, field: Field) -> None:
+    def add_each(self, values: Any, field: Field, use: Use = Use.RULE) -> None:
         for position, value in enumerate(self.entries(values, field)):
-            self.add(value, (*field, position))
+            self.add(value, (*field, position), use)
 
-    def add_annotation(self, annotations: dict[str, Any], key: str) -> None:
-        """Its value is a comma list."""
-        if isinstance(text := annotations.get(key), str):
-            field = ("metadata", "annotations", key)
-            for part in self.entries(text.split(",", MAX_ENTRIES), field):
-                self.add(part.strip(), field)
+    def add_listed(self, text: str, field: Field, use: Use) -> None:
+        """The text is a comma list."""
+        for part in self.entries(text.split(",", MAX_ENTRIES), field):
+            self.add(part.strip(), field, use)
+
+    def add_tls(self, value: Any, field: Field) -> None:
+        """A wildcard is no name here, since many teams list the one certificate that they share."""
+        if isinstance(value, str) and is_wildcard(value) and (name := plain_name(value)):
+            self._tls_wildcards.setdefault(name[1:], field)
+        else:
+            self.add(value, field, Use.RECORD)
+
+    def add_gateway(self, namespace: Any) -> None:
+        """A Gateway for which no namespace is given is in the object's own."""
+        namespace = namespace or self.metadata.get("namespace")
+        is_name = isinstance(namespace, str) and 0 < len(namespace) <= _MAX_NAMESPACE
+        if is_name and len(self.gateways) < _MAX_GATEWAYS:
+            self.gateways |= {namespace}
 
     def catch_all(self, field: Field, fault: str) -> None:
         """`fault` follows the field's name, and ends with what to write."""
@@ -97,6 +140,16 @@ class FoundNames:
         )
         return values[:left]
 
+    def note_tls_wildcards(self) -> None:
+        """Once all names are found: a certificate for a wildcard is one for each name beneath."""
+        for position, (suffix, field) in enumerate(self._tls_wildcards.items()):
+            covers_all = position == _MAX_TLS_WILDCARDS
+            for name, mention in self.names.items():
+                if not mention.whole and (covers_all or name.endswith(suffix)):
+                    self.names[name] = mention._replace(whole=field)
+            if covers_all:
+                return
+
 
 # Takes an object's spec and its annotations.
 Read = Callable[[FoundNames, dict[str, Any], dict[str, Any]], None]
@@ -106,16 +159,21 @@ Read = Callable[[FoundNames, dict[str, Any], dict[str, Any]], None]
 class RouteSource(Source):
     """A kind that the route rule reads. A route's names cover every request it could receive."""
 
-    _read: Read
+    reader: Read
     # The keys of the annotations that it reads.
     annotations: tuple[str, ...] = ()
 
+    def read(self, body: Any) -> FoundNames:
+        """Never raises. Reads the spec, and the name, namespace, labels and annotations."""
+        body = mapping(body)
+        found = FoundNames(mapping(body.get("metadata")))
+        self.reader(found, mapping(body.get("spec")), mapping(found.metadata.get("annotations")))
+        found.note_tls_wildcards()
+        return found
+
     def names(self, body: Any) -> dict[str, Mention]:
-        """Never raises. An object that can match any host has the name `*`, beside its others."""
-        found, body = FoundNames(), mapping(body)
-        annotations = mapping(mapping(body.get("metadata")).get("annotations"))
-        self._read(found, mapping(body.get("spec")), annotations)
-        return found.names
+        """An object that can match any host has the name `*`, beside its others."""
+        return self.read(body).names
 
     def hostnames(self, body: Any) -> tuple[str, ...]:
         return tuple(self.names(body))
