@@ -1,10 +1,11 @@
-"""The hosts to which a Traefik `match` is confined.
+"""The hosts, and the paths, to which a Traefik `match` is confined.
 
 A match is a Go expression: calls with string arguments, joined by `&&`, `||`, `!` and brackets.
 Only that much of Go is read. Whatever is not proved confined is a catch-all.
 """
 
 import re
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from claimkeeper.rules.routes.kinds.host_patterns import names_of_pattern
@@ -25,9 +26,11 @@ _TOKEN = re.compile(rf"{_SPACE}(?:(&&|\|\||[!()])|([A-Za-z]++){_SPACE}\(({_ARGUM
 _ARGUMENT = re.compile(_STRING)
 _ROUTES = ("spec", "routes")
 
-# The names that cover every request that an expression matches. None if it is not confined.
+# The names, or the paths, that cover every request that an expression matches. None if it is not
+# confined.
 _Cover = list[str] | None
-
+# What one argument covers, by the lower-case name of each matcher that confines.
+_Readers = Mapping[str, Callable[[str], _Cover]]
 
 _SYNTAX = "cannot be read; write only matchers with quoted arguments, &&, ||, ! and brackets"
 
@@ -35,9 +38,11 @@ _SYNTAX = "cannot be read; write only matchers with quoted arguments, &&, ||, ! 
 class Matchers(NamedTuple):
     """Those that look at the host, in lower case, and what to tell a route that has none."""
 
-    exact: tuple[str, ...]
-    pattern: str
+    readers: _Readers
     advice: str
+
+    def hosts(self, match: str) -> _Cover:
+        return _Parser(match, self.readers, _breadth_of_names).whole()
 
     def read(self, found: FoundNames, spec: dict[str, Any], _: dict[str, Any]) -> None:
         total = 0
@@ -49,7 +54,7 @@ class Matchers(NamedTuple):
                 found.catch_all(field, f"takes this object's matches past {limit}; split it")
                 return
             try:
-                cover = _Parser(self, text).whole() if text else None
+                cover = self.hosts(text) if text else None
             except _Unread as error:
                 found.catch_all(field, str(error))
                 continue
@@ -59,18 +64,40 @@ class Matchers(NamedTuple):
                 found.add(name, field)
 
 
+def _exact(pattern: str) -> _Cover:
+    return [name] if (name := plain_name(pattern)) else None
+
+
 HTTP = Matchers(
-    ("host", "hostheader"),
-    "hostregexp",
+    {"host": _exact, "hostheader": _exact, "hostregexp": names_of_pattern},
     "join each alternative by && to Host(`www.example.com`), or to a pattern such as "
     r"HostRegexp(`^.+\.example\.com$`)",
 )
 TCP = Matchers(
-    ("hostsni",),
-    "hostsniregexp",
+    {"hostsni": _exact, "hostsniregexp": names_of_pattern},
     "use TLS, and join each alternative by && to HostSNI(`db.example.com`), since a plain TCP "
     "route, with HostSNI(`*`), takes every connection of its entry point",
 )
+
+
+def paths_of(match: str, is_plain: Callable[[str], bool]) -> _Cover:
+    """Texts of which one begins the path of each request that it matches. Traefik compares text.
+
+    Takes a match in which `HTTP.read` found no catch-all, and so one that can be read.
+    """
+
+    def read(path: str) -> _Cover:
+        return [path] if is_plain(path) else None
+
+    return _Parser(match, {"path": read, "pathprefix": read}, _breadth_of_paths).whole()
+
+
+def _breadth_of_names(names: list[str]) -> tuple[int, int]:
+    return sum(map(is_wildcard, names)), len(names)
+
+
+def _breadth_of_paths(paths: list[str]) -> tuple[int, int]:
+    return -min(map(len, paths)), len(paths)
 
 
 class _Unread(Exception):
@@ -80,10 +107,12 @@ class _Unread(Exception):
 class _Parser:
     """Negation is carried down to the calls, so `&&` and `||` swap their meanings under it."""
 
-    def __init__(self, matchers: Matchers, text: str) -> None:
+    def __init__(
+        self, text: str, readers: _Readers, breadth: Callable[[list[str]], tuple[int, int]]
+    ) -> None:
         if len(text) > MAX_MATCH:
             raise _Unread(f"is longer than the limit of {MAX_MATCH} characters; split the route")
-        self._matchers = matchers
+        self._readers, self._breadth = readers, breadth
         # The next token is the last. The first is what `_TOKEN` gives for unreadable text.
         self._tokens = [("", "", ""), *reversed(_TOKEN.findall(text.rstrip(" \t\r\n")))]
 
@@ -97,13 +126,13 @@ class _Parser:
         covers = [self._conditions(depth, negated=negated)]
         while self._take("||"):
             covers.append(self._conditions(depth, negated=negated))
-        return _all_of(covers) if negated else _any_of(covers)
+        return self._all_of(covers) if negated else _any_of(covers)
 
     def _conditions(self, depth: int, *, negated: bool) -> _Cover:
         covers = [self._operand(depth, negated=negated)]
         while self._take("&&"):
             covers.append(self._operand(depth, negated=negated))
-        return _any_of(covers) if negated else _all_of(covers)
+        return _any_of(covers) if negated else self._all_of(covers)
 
     def _operand(self, depth: int, *, negated: bool) -> _Cover:
         if depth > MAX_DEPTH:
@@ -124,17 +153,16 @@ class _Parser:
 
     def _call(self, matcher: str, arguments: str) -> _Cover:
         """The older syntax takes several arguments, and matches any of them."""
-        if matcher in self._matchers.exact:
-            read = _exact
-        elif matcher == self._matchers.pattern:
-            read = names_of_pattern
-        else:
+        if not (read := self._readers.get(matcher)):
             return None
         return _any_of([read(_unquoted(one)) for one in _ARGUMENT.findall(arguments)]) or None
 
-
-def _exact(pattern: str) -> _Cover:
-    return [name] if (name := plain_name(pattern)) else None
+    def _all_of(self, covers: list[_Cover]) -> _Cover:
+        """Any one of them covers what all match, so this takes the one that asks for least."""
+        confined = [cover for cover in covers if cover]
+        if len(confined) <= 1:
+            return confined[0] if confined else None
+        return min(confined, key=self._breadth)
 
 
 def _unquoted(literal: str) -> str:
@@ -149,11 +177,3 @@ def _any_of(covers: list[_Cover]) -> _Cover:
     if len(covers) == 1:
         return covers[0]
     return None if None in covers else [name for cover in covers for name in cover or ()]
-
-
-def _all_of(covers: list[_Cover]) -> _Cover:
-    """Any one of them covers what all match, so this takes the one that asks for least."""
-    confined = [cover for cover in covers if cover]
-    if len(confined) <= 1:
-        return confined[0] if confined else None
-    return min(confined, key=lambda cover: (sum(map(is_wildcard, cover)), len(cover)))
