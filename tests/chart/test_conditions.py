@@ -25,11 +25,13 @@ from tests.support import objects, routes
 from tests.support.api import eventually, path_of
 from tests.support.routes import (
     ALIAS,
+    CLAIMS,
     EXTERNAL_DNS,
     HTTP_ROUTE,
     INGRESS,
     ROUTE_KINDS,
     SERVICE,
+    SOLVER,
     TLS_ROUTE,
     VIRTUAL_SERVER,
     route,
@@ -41,6 +43,12 @@ DOWN = "replicas=0,singleTenant=true,routes.mode=enforce"
 SOURCES = RouteRule.parse([], [], extra_kinds=routes.EXTRA_KINDS_JSON).sources
 OTHER_KINDS = (*routes.ALL_KINDS[len(ROUTE_KINDS) :], VIRTUAL_SERVER)
 assert set(SOURCES[INGRESS].annotations) <= {key for one in ANNOTATIONS for key in one}
+CLAIM = {
+    "apiVersion": "claimkeeper.takoform.com/v1beta1",
+    "kind": "HostnameClaim",
+    "metadata": {"namespace": "default", "name": "lent", "annotations": {CLAIMS: "a/b"}},
+    "spec": {"hostnames": ["lent.test"]},
+}
 
 
 @pytest.fixture(scope="module")
@@ -54,6 +62,12 @@ def down(start_sandbox):
             api.store(route(kind, "default", "live", "a.test", "b.test"))
             api.store(*(made(kind, f"shape-{n}", spec) for n, spec in enumerate(shapes(kind))))
         api.store(*(made(INGRESS, f"annotated-{n}", *one) for n, one in enumerate(ANNOTATED)))
+        for kind in (*ROUTE_KINDS, *OTHER_KINDS, SERVICE):
+            api.store(made(kind, "plain"))
+            for part, key in (("annotations", CLAIMS), ("labels", SOLVER)):
+                api.store(route(kind, "default", f"with-{part}", "a.test", **{part: {key: "true"}}))
+        box.install("replicas=0,routes.mode=warn", wait=False)
+        eventually(lambda: api.create(CLAIM).ok, True)
         exempt = "routes.exemptNamespaces={kube-system,platform}"
         box.install(DOWN, exempt, *routes.EXTRA_KINDS_VALUES, wait=False)
         for probe in (made(INGRESS, "new"), domain("A.test")):
@@ -246,3 +260,32 @@ def test_any_other_hostname_is_left_to_claimkeeper_to_spell_or_explain(down, hos
 @pytest.mark.parametrize("spec", [None, "text", [], {}])
 def test_a_domain_without_a_hostname_is_left_to_the_schema(down, spec):
     assert down.create(domain("") | {"spec": spec}).code == 422
+
+
+@pytest.mark.parametrize("kind", [*ROUTE_KINDS, *OTHER_KINDS, SERVICE])
+@pytest.mark.parametrize(("part", "key"), [("annotations", CLAIMS), ("labels", SOLVER)])
+def test_a_marked_route_calls_claimkeeper_at_every_change_that_could_matter(down, kind, part, key):
+    def calls(name, change, suffix=""):
+        path = f"{path_of(made(kind, name))}{suffix}?dryRun=All"
+        return bool(called(down.request("PATCH", path, change, "application/merge-patch+json")))
+
+    marked, other = f"with-{part}", {"metadata": {"annotations": {"unread": "a"}}}
+    spec = {"spec": {"ingressClassName": "a"} if kind == INGRESS else {"ports": [{"port": 81}]}}
+    assert calls("plain", {"metadata": {part: {key: "true"}}})
+    for value in (None, "other"):
+        assert calls(marked, {"metadata": {part: {key: value}}})
+    assert calls(marked, spec)
+    assert calls(marked, other)
+    assert not calls("plain", other)
+    assert calls(marked, other, "/status") == (kind in (INGRESS, SERVICE))
+    assert not calls(marked, {"metadata": {"labels": {"a": "b"}, "finalizers": ["a.test/b"]}})
+
+
+def test_a_claim_calls_claimkeeper_when_it_names_another_lender(down):
+    def becomes(annotations):
+        path = f"{path_of(CLAIM)}?dryRun=All"
+        change = {"metadata": {"annotations": annotations}}
+        return called(down.request("PATCH", path, change, "application/merge-patch+json"))
+
+    assert becomes({CLAIMS: "c/d"}) == becomes(None) == "validate-claim"
+    assert becomes({"unread": "a"}) is None

@@ -42,6 +42,7 @@ ALL_KINDS = (*ROUTE_KINDS, *_OTHER_VERSIONS)
 ALIAS = "nginx.ingress.kubernetes.io/server-alias"
 PATH_MATCHER = "traefik.ingress.kubernetes.io/router.pathmatcher"
 EXTERNAL_DNS = "external-dns.alpha.kubernetes.io/hostname"
+CLAIMS, SOLVER = "claimkeeper.takoform.com/claims", "acme.cert-manager.io/http01-solver"
 # A value for `routes.extraKinds`, and the same as `RouteRule.parse` takes it.
 EXTRA_KINDS = [
     {"group": "k8s.nginx.org", "version": "v1", "kind": "VirtualServer"}

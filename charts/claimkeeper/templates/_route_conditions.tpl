@@ -37,6 +37,36 @@ only compared whole, and claimkeeper works out what a change to them adds.
 || object.metadata.annotations[key] != oldObject.metadata.annotations[key])
 {{- end }}
 
+{{/* Whether the annotation or label that is named second is set, changed or removed. */}}
+{{- define "claimkeeper.keyChanges" -}}
+{{- printf "object.metadata.?%[1]s[?%[2]s] != oldObject.metadata.?%[1]s[?%[2]s]" (first .) (last .) -}}
+{{- end }}
+
+{{- define "claimkeeper.claimsKey" }}'claimkeeper.takoform.com/claims'{{ end }}
+{{- define "claimkeeper.solverKey" }}'acme.cert-manager.io/http01-solver'{{ end }}
+
+{{- define "claimkeeper.routeSpecChanges" -}}
+(oldObject == null || object.?spec != oldObject.?spec)
+{{- end }}
+
+{{/*
+A route that names a claim, or is a solver, may have been admitted for its paths, and almost any
+annotation can widen those. So it is reviewed at every such change, and when it drops its mark.
+*/}}
+{{- define "claimkeeper.markedRouteChanges" -}}
+[object, oldObject].exists(o, o != null
+  && (o.metadata.?annotations[?{{ include "claimkeeper.claimsKey" . }}].hasValue()
+    || o.metadata.?labels[?{{ include "claimkeeper.solverKey" . }}].hasValue()))
+&& ({{ include "claimkeeper.routeSpecChanges" . }}
+  || object.metadata.?annotations != oldObject.metadata.?annotations
+  || {{ include "claimkeeper.keyChanges" (list "labels" (include "claimkeeper.solverKey" .)) }})
+{{- end }}
+
+{{- define "claimkeeper.claimChanges" -}}
+{{ include "claimkeeper.specChanges" . }}
+|| {{ include "claimkeeper.keyChanges" (list "annotations" (include "claimkeeper.claimsKey" .)) }}
+{{- end }}
+
 {{/* An Ingress without rules has a default backend, which is like a rule without a host. */}}
 {{- define "claimkeeper.ingressRules" -}}
 (has({{ . }}.spec.rules) ? {{ . }}.spec.rules : dyn([{}]))
@@ -57,6 +87,7 @@ dyn({{ include "claimkeeper.ingressRules" . }}.map(r, has(r.host) ? r.host : '*'
 {{- define "claimkeeper.ingressWidens" -}}
 {{- $keys := (first (include "claimkeeper.routeKinds" . | fromJson).ingress).annotations | toJson -}}
 oldObject == null
+|| {{ include "claimkeeper.markedRouteChanges" . }}
 || has(object.metadata.annotations)
   && (!has(oldObject.metadata.annotations) || object.metadata.annotations != oldObject.metadata.annotations)
   && (size(object.metadata.annotations) > {{ include "claimkeeper.longestCompared" . }}
@@ -90,7 +121,8 @@ dyn((has({{ . }}.spec.hostnames) && size({{ . }}.spec.hostnames) > 0 ? {{ . }}.s
 {{- end }}
 
 {{- define "claimkeeper.routeWidens" -}}
-!{{ include "claimkeeper.isMeshRoute" "object" }}
+{{ include "claimkeeper.markedRouteChanges" . }}
+|| !{{ include "claimkeeper.isMeshRoute" "object" }}
 && (oldObject == null || object.spec != oldObject.spec
   && ({{ include "claimkeeper.isMeshRoute" "oldObject" }}
     || {{ include "claimkeeper.routeIsLarge" "object" }} || {{ include "claimkeeper.routeIsLarge" "oldObject" }}
@@ -107,7 +139,8 @@ dyn((has({{ . }}.spec.hostnames) && size({{ . }}.spec.hostnames) > 0 ? {{ . }}.s
 {{- if .spec }}{{ $bySpec = append $bySpec $resource }}{{ end }}
 {{- if .annotations }}{{ $_ := set $keys $resource .annotations }}{{ end }}
 {{- end -}}
-[request.resource.resource + '.' + request.resource.group].exists(resource,
+{{ include "claimkeeper.markedRouteChanges" . }}
+|| [request.resource.resource + '.' + request.resource.group].exists(resource,
   resource in {{ toJson $bySpec }}
   && (oldObject == null || has(object.spec) != has(oldObject.spec)
     || has(object.spec) && object.spec != oldObject.spec)

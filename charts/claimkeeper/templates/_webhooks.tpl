@@ -73,7 +73,7 @@ Validating:
     rules:
       - { apiGroups: [claimkeeper.takoform.com], apiVersions: ["*"], resources: [hostnameclaims], {{ $writes }} }
       - { apiGroups: [claimkeeper.takoform.com], apiVersions: ["*"], resources: [clusterhostnameclaims], operations: [CREATE, UPDATE], scope: Cluster }
-    when: [spec-changes, specChanges]
+    when: [spec-or-lender-changes, claimChanges]
   {{- end }}
 {{- end }}
 
