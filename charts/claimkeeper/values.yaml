@@ -80,6 +80,11 @@ tls:
     # If not empty, the certificate's common name must be one of these.
     names: []
 
+# A Pod that calls the webhook port gets 403, unless it is on the host network, in the release's
+# namespace or in one of these. Name the one in which a tunnel to the control plane runs, such as
+# konnectivity-agent. With tls.clientAuth, the certificate decides instead.
+trustedCallerNamespaces: [kube-system]
+
 # How long the API server waits for a decision.
 timeoutSeconds: 10
 # How long a stopping replica serves on, while the Service drops it.

@@ -44,8 +44,8 @@ def review_of(manifest, old=None, **overrides):
     }
 
 
-def post(pod, trust, path, body, method="POST", client_files=None, **options):
-    """`body` is a review, or bytes."""
+def post(pod, trust, path, body, method="POST", client_files=None, source=None, **options):
+    """`body` is a review, or bytes. `source` is the loopback address to connect from."""
     context = ssl.create_default_context(cadata=trust)
     if client_files:
         context.load_cert_chain(*client_files)
@@ -55,6 +55,7 @@ def post(pod, trust, path, body, method="POST", client_files=None, **options):
         ssl_context=context,
         server_hostname=SERVER_NAME,
         retries=False,
+        source_address=source and (source, 0),
     ) as pool:
         data = json.dumps(body) if isinstance(body, dict) else body
         return pool.request(method, path, body=data, timeout=40, **options)

@@ -51,6 +51,11 @@ none of the route webhooks.
 {{- if $tls.clientAuth.caConfigMap }}
 - --client-ca-file=/etc/claimkeeper/client-ca/ca.crt
 {{- end }}
+{{- /* Left out at its default, which is also what --reuse-values from 0.3.0 gets. */}}
+{{- $callers := .Values.trustedCallerNamespaces }}
+{{- if and (kindIs "slice" $callers) (ne (join "," $callers) "kube-system") }}
+- --trusted-caller-namespaces={{ join "," $callers }}
+{{- end }}
 {{- range $tls.clientAuth.names }}
 {{- /* The kubelet expands $(NAME) in arguments, and reads $$ as $. */}}
 - {{ printf "--client-name=%s" . | replace "$" "$$" | quote }}

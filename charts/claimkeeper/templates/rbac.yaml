@@ -50,6 +50,16 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
+  {{- if not .Values.tls.clientAuth.caConfigMap }}
+  # To tell whether a caller's address is a Pod's, or an API server's.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    resourceNames: [kubernetes]
+    verbs: [get]
+  {{- end }}
   # A replica notices a bypass in its own configurations. The built-in CA patches their caBundle.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
@@ -70,6 +80,13 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, list, watch, create, update, delete]
+  {{- if not .Values.tls.clientAuth.caConfigMap }}
+  # The API server calls only over the Service's IP families.
+  - apiGroups: [""]
+    resources: [services]
+    resourceNames: [{{ $name }}]
+    verbs: [get]
+  {{- end }}
   {{- if $builtin }}
   - apiGroups: [""]
     resources: [secrets]

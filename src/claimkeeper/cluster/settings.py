@@ -104,6 +104,9 @@ class Settings:
         list[str] | None,
         Option(help="Require that certificate to have this common name. Repeatable."),
     ] = None
+    trusted_caller_namespaces: Annotated[
+        str, Option(metavar="NS,NS", help="Their Pods may post reviews, as may claimkeeper's own.")
+    ] = "kube-system"
     ca_lifetime: Annotated[
         int, Option(min=30, metavar="SECONDS", help="The life of a built-in CA.")
     ] = 365 * _DAY
@@ -164,6 +167,10 @@ class Settings:
     @property
     def warns(self) -> bool:
         return self.mode is Mode.WARN
+
+    @property
+    def trusted_callers(self) -> frozenset[str]:
+        return frozenset(filter(None, (self.namespace, *self.trusted_caller_namespaces.split(","))))
 
     @property
     def client_names(self) -> tuple[str, ...]:

@@ -15,6 +15,7 @@ from claimkeeper import __version__
 from claimkeeper.cluster.settings import Settings
 from claimkeeper.kube.client import Client
 from claimkeeper.webhook.authority import Authority
+from claimkeeper.webhook.callers import AddressLookup, Callers
 from claimkeeper.webhook.engine import Engine
 from claimkeeper.webhook.metrics import Metrics
 from claimkeeper.webhook.parts import Parts
@@ -37,10 +38,12 @@ class Replica:
         self._metrics = Metrics(parts, self._tls, self._not_ready)
         route_ids = [webhook.id for webhook in parts.route_webhooks]
         fingerprint = settings.route_rule.fingerprint
+        callers = Callers(AddressLookup(client, settings).refusal)
         self._server = ReviewServer(
             self._engine,
             self._metrics,
             settings.client_names,
+            callers=None if settings.client_ca_file else callers,
             not_ready=lambda: self._aside,
             unable=() if settings.routes else route_ids,
             fingerprints=dict.fromkeys(route_ids if settings.routes else (), fingerprint),

@@ -11,6 +11,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from claimkeeper.ledger.views import now
 from claimkeeper.webhook import bodies
+from claimkeeper.webhook.callers import Callers
 from claimkeeper.webhook.engine import Engine
 from claimkeeper.webhook.metrics import Metrics
 from claimkeeper.webhook.review import (
@@ -28,6 +29,7 @@ _ABSURD_BYTES = 2**28
 # Kubernetes' default and maximum for a webhook.
 _DEFAULT_TIMEOUT = 10
 _MAX_TIMEOUT = 30
+_NO_ADDRESS = "the connection was closed before its address was known"
 _OTHER_SETTINGS = Answer.retry(
     "claimkeeper's settings are being changed, and this replica has other ones",
     after=ROLLOUT_RETRY_SECONDS,
@@ -41,6 +43,7 @@ class ReviewServer:
         metrics: Metrics,
         client_names: tuple[str, ...],
         *,
+        callers: Callers | None,
         not_ready: Callable[[], str | None],
         unable: Collection[str],
         fingerprints: Mapping[str, str],
@@ -60,7 +63,7 @@ class ReviewServer:
         self.app = web.Application()
         for ending, mode in product(("", "/{fingerprint:[0-9a-f]+}"), ("", "/{mode:warn}")):
             self.app.router.add_post(f"{mode}/{{webhook}}{ending}", self._serve)
-        self._bodies = bodies.Bodies()
+        self._bodies, self._callers = bodies.Bodies(), callers
         self._not_ready, self._unable = not_ready, unable
         self._engine, self._metrics, self._client_names = engine, metrics, client_names
 
@@ -68,6 +71,11 @@ class ReviewServer:
         began = now()
         if self._client_names and _common_name(request) not in self._client_names:
             return self._reject(403, "this client certificate's common name is not allowed")
+        if self._callers:
+            # A connection that has been reset has no address left, and its body can still be read.
+            refusal = await self._callers.refusal(request.remote) if request.remote else _NO_ADDRESS
+            if refusal:
+                return self._reject(403, refusal)
         if (webhook := self._engine.webhooks.get(request.match_info["webhook"])) is None:
             return self._reject(404, "no webhook has this path; upgrade the chart with the image")
         deadline = began + _budget(request.query.get("timeout", ""))
