@@ -3,6 +3,7 @@
 import pytest
 
 from claimkeeper.rules.routes.kinds.catalogue import catalogue
+from claimkeeper.rules.routes.kinds.extra import ExtraKind
 from claimkeeper.rules.routes.kinds.paths import MAX_PATH, MAX_PATHS, Reach, confinement
 from claimkeeper.rules.routes.kinds.reading import MAX_ENTRIES
 from tests.support import routes
@@ -208,3 +209,10 @@ def test_an_annotation_has_to_be_known(make, key, value, confined):
 def test_another_kind_asks_for_the_whole_host(key):
     found = confinement(SOURCES[key], routes.route(key, "orders", "web", HOST))
     assert "asks for the whole host" in found[HOST].fault
+
+
+def test_an_alias_asks_for_the_whole_host_whatever_its_key():
+    """An administrator can have any annotation read as a list of hostnames."""
+    given = ExtraKind("networking.k8s.io", "v1", "Ingress", "ingresses", annotations=("alias",))
+    body = {"metadata": {"annotations": {"alias": HOST}}, "spec": ingress("/orders")[1]}
+    assert confinement(given.source(), body)[HOST].fault.startswith("the annotation alias asks for")

@@ -139,6 +139,9 @@ def confinement(source: RouteSource, body: Any) -> dict[str, Reach]:
                 reaches[host] = _joined(reaches[host], reach) if host in reaches else reach
     except _Unconfined as error:
         return dict.fromkeys(hosts, Reach(fault=str(error)))
+    for host in hosts:
+        if field := names[host].whole:
+            reaches[host] = Reach(fault=f"{shown(field)} asks for the whole host; remove it there")
     return {host: reaches[host] for host in hosts if host in reaches}
 
 
