@@ -15,7 +15,8 @@ def mentions(*matches, key=INGRESS_ROUTE):
 
 
 def names(*matches, key=INGRESS_ROUTE):
-    return " ".join(sorted(mentions(*matches, key=key)))
+    found = mentions(*matches, key=key)
+    return " ".join(sorted(name for name, mention in found.items() if mention.serves))
 
 
 @pytest.mark.parametrize(
@@ -68,6 +69,20 @@ def test_a_pattern(pattern, expected):
 @pytest.mark.parametrize("match", [f"{A} // x", f"({A}", f"{A})", f"{A} &&", f"{A} {A}", "Host(a)"])
 def test_other_syntax_is_a_catch_all(match):
     assert mentions(match)["*"].remedy.startswith("spec.routes[0].match cannot be read; write")
+
+
+@pytest.mark.parametrize(
+    "other", ["Host(`B.com`)", '!host("b.com")', "(Host(`b.com`) || Path(`/`))"]
+)
+def test_a_host_that_no_request_can_meet_is_still_asked_of_tls(other):
+    uses = {
+        name: (one.serves, bool(one.whole)) for name, one in mentions(f"{A} && {other}").items()
+    }
+    assert uses == {"a.com": (True, False), "b.com": (False, True)}
+
+
+def test_such_a_host_is_a_catch_all_if_it_cannot_be_read():
+    assert names(rf'{A} && Host("\x62.com")') == "* a.com"
 
 
 def test_a_plain_tcp_route_is_told_why_it_is_a_catch_all():

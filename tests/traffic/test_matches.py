@@ -4,6 +4,8 @@ Each expression gets an entry point of its own in each syntax, so it is served e
 """
 
 import random
+import socket
+import ssl
 from collections import Counter
 from contextlib import contextmanager
 
@@ -92,7 +94,8 @@ def confined(key, writer):
     """Expressions that are read as confined, with their names. Every pattern is tried alone too."""
 
     def names(match):
-        return list(SOURCES[key].names(routes.traefik_route(key, "shop", "web", match)))
+        found = SOURCES[key].names(routes.traefik_route(key, "shop", "web", match))
+        return [name for name, mention in found.items() if mention.serves]
 
     patterns = [*TEMPLATES, *(rf"^{front}a\.com$" for front in FRONTS)]
     patterns += [rf"^x\.{zone}$" for zone in ZONES] + [rf".+\.a\.com{end}" for end in ENDS]
@@ -170,3 +173,46 @@ def test_no_connection_for_another_host_reaches_a_tcp_route(tmp_path):
                 for case, address in addresses.items()
             }
     assert_confined(names_of, reached)
+
+
+@pytest.mark.cluster
+def test_a_host_loses_its_tls_options_to_any_match_that_spells_it_out(tmp_path):
+    """So each such host is read as a name. A borrower of a path does this too, unavoidably."""
+    others = {
+        "unmet.test": "Host(`own.test`) && Host(`unmet.test`)",
+        "negated.test": "Host(`own.test`) && !Host(`negated.test`)",
+        "lent.test": "Host(`lent.test`) && PathPrefix(`/orders`)",
+        "quoted.test": 'Host(`own.test`) && Header("x", "Host(`quoted.test`)")',
+        "pattern.test": r"Host(`own.test`) && HostRegexp(`^pattern\.test$`)",
+    }
+    routers = {"up": {"rule": "Path(`/up`)", "service": "noop@internal"}}
+    for n, (host, match) in enumerate(others.items()):
+        routers[f"holder{n}"] = routers["up"] | {
+            "rule": f"Host(`{host}`)",
+            "tls": {"options": "new"},
+        }
+        routers[f"other{n}"] = routers["up"] | {"rule": match, "tls": {}}
+    options = {"new": {"minVersion": "VersionTLS13"}}
+    file = tmp_path / "routers.yaml"
+    file.write_text(yaml.safe_dump({"http": {"routers": routers}, "tls": {"options": options}}))
+    old = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    old.check_hostname, old.verify_mode = False, ssl.CERT_NONE
+    old.maximum_version = ssl.TLSVersion.TLSv1_2
+
+    def takes_old_tls(address, host):
+        try:
+            with socket.create_connection(address, 60) as link:
+                old.wrap_socket(link, server_hostname=host).close()
+        except ssl.SSLError:
+            return False
+        return True
+
+    with (
+        own_addresses(1) as (address,),
+        traefik(tmp_path, {"web": address}, {"file": {"filename": str(file), "watch": False}}),
+    ):
+        eventually(lambda: over_http(address, "up.test", "/up"), REACHED)
+        weakened = {host for host in others if takes_old_tls(address, host)}
+    route = routes.traefik_route(routes.INGRESS_ROUTE, "rival", "web", *others.values())
+    assert weakened == SOURCES[routes.INGRESS_ROUTE].names(route).keys() - {"own.test"}
+    assert weakened == {"unmet.test", "negated.test", "lent.test"}

@@ -5,11 +5,11 @@ Only that much of Go is read. Whatever is not proved confined is a catch-all.
 """
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from claimkeeper.rules.routes.kinds.host_patterns import names_of_pattern
-from claimkeeper.rules.routes.kinds.reading import FoundNames, mapping, plain_name
+from claimkeeper.rules.routes.kinds.reading import FoundNames, Use, mapping, plain_name
 from claimkeeper.rules.routes.names import is_wildcard
 
 # In characters: one match, and all those of one object.
@@ -60,8 +60,21 @@ class Matchers(NamedTuple):
                 continue
             if cover is None:
                 found.catch_all(field, f"is not confined to named hosts; {self.advice}")
-            for name in cover or ():
+                continue
+            for name in cover:
                 found.add(name, field)
+            # Traefik gives the router's TLS options, and its certificate resolver, to every host
+            # that the match spells out, even under `!`. An entry point can switch TLS on unasked.
+            served = set(cover)
+            for host in self._spelt_out(text):
+                if plain_name(host) not in served:
+                    found.add(host, field, Use.RECORD)
+
+    def _spelt_out(self, match: str) -> Iterator[str]:
+        """One that has an escape keeps its quotes, so that it is no hostname."""
+        for _, matcher, arguments in _TOKEN.findall(match):
+            if self.readers.get(matcher.lower()) is _exact:
+                yield from (_unquoted(one) or one for one in _ARGUMENT.findall(arguments))
 
 
 def _exact(pattern: str) -> _Cover:
