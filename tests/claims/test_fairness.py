@@ -187,6 +187,8 @@ async def test_a_namespace_that_is_too_large_to_list_in_time_is_still_moved():
     with pytest.raises(Refused, match="shop/www"):
         await replica.decide(domain(cluster, "wiki", "www"))
 
-    assert await replica.write(cluster.move("shop", None))
+    with pytest.raises(Refused, match="without a tenant"):
+        await replica.decide(cluster.move("shop", None))
+    cluster.commit(cluster.move("shop", None))  # As during a bypass.
     with pytest.raises(Undecided, match=r'"shop" were not listed in time.*timeoutSeconds'):
         await replica.decide(cluster.move("shop", "blue"))

@@ -10,6 +10,7 @@ from claimkeeper.ledger.request import Refused, Undecided
 from claimkeeper.ledger.store import Conflict
 from claimkeeper.rules.takoform.kinds import Kind
 from tests.claims.harness.clock import in_virtual_time
+from tests.claims.harness.cluster import Cluster
 from tests.claims.harness.replica import Replica
 from tests.claims.harness.scenes import domain, settle, stalled_after_a_write, two_tenants
 from tests.claims.harness.store import MemoryStore
@@ -143,3 +144,43 @@ async def test_an_ordinary_new_namespace_costs_one_list_and_no_ledger():
     replica = Replica(cluster)
     assert await replica.write(cluster.new_namespace("new", "red"))
     assert replica.store.calls == {"scan": 1}
+
+
+@in_virtual_time
+async def test_the_label_stays_for_a_domain_that_a_stalled_view_lacks_and_not_for_one_it_keeps():
+    cluster = two_tenants()
+    stalled = await stalled_after_a_write(cluster)
+    await Replica(cluster).write(domain(cluster, "blog", "www"))
+    cluster.delete(Kind.DOMAIN, cluster.get(Kind.DOMAIN, "shop", "first"))
+    with pytest.raises(Refused, match="without a tenant"):
+        await stalled.decide(cluster.move("blog", None))
+    assert await stalled.write(cluster.move("shop", None))
+
+
+@in_virtual_time
+async def test_removing_the_label_waits_for_a_pending_domain_and_takes_back_its_fences():
+    cluster = two_tenants()
+    await Replica(cluster).decide(late := domain(cluster, "shop", "www"))
+    asyncio.get_running_loop().call_later(1, cluster.commit, late)
+    with pytest.raises(Refused, match="without a tenant"):
+        await Replica(cluster).decide(cluster.move("shop", None))
+    await settle()
+    assert not cluster.pending()
+
+
+@in_virtual_time
+async def test_a_domain_waits_for_a_pending_removal_of_the_label():
+    cluster = two_tenants()
+    await Replica(cluster).decide(late := cluster.move("shop", None))
+    asyncio.get_running_loop().call_later(1, cluster.commit, late)
+    with pytest.raises(Refused, match="belongs to no tenant"):
+        await Replica(cluster).decide(domain(cluster, "shop", "www"))
+
+
+@pytest.mark.parametrize("single_tenant", [False, True])
+@in_virtual_time
+async def test_a_domain_in_a_namespace_that_does_not_exist_makes_no_ledger(single_tenant):
+    cluster = Cluster(single_tenant)
+    with pytest.raises(Refused, match="does not exist"):
+        await Replica(cluster).decide(domain(cluster, "nowhere", "www"))
+    assert not cluster.ledgers

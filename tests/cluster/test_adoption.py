@@ -153,6 +153,24 @@ def test_violations_stored_during_a_bypass_are_marked_and_can_be_mended(box, api
 
 
 @pytest.mark.usefixtures("installed")
+def test_an_unlabelled_namespace_holds_nothing_and_is_judged_when_labelled_again(box, api):
+    ns = api.namespace(tenant := unique("tenant"))
+    api.store(worker(ns), orphan := domain(ns, "orphan", "a.example.com"))
+    with bypassed(box, api):
+        retried(lambda: api.move(ns, None), codes=(400, 429)).stored()
+    assert "kubectl label" in api.create(domain(ns, "more", "b.example.com")).refusal()
+    assert "tenant" not in api.wait_for_reason(orphan, "NoTenant")["status"]
+    eventually(lambda: api.get(orphan)["metadata"].get("labels"), None)
+    api.patch(orphan, {"spec": {"worker": {"name": "other"}}}).stored()
+
+    api.store(heir := domain(api.namespace(tenant), "heir", "a.example.com"))
+    assert f"{ns}/orphan" in api.move(ns, tenant).refusal()
+    api.delete(heir).stored()
+    api.move(ns, tenant).stored()
+    assert api.wait_for_reason(orphan, "DependencyMissing")["status"]["tenant"] == tenant
+
+
+@pytest.mark.usefixtures("installed")
 def test_a_namespace_whose_own_hostnames_repeat_cannot_join_a_tenant(box, api):
     ns = api.namespace()
     with bypassed(box, api):

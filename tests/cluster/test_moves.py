@@ -1,6 +1,8 @@
+from functools import partial
+
 import pytest
 
-from tests.support.api import at_once, eventually
+from tests.support.api import at_once, eventually, retried
 from tests.support.audit import violations
 from tests.support.objects import TENANT_LABEL, domain, namespace, unique, worker
 
@@ -44,19 +46,46 @@ def test_a_moved_namespace_takes_its_hostnames_along_and_is_relabelled(api, ns, 
     assert api.get(moving)["metadata"]["generation"] == 1
 
 
-def test_an_unlabelled_namespace_holds_nothing_and_is_judged_when_labelled_again(api, ns, tenant):
-    api.store(worker(ns), orphan := domain(ns, "orphan", "a.example.com"))
-    api.move(ns, None).stored()
-    assert "kubectl label" in api.create(domain(ns, "more", "b.example.com")).refusal()
-    assert "tenant" not in api.wait_for_reason(orphan, "NoTenant")["status"]
-    eventually(lambda: api.get(orphan)["metadata"].get("labels"), None)
-    api.patch(orphan, {"spec": {"worker": {"name": "other"}}}).stored()
+@pytest.mark.parametrize("value", [None, ""])
+@pytest.mark.parametrize("through", ["", "?dryRun=All", "/status", "/finalize"])
+def test_the_label_cannot_be_removed_until_the_domains_are_gone(api, ns, tenant, through, value):
+    def unlabel():
+        if through != "/finalize":
+            return api.move(ns, value, through)
+        bare = namespace(ns) | {"spec": {"finalizers": ["kubernetes"]}}
+        bare["metadata"]["labels"] = {} if value is None else {TENANT_LABEL: value}
+        return api.request("PUT", f"/api/v1/namespaces/{ns}/finalize", bare)
 
-    api.store(heir := domain(api.namespace(tenant), "heir", "a.example.com"))
-    assert f"{ns}/orphan" in api.move(ns, tenant).refusal()
-    api.delete(heir).stored()
-    api.move(ns, tenant).stored()
-    assert api.wait_for_reason(orphan, "DependencyMissing")["status"]["tenant"] == tenant
+    api.store(held := domain(ns, "held", "a.example.com", finalizers=["example.com/keep"]))
+    assert f"kubectl get wcd -n {ns}" in unlabel().refusal()
+    # Its fence is withdrawn, so this does not have to wait for expiry.
+    api.store(following := domain(ns, "next", "b.example.com"))
+    api.delete(following).stored()
+    api.delete(held).stored()
+    assert "wait until they are gone" in unlabel().refusal()
+    assert tenant_of(api, ns) == tenant
+
+    api.patch(held, {"metadata": {"finalizers": None}}).stored()
+    assert retried(unlabel).stored()["metadata"]["labels"].get(TENANT_LABEL) == value
+
+
+def test_of_a_first_domain_and_the_removal_of_the_label_exactly_one_is_stored(api):
+    for _ in range(15):
+        name = api.namespace(unique("tenant"))
+        first = domain(name, "a", "a.example.com")
+        writes = [partial(api.move, name, None), partial(api.create, first)]
+        unlabelled, created = at_once(retried, writes)
+        assert (created if unlabelled.ok else unlabelled).refusal()
+        assert created.ok == (api.get(first) is not None) == (tenant_of(api, name) is not None)
+        assert created.ok != unlabelled.ok
+
+
+def test_a_move_does_not_fail_because_another_label_is_written_meanwhile(api):
+    for _ in range(10):
+        name, joined = api.namespace(unique("tenant")), unique("tenant")
+        others = [partial(api.label, name, **{f"label{n}": "set"}) for n in range(3)]
+        at_once(lambda write: write(), [partial(api.move, name, joined), *others])[0].stored()
+        assert tenant_of(api, name) == joined
 
 
 def test_a_move_racing_with_creates_stores_no_duplicate(api):

@@ -4,10 +4,12 @@ import json
 
 import pytest
 
-from tests.support.api import eventually, in_parallel
+from tests.support.api import eventually, in_parallel, plural_of
+from tests.support.hostname_claims import claim
 from tests.support.objects import TENANT_LABEL, consumer, domain, namespace, unique
 from tests.support.replicas import LEDGER, ledger, log_records, metric, samples
-from tests.support.reviews import ca_bundle, post, review_of
+from tests.support.reviews import VALIDATING, ca_bundle, post, review_of
+from tests.support.routes import ingress, new_hostname, pending_routes
 
 
 @pytest.fixture
@@ -123,12 +125,53 @@ def test_a_review_for_a_namespace_that_does_not_exist_makes_no_ledger(api, send)
     assert (ledger(api, nowhere), ledger(api, tenant)) == (None, None)
 
 
+def move_of(old, tenant):
+    return review_of(old | {"metadata": old["metadata"] | {"labels": {TENANT_LABEL: tenant}}}, old)
+
+
+@pytest.mark.parametrize(
+    ("untrue", "allowed"),
+    [
+        ({"resourceVersion": "1"}, True),
+        ({"resourceVersion": "9" * 15}, False),
+        ({"uid": "another"}, False),
+        ({"labels": {TENANT_LABEL: "invented"}}, False),
+    ],
+)
+def test_a_move_of_anything_but_the_stored_namespace_reserves_nothing(
+    api, ns, tenant, send, untrue, allowed
+):
+    old, joined = api.get(namespace(ns)), unique("tenant")
+    old["metadata"] |= untrue
+    response = send("/validate-namespace", move_of(old, joined)).json()["response"]
+    assert response["allowed"] == allowed
+    assert [ledger(api, scope) for scope in (tenant, joined, "invented")] == [None] * 3
+
+
+@pytest.mark.parametrize("kind", ["Ingress", "HostnameClaim"])
+def test_a_route_or_a_claim_in_a_namespace_that_does_not_exist_reserves_nothing(
+    api, ns, send, kind
+):
+    webhook = "validate-ingress" if kind == "Ingress" else "validate-claim"
+    webhooks = api.request("GET", VALIDATING).stored()["webhooks"]
+    (path,) = [w["clientConfig"]["service"]["path"] for w in webhooks if webhook in w["name"]]
+
+    def response(where):
+        make = ingress if kind == "Ingress" else claim
+        review = review_of(make(where, "a", new_hostname()))
+        review["request"]["resource"]["resource"] = plural_of(kind)
+        return send(path.removeprefix("/warn"), review).json()["response"]
+
+    assert "does not exist" in response(nowhere := unique("nowhere"))["status"]["message"]
+    assert response(ns)["allowed"]
+    assert (len(pending_routes(api, nowhere)), len(pending_routes(api, ns))) == (0, 1)
+
+
 def test_forged_moves_of_a_real_namespace_make_few_ledgers(api, send):
-    old = namespace(name := api.namespace())
-    old["metadata"]["resourceVersion"] = "1"
-    assert send("/validate-namespace", review_of(namespace(name, "a,b!=c"), old)).status == 400
+    old = api.get(namespace(api.namespace()))
+    assert send("/validate-namespace", move_of(old, "a,b!=c")).status == 400
     tenants = [unique("tenant") for _ in range(10)]
-    replies = [send("/validate-namespace", review_of(namespace(name, one), old)) for one in tenants]
+    replies = [send("/validate-namespace", move_of(old, one)) for one in tenants]
     assert [reply.json()["response"]["allowed"] for reply in replies] == [True] * 8 + [False] * 2
     assert ledger(api, tenants[-1]) is None
 

@@ -154,10 +154,12 @@ class Webhook:
 
     def _move(self, new, old):
         before, tenant = (body["metadata"]["labels"].get(TENANT_LABEL) for body in (old, new))
-        if tenant in (None, before) or self.fault is Fault.IGNORES_MOVES:
+        if tenant == before or self.fault is Fault.IGNORES_MOVES:
             return
         for key, spec in dict(self._admitted).items():
             moving = key[:2] == (DOMAIN, new["metadata"]["name"])
+            if moving and tenant is None:
+                raise Denied(f"{key[1]} still has domains")
             if moving and (held := self._holder(key, spec["hostname"], tenant)):
                 raise Denied(held)
 

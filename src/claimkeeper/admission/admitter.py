@@ -54,6 +54,14 @@ class Admitter:
 
         await request.run(attempt)
 
+    async def require_namespace(self, name: str) -> None:
+        """Refuses a review that no API server would send, so that it reserves nothing."""
+        seen = any(
+            view.index.get("", name) for view in (self._views.namespaces, self._views.labels)
+        )
+        if name and not seen and await self._store.read_namespace(name) is None:
+            raise Refused("tenant", wording.no_namespace(name))
+
     def scopes_in_use(self) -> set[Scope]:
         """Those in which the views show a domain or a consumer."""
         views = self._views
@@ -75,6 +83,7 @@ class Admitter:
     async def _scope(self, kind: Kind, namespace: str, *, live: bool) -> Scope:
         """A write makes a ledger only for a real namespace or tenant, whoever sends the review."""
         if kind is Kind.DOMAIN and self._tenancy.single:
+            await self.require_namespace(namespace)
             return Scope(kind, WHOLE_CLUSTER)
         known = self._views.namespaces.index.get("", namespace)
         if live or known is None or (kind is Kind.DOMAIN and known.tenant is None):

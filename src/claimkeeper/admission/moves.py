@@ -26,7 +26,10 @@ class Moves:
         self._named: dict[tuple[str, str], float] = {}
 
     async def move(self, request: Request, write: Write, old: str | None, new: str | None) -> None:
-        """Decides a change of tenant for the namespace `write.name`."""
+        """Decides a change of tenant for the namespace `write.name`.
+
+        Only one without domains may be left with no tenant. Its fence keeps it so meanwhile.
+        """
         if old != new:
             await request.run(lambda: self._move(request, write, old, new))
 
@@ -38,12 +41,19 @@ class Moves:
         return self._batchers.of(Scope(Kind.DOMAIN, tenant))
 
     async def _move(self, request: Request, write: Write, old: str | None, new: str | None) -> None:
-        if await self._store.read_namespace(write.name) is None:
+        if (stored := await self._store.read_namespace(write.name)) is None:
             raise Refused("tenant", wording.no_namespace(write.name))
         if not request.dry_run:
+            if stored.version > write.base:
+                # This write can no longer be stored. An API server finds that out once it is
+                # admitted, and asks again about the new version. A refusal would reach the user.
+                return
+            if (stored.version, stored.uid, stored.tenant) != (write.base, write.uid, old):
+                raise Undecided("this is not a change of the stored Namespace", rule="move")
             self._ration_tenants(write.name, old, new)
         if old is None or request.dry_run:
-            return await self._arrive(request, write, new, from_view=False)
+            await self._arrive(request, write, new, from_view=False)
+            return
         batcher = self._batcher_of(old)
         fence, holding = await self._fence(request, batcher, write, new)
         try:
@@ -99,8 +109,14 @@ class Moves:
     async def _arrive(
         self, request: Request, write: Write, tenant: str | None, *, from_view: bool
     ) -> None:
-        if tenant is not None:
-            seen = self._views.holders[Kind.DOMAIN].index.within(write.name).values()
+        seen = self._views.holders[Kind.DOMAIN].index.within(write.name).values()
+        if tenant is None:
+            # One domain is enough to refuse, so a namespace that has very many is not listed.
+            one = next(iter(seen), None)
+            stored = one and await self._store.read(Kind.DOMAIN, write.name, one.name)
+            if stored or await self._listing(request, write.name):
+                raise Refused("move", wording.still_has_domains(write.name))
+        else:
             domains = list(seen) if from_view else await self._listing(request, write.name)
             arrival = TakoformAsk(_entry(Role.ARRIVAL, write), domains=domains)
             await request.obtain(self._batcher_of(tenant), arrival)

@@ -185,11 +185,10 @@ async def _move(probe: Probe, here: str) -> None:
     await probe.admitted("a holder in the tenant", create(resident))
     await probe.admitted("a holder in another tenant", create(arriving))
     await probe.refused("a move that brings a duplicate", move(workspace.tenant), hostname)
-    await probe.admitted("taking the namespace out of its tenant", move(None))
-    await probe.refused("a first label that brings a duplicate", move(workspace.tenant), hostname)
+    await probe.refused("leaving its domain with no tenant", move(None), moving)
 
     await probe.delete(resident)
-    await probe.admitted("that label, once the resident is gone", move(workspace.tenant))
+    await probe.admitted("that move, once the resident is gone", move(workspace.tenant))
     await probe.refused("a hostname that moved in", create(resident), hostname, key(arriving))
 
 

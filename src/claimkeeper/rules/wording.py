@@ -85,6 +85,14 @@ def move_collides(hostname: str, namespace: str, name: str) -> str:
     )
 
 
+def still_has_domains(namespace: str) -> str:
+    return (
+        f"namespace {quoted(namespace)} cannot be left without a tenant: its WorkerCustomDomains "
+        "would live on and hold no hostname; delete them and wait until they are gone, or set the "
+        f"label to another tenant; to list them, run: kubectl get wcd -n {namespace}"
+    )
+
+
 def missing_reference(field: str, kind: str, name: str) -> str:
     return (
         f"spec.{field} names {kind} {quoted(name)}, which does not exist in this namespace; "

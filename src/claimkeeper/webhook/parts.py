@@ -79,7 +79,9 @@ class Parts:
         self.election = Election(client, namespace, identity, fit=lambda: not self.stalled)
 
         route_writes = self.admitter.routes if settings.routes else None
-        self.route_webhooks = RouteHandlers(route_writes, rule).webhooks()
+        self.route_webhooks = RouteHandlers(
+            route_writes, rule, self.admitter.require_namespace
+        ).webhooks()
         own = TakoformHandlers(self.admitter, store, views, settings).webhooks()
         self.webhooks = (own if settings.takoform else []) + self.route_webhooks
 

@@ -1,5 +1,7 @@
 """The handlers of routes and HostnameClaims."""
 
+from collections.abc import Awaitable, Callable
+
 from claimkeeper.admission.routes import RouteChange, RouteWrites
 from claimkeeper.kube.client import Json
 from claimkeeper.ledger.request import Undecided
@@ -17,8 +19,13 @@ _SOLVER_LABEL = "acme.cert-manager.io/http01-solver"
 class RouteHandlers:
     """Without `writes`, the route rule was off when this replica started."""
 
-    def __init__(self, writes: RouteWrites | None, rule: RouteRule) -> None:
-        self._writes = writes
+    def __init__(
+        self,
+        writes: RouteWrites | None,
+        rule: RouteRule,
+        require_namespace: Callable[[str], Awaitable[None]],
+    ) -> None:
+        self._writes, self._require_namespace = writes, require_namespace
         self._sources = {(source.group, source.plural): source for source in rule.sources.values()}
 
     def webhooks(self) -> list[Webhook]:
@@ -42,10 +49,12 @@ class RouteHandlers:
         if source.group == CLAIM_GROUP:
             old, new = _claims(source, review)
             review.release()
+            await self._require_namespace(review.namespace)
             warnings += await self._writes.claim(request, write, old, new)
         else:
             change = _change(source, review)
             review.release()
+            await self._require_namespace(review.namespace)
             warnings += await self._writes.route(request, source.key, write, change)
 
 

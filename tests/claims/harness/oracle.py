@@ -99,7 +99,7 @@ class Oracle:
     def broken(self, state, *changes):
         """The rules that a state would break with these changes stored in it."""
         state = self.with_changes(state, changes)
-        return broken_rules(
+        return _without_tenant(state) + broken_rules(
             [(_tenant(state, one.namespace), one.subject) for one in state[Kind.DOMAIN].values()],
             [(c.namespace, c.subject, c.dead_letter) for c in state[Kind.CONSUMER].values()],
         )
@@ -126,6 +126,13 @@ class Oracle:
             gone = self._cluster.deleted_namespaces & {named, own}
             check = "no other tenant is named"
             self.require(named == own or fellow or gone, check, str(error), request)
+
+
+def _without_tenant(state):
+    """The domains of Namespaces that have no tenant. One can outlive its Namespace, though."""
+    unlabelled = {one.name for one in state[NAMESPACE].values() if one.tenant is None}
+    domains = state[Kind.DOMAIN].values()
+    return [f"{one.namespace} has no tenant" for one in domains if one.namespace in unlabelled]
 
 
 def _tenant(state, namespace):
