@@ -67,6 +67,8 @@ def down(start_sandbox):
             for part, key in (("annotations", CLAIMS), ("labels", SOLVER)):
                 api.store(route(kind, "default", f"with-{part}", "a.test", **{part: {key: "true"}}))
         box.install("replicas=0,routes.mode=warn", wait=False)
+        # Claims fail closed under warn too.
+        box.run("kubectl", "delete", "validatingwebhookconfiguration", "claimkeeper")
         eventually(lambda: api.create(CLAIM).ok, True)
         exempt = "routes.exemptNamespaces={kube-system,platform}"
         box.install(DOWN, exempt, *routes.EXTRA_KINDS_VALUES, wait=False)

@@ -12,7 +12,7 @@ from claimkeeper.cluster.access import to_installed
 from claimkeeper.cluster.configurations import Configurations
 from claimkeeper.cluster.leases import TurnLeases
 from claimkeeper.cluster.settings import Mode, Settings
-from claimkeeper.kube.client import Client
+from claimkeeper.kube.client import MERGE_PATCH, Client
 from tests.support.api import path_of
 from tests.support.replicas import LEASES
 
@@ -286,6 +286,16 @@ async def test_routes_are_enforced_only_for_a_replica_with_the_stored_settings(c
     store(warning := "routes.mode=warn")
     await (seen := replica(client, helm, warning)).read()
     assert (seen.faults, seen.enforcing) == (NO_FAULT, BOTH | {"routes": False})
+
+
+async def test_a_claims_webhook_that_only_warns_is_a_fault_under_warn_too(cluster, client, store):
+    webhooks = store()[-1]["webhooks"]
+    (claims,) = (one for one in webhooks if one["name"].startswith("validate-claim."))
+    service = claims["clientConfig"]["service"]
+    service["path"] = f"/warn{service['path']}"
+    cluster[0].request("PATCH", VALIDATING, {"webhooks": webhooks}, MERGE_PATCH).stored()
+    await (seen := watcher(client, warning=["routes"])).read()
+    assert seen.faults == NO_FAULT | {"narrowed": 1}
 
 
 async def test_a_route_webhook_is_narrowed_by_any_write_it_loses(cluster, client, store, helm):

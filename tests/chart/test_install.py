@@ -8,6 +8,7 @@ from tests.chart.helm import CHART, EVERYTHING
 from tests.chart.promql import assert_exposed, rules_of, selectors
 from tests.support import objects
 from tests.support.api import eventually
+from tests.support.releases import Release
 
 pytestmark = pytest.mark.core
 
@@ -101,14 +102,50 @@ def test_an_upgrade_adds_and_removes_optional_objects_but_never_a_crd(cluster):
 
 def test_another_release_can_use_the_crds_only_by_not_installing_them(cluster):
     _, api = cluster
-    install = ("helm", "install", "other", CHART, "-n=default", "--dry-run=server")
+    install = ("helm", "install", "other", CHART, "-n=other", "--dry-run=server")
     assert "CustomResourceDefinition" in api.run(*install).stderr
     done = api.run(*install, "--set=crds.install=false,tenantLabel=example.com/team")
     assert done.returncode == 0, done.stderr
     notes = done.stdout.partition("\nNOTES:\n")[2]
-    assert "kubectl -n default rollout status deployment/other-claimkeeper" in notes
+    assert "kubectl -n other rollout status deployment/other-claimkeeper" in notes
     assert "kubectl label namespace NAMESPACE example.com/team=TENANT" in notes
     assert "installs no CRDs" in notes
+
+
+def test_the_notes_lead_from_each_mode_of_the_route_rule_to_the_next(cluster):
+    box, _ = cluster
+
+    def notes(*values):
+        upgrade = ("helm", "upgrade", "claimkeeper", CHART, "-n=claimkeeper", "--dry-run=server")
+        return box.run(*upgrade, *(f"--set={one}" for one in values)).partition("\nNOTES:\n")[2]
+
+    upgrade = "helm upgrade claimkeeper charts/claimkeeper -n claimkeeper --reuse-values"
+    assert f"{upgrade} --set routes.mode=warn\n" in notes("routes.mode=disabled")
+    audit, enforce = notes().split(f"{upgrade} --set routes.mode=enforce")
+    assert "claimkeeper check --cluster --routes" in audit
+    assert "--set routes.mode" not in enforce + notes("routes.mode=enforce")
+    # 0.3.0's default, which would stop the last step.
+    assert "--set routes.strict=true --set routes.mode=enforce" in notes("routes.strict=false")
+
+
+def test_only_a_new_install_into_the_default_namespace_stops(cluster, helm, tmp_path):
+    box, api = cluster
+    values = "--set=crds.install=false,replicas=0,flowControl.enabled=false"
+    for command in (("install",), ("upgrade", "--install")):
+        done = api.run("helm", *command, "other", CHART, values)
+        assert (done.returncode, "-n claimkeeper --create-namespace" in done.stderr) == (1, True)
+    assert box.run("helm", "list", "--short") == ""
+    assert box.run("kubectl", "get", "clusterrole/other-claimkeeper", "--ignore-not-found") == ""
+
+    assert "kind: Deployment" in box.run("helm", "template", CHART, "--kube-version=1.30.0")
+    assert "namespace of its own" not in box.run(
+        "helm", "lint", "--strict", CHART, "--kube-version=1.30.0"
+    )
+    box.run("helm", "install", "other", Release(tmp_path).chart, values)
+    try:
+        box.run("helm", "upgrade", "other", CHART, "--reuse-values")
+    finally:
+        box.run("helm", "uninstall", "other")
 
 
 def test_the_api_server_counts_failed_calls_as_the_alerts_expect(cluster, helm):

@@ -36,7 +36,8 @@ def test_every_route_path_ends_in_the_fingerprint_of_the_replicas_settings(helm)
         seen.add(fingerprint := chart.settings.route_rule.fingerprint)
         mode = "/warn" if "mode" in change else ""
         routes = {k: v for k, v in chart.paths.items() if k in ROUTES}
-        assert routes == {id_: f"{mode}/{id_}/{fingerprint}" for id_ in ROUTES}, change
+        modes = dict.fromkeys(ROUTES, mode) | {"validate-claim": ""}
+        assert routes == {id_: f"{modes[id_]}/{id_}/{fingerprint}" for id_ in ROUTES}, change
     assert len(seen) == len(changes)
 
 

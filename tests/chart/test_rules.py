@@ -42,6 +42,8 @@ def test_a_webhooks_path_and_failure_policy_follow_its_rules_mode(helm, values, 
     suffixes = dict.fromkeys(ROUTES, f"/{chart.settings.route_rule.fingerprint}")
     expected = {id_: (f"/{id_}{suffixes.get(id_, '')}", "Fail") for id_ in enforcing}
     expected |= {id_: (f"/warn/{id_}{suffixes.get(id_, '')}", "Ignore") for id_ in warning}
+    if "validate-claim" in expected:
+        expected["validate-claim"] = (f"/validate-claim{suffixes['validate-claim']}", "Fail")
     if "validate-namespace" in expected:
         expected["validate-new-namespace"] = (expected["validate-namespace"][0], "Ignore")
     found = {id_: (chart.paths[id_], hook["failurePolicy"]) for id_, hook in chart.webhooks.items()}

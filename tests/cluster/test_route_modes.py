@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from tests.support.api import at_once, eventually, retried
-from tests.support.hostname_claims import cause_in, claim
+from tests.support.hostname_claims import cause_in, claim, refused_for
 from tests.support.ownership import selecting
 from tests.support.replicas import metric
 from tests.support.routes import (
@@ -22,7 +22,6 @@ from tests.support.routes import (
     new_hostname,
     refuse,
     route,
-    route_ledgers,
     taken,
 )
 from tests.support.servers import Relay
@@ -37,13 +36,11 @@ class Cluster:
 
     def __init__(self, box, api, relay):
         self.box, self.api, self.relay, self.mode = box, api, relay, None
-        self.has_enforced = False
 
     def switch(self, mode):
         if mode != self.mode:
             self.box.install(f"routes.mode={mode}", "shutdownDelaySeconds=3")
             self.mode = mode
-            self.has_enforced |= mode == ENFORCE
 
     def gauge(self, name, **labels):
         return [metric(pod, f"claimkeeper_{name}", **labels) for pod in self.box.node.replicas]
@@ -94,13 +91,11 @@ def assert_in_force(cluster, mode, races):
     if mode == ENFORCE:
         assert taken(host) in refuse(api, rival)
     elif mode == WARN:
-        # A warning rests on the view alone, which may lack the holder for a moment.
-        eventually(lambda: taken(host) in "".join(api.create(rival, dry_run=True).warnings))
+        assert taken(host) in "".join(api.create(rival, dry_run=True).warnings)
         assert holder not in "".join(api.create(rival, dry_run=True).warnings)
         assert sum(cluster.gauge("decisions_total", rule="route", outcome="warned")) > 0
         assert cluster.gauge("guarantee_active", rule="routes") == [0, 0]
         api.store(rival)
-        assert cluster.has_enforced or route_ledgers(api) == {}
     else:
         assert (api.create(rival).warnings, api.get(rival) is None) == ([], False)
         assert cluster.gauge("view_objects", kind=INGRESS) == [0, 0]
@@ -143,6 +138,24 @@ def test_a_switch_that_skips_warn_fails_writes_in_one_way_only(cluster, before, 
     print(f"{len(failures)} writes failed")
     for reply in failures:
         assert (reply.code, words in reply.message) == (code, True), reply.message
+
+
+def test_under_warn_a_claim_cannot_take_a_name_that_no_view_shows_to_be_routed(cluster):
+    api, host = cluster.api, new_hostname()
+    cluster.switch(WARN)
+    shop, rival = api.namespace(), api.namespace()
+    admit(api, ingress(shop, "earlier", new_hostname()))
+    cluster.relay.stalled = True
+    try:
+        admit(api, ingress(shop, "web", host))
+        seizing = [claim(rival, f"c{n}", host) for n in range(4)]
+        replies = at_once(lambda write: retried(lambda: api.create(write)), seizing)
+        assert [cause_in(reply.refusal()) for reply in replies] == ["taken"] * 4
+        assert [api.get(one) for one in seizing] == [None] * 4
+    finally:
+        cluster.relay.heal()
+    admit(api, claim(shop, "own", host))
+    assert refused_for(api, seizing[0]) == "claimed"
 
 
 def test_a_claim_or_label_is_in_force_when_its_write_returns_though_no_view_shows_it(cluster):

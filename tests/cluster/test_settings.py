@@ -6,8 +6,10 @@ import pytest
 
 from tests.conformance import runs
 from tests.support.api import eventually
+from tests.support.hostname_claims import claim, refused_for
 from tests.support.objects import consumer, domain, namespace, queue, ring, unique, worker
-from tests.support.replicas import bypassed, ledger, metric
+from tests.support.replicas import bypassed, ledger, metric, uninstall
+from tests.support.routes import admit, ingress, new_hostname
 
 CAPSULE = "capsule.clastix.io/tenant"
 QUICK = "replicas=1,shutdownDelaySeconds=0"
@@ -116,3 +118,25 @@ def test_warn_refuses_nothing_rewrites_nothing_stored_and_fails_open(own):
     box.run("kubectl", "scale", "-n=claimkeeper", "deployment/claimkeeper", "--replicas=0")
     eventually(lambda: not box.node.replicas and not box.node.leaving)
     api.store(domain(ns, "unjudged", "a.example.com"))
+
+
+def test_under_warn_limits_refuse_a_route_and_only_claims_fail_closed(own):
+    box, api = own
+    uninstall(box)
+    box.install("routes.maxHostnamesPerNamespace=3", QUICK)
+    shop, rival, hosts = api.namespace(), api.namespace(), [new_hostname() for _ in range(4)]
+    admit(api, ingress(shop, "three", *hosts[:3]))
+    # A route that is stored with a warning counts too.
+    assert api.create(ingress(rival, "three", *hosts[:3])).warnings
+    for ns in (shop, rival):
+        eventually(
+            lambda ns=ns: api.create(ingress(ns, "fourth", hosts[3]), dry_run=True).code, 400
+        )
+        assert refused_for(api, ingress(ns, "fourth", hosts[3])) == "limit"
+    assert refused_for(api, ingress(rival, "also-taken", hosts[0])) == "limit"
+
+    box.run("kubectl", "scale", "-n=claimkeeper", "deployment/claimkeeper", "--replicas=0")
+    eventually(lambda: not box.node.replicas and not box.node.leaving)
+    api.store(ingress(shop, "fourth", hosts[3]))
+    assert "failed calling webhook" in api.create(seizing := claim(rival, "c", hosts[3])).message
+    assert api.get(seizing) is None

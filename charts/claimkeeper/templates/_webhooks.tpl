@@ -66,9 +66,10 @@ Validating:
     exempt: {{ $exempt }}
     rules: {{ include "claimkeeper.routeWrites" $kinds.other }}
     when: [may-add-a-hostname, otherRouteChanges]
-  # An exemption covers routes alone: a claim keeps others out, wherever it is.
+  # An exemption covers routes alone: a claim keeps others out, wherever it is. So does warn: a
+  # claim that was stored with a warning would be in force once routes are enforced.
   - id: validate-claim
-    mode: {{ $routes }}
+    mode: enforce
     suffix: {{ $suffix }}
     rules:
       - { apiGroups: [claimkeeper.takoform.com], apiVersions: ["*"], resources: [hostnameclaims], {{ $writes }} }

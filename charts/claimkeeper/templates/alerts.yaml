@@ -1,6 +1,6 @@
 {{- if .Values.monitoring.alerts }}
 {{- $name := include "claimkeeper.name" . }}
-{{- /* Where every rule only warns, no failure of claimkeeper's stops a write. */}}
+{{- /* Where every rule only warns, a failure of claimkeeper's stops no write but a claim's. */}}
 {{- $urgent := has "enforce" (list (include "claimkeeper.takoformMode" .) .Values.routes.mode) | ternary "critical" "warning" }}
 {{- $tls := .Values.tls }}
 {{- $expiry := 604800 }}

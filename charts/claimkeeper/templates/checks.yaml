@@ -3,6 +3,13 @@
 {{- $ports := .Values.ports }}
 {{- $routes := .Values.routes }}
 
+{{- /* `helm template` and `helm lint` also count as installs, and `lookup` finds nothing for them. */}}
+{{- if and .Release.IsInstall (eq .Release.Namespace "default") }}
+{{- if lookup "v1" "Namespace" "" "default" }}
+{{- fail "claimkeeper needs a namespace of its own, not `default`: the routes in its namespace are never judged, and whoever can write Leases or Secrets there can defeat the rules; add `-n claimkeeper --create-namespace`" }}
+{{- end }}
+{{- end }}
+
 {{- if not .Values.takoform.enabled }}
 {{- if eq $routes.mode "disabled" }}
 {{- fail "takoform.enabled=false with routes.mode=disabled leaves no rule turned on; set routes.mode to warn or enforce" }}

@@ -32,6 +32,8 @@ class ExpectedWebhook(NamedTuple):
     fails_open: bool = False
     # Whether it leaves out the route rule's exempt namespaces.
     exempts: bool = False
+    # Whether it only warns while its rule does.
+    may_warn: bool = True
 
 
 def takoform_webhooks(tenancy: Tenancy) -> Iterator[ExpectedWebhook]:
@@ -70,6 +72,7 @@ def route_webhooks(rule: RouteRule) -> Iterator[ExpectedWebhook]:
             tuple(matched),
             handler=f"{id_}/{rule.fingerprint}",
             exempts=id_ != "validate-claim",
+            may_warn=id_ != "validate-claim",
         )
 
 

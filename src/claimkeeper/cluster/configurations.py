@@ -164,10 +164,11 @@ class Configurations:
         """Each way in which a write can now get past this webhook."""
         path = webhook["clientConfig"]["service"].get("path")
         enforcing_path = f"/{expected.handler or expected.id}"
+        may_warn = expected.may_warn and expected.rule in self._warning
         if path == enforcing_path:
             if webhook["failurePolicy"] != "Fail" and not expected.fails_open:
                 yield "its failurePolicy is Ignore"
-        elif path != f"/warn{enforcing_path}" or expected.rule not in self._warning:
+        elif path != f"/warn{enforcing_path}" or not may_warn:
             yield f"its path is not {enforcing_path}"
         for write in expected.writes:
             if not any(_covers(rule, write) for rule in webhook.get("rules", ())):

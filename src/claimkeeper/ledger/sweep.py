@@ -26,18 +26,16 @@ class Sweeper:
         kinds: Collection[str],
         in_use: Callable[[], Collection[Scope]],
         permanent: Scope | None,
-        *,
-        create: bool,
     ) -> None:
         """The ledgers of scopes of these `kinds` come and go, and the store lists them.
 
-        The `permanent` one is not listed, and never deleted. `create` makes it ahead of any write,
+        The `permanent` one is not listed, and never deleted. It is made ahead of any write,
         since its first watermarks take a list of the whole cluster.
         """
         # By kind of scope, across the cluster, as of the last sweep.
         self.pending = dict.fromkeys(kinds, 0)
         self._batchers, self._store, self._kinds, self._in_use = batchers, store, kinds, in_use
-        self._permanent, self._create = permanent, create
+        self._permanent = permanent
 
     async def run(self) -> None:
         for sweeps in itertools.count():
@@ -60,7 +58,7 @@ class Sweeper:
                 await self._tidy(ledger.scope, create=False)
         self._batchers.forget_idle()
         if scope := self._permanent:
-            await self._tidy(scope, create=self._create)
+            await self._tidy(scope, create=True)
             left = self._batchers.of(scope).ledger
             self.pending[scope.kind] = len(left.pending) if left else 0
 

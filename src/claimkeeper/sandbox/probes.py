@@ -33,7 +33,8 @@ async def answered(client: Client, namespace: str, name: str) -> bool:
                 if not (warns and "Warning" in response.headers):
                     return False
         except ApiError as error:
-            if warns or REFUSAL_PREFIX not in error.message:
+            # A limit is enforced in both modes.
+            if REFUSAL_PREFIX not in error.message or (warns and "limit)" not in error.message):
                 return False
     return True
 

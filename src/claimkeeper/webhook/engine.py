@@ -23,6 +23,7 @@ from claimkeeper.kube.client import Client, Json
 from claimkeeper.ledger.request import AlreadyExists, Refused, Undecided
 from claimkeeper.ledger.store import StoreError, UnreadableLedger
 from claimkeeper.ledger.views import now
+from claimkeeper.rules.routes.verdict import Cause
 from claimkeeper.webhook.handlers import ANY, Call, Webhook
 from claimkeeper.webhook.review import Answer, MalformedReview, Outcome, Review
 
@@ -72,7 +73,8 @@ class Engine:
         answer = call.answer or Answer.failed()
         if answer.outcome is Outcome.ADMITTED:
             return answer, response
-        return answer.unadmitted(review.uid, warn=warn)
+        # The limits bound a replica's memory, which a warning would not.
+        return answer.unadmitted(review.uid, warn=warn and answer.rule != Cause.LIMIT)
 
     @asynccontextmanager
     async def running(self, client: Client) -> AsyncIterator[asyncio.Task[None]]:
@@ -146,7 +148,7 @@ async def _handle(*, patch: kopf.Patch, warnings: list[str], param: Any = None, 
             shown_metadata["labels"] = labels
         call.answer = Answer(Outcome.ADMITTED, "canonical") if patch.get("spec") else _ADMITTED
     except AlreadyExists:
-        # Under warn nothing is reserved, so the API server can say so itself.
+        # Under warn the API server is left to say so itself.
         call.answer = _ADMITTED if call.warn else Answer.exists(call.review)
     except Refused as refusal:
         call.answer = Answer.refused(refusal.rule, str(refusal), refusal.holder)

@@ -46,12 +46,12 @@ class Call:
     deadline: float
     # Stays None unless a handler runs to its end.
     answer: Answer | None = None
-    # The review came by a path under /warn/, so the write is admitted whatever the verdict.
+    # The review came by a path under /warn/, so only a limit refuses the write.
     warn: bool = False
 
     def request(self) -> Request:
-        """Under warn, as in a dry run, nothing is reserved."""
-        return Request(dry_run=self.warn or self.review.dry_run, deadline=self.deadline)
+        """A route gets its entry under warn too, since claims are enforced and must see it."""
+        return Request(dry_run=self.review.dry_run, deadline=self.deadline)
 
 
 class Webhook(NamedTuple):
@@ -121,10 +121,10 @@ class TakoformHandlers:
             raise MalformedReview("the tenant is not a label value")
         write, moves = review.write(), self._admitter.moves
         if review.old_object:
-            await moves.move(call.request(), write, old, new)
+            await moves.move(_request(call), write, old, new)
         elif new:
             try:
-                await moves.create(call.request(), write, new)
+                await moves.create(_request(call), write, new)
             except StoreError as error:
                 # This one check fails open, so that creating a namespace never needs claimkeeper.
                 about = {"namespace": write.name, "cause": str(error)}
@@ -144,7 +144,7 @@ class TakoformHandlers:
         del specs
         review.release()
         dangling = await self._dangling(call, names, before)
-        await self._admitter.domain_or_consumer(call.request(), kind, write, old, new)
+        await self._admitter.domain_or_consumer(_request(call), kind, write, old, new)
         return dangling
 
     async def _dangling(
@@ -177,6 +177,11 @@ class TakoformHandlers:
             for reference, exists in zip(wanted, found, strict=True)
             if not exists
         ]
+
+
+def _request(call: Call) -> Request:
+    """Under warn none of these rules is enforced, so nothing is reserved."""
+    return call.request().as_dry_run() if call.warn else call.request()
 
 
 def _respell(spec: Any, kept_spec: Any, patch: Patch, warnings: list[str]) -> None:

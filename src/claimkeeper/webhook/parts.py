@@ -11,7 +11,7 @@ from claimkeeper.admission.admitter import Admitter
 from claimkeeper.admission.route_policy import RoutePolicy
 from claimkeeper.cluster.configurations import Configurations
 from claimkeeper.cluster.leases import LedgerLeases, TurnLeases
-from claimkeeper.cluster.settings import Mode, Settings
+from claimkeeper.cluster.settings import Settings
 from claimkeeper.cluster.stores import ClusterRouteStore, ClusterStore
 from claimkeeper.cluster.watchers import RouteWatcher, new_views, watchers
 from claimkeeper.cluster.writers import ClaimWriter, RouteEvents, TakoformWriter
@@ -56,7 +56,6 @@ class Parts:
             views.holders.keys(),
             self.admitter.scopes_in_use,
             policy.scope if settings.routes else None,
-            create=settings.routes is Mode.ENFORCE,
         )
 
         self.configurations = Configurations(client, settings)

@@ -92,7 +92,9 @@ class ReviewServer:
                 answer, response = await self._engine.decide(webhook, review, deadline, warn=warn)
             elif review.uid:
                 # A verdict, since a webhook that fails open would pass over an HTTP error.
-                answer, response = review.answer.unadmitted(review.uid, warn=warn)
+                # Even under warn an unread route is not admitted: it could be over any limit.
+                is_route = webhook.id in self._fingerprints
+                answer, response = review.answer.unadmitted(review.uid, warn=warn and not is_route)
             else:
                 code = 429 if review.answer.outcome is Outcome.RETRY else 413
                 return self._reject(code, review.answer.message)

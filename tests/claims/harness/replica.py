@@ -51,7 +51,6 @@ class Replica:
             views.holders.keys(),
             self.admitter.scopes_in_use,
             self.policy.scope if routes else None,
-            create=True,
         )
         fed = views.by_name() | ({LABELS: views.labels} if routes else {})
         kinds = [*fed, LEDGERS]
