@@ -12,6 +12,7 @@ from claimkeeper.rules.takoform.tenancy import DEFAULT_TENANT_LABEL
 from tests.support.api import path_of
 
 ZONE = "shops.example.com"
+LENT_PREFIX = "/orders"
 _RUN, _serial = secrets.token_hex(3), itertools.count()
 
 
@@ -74,35 +75,59 @@ def consumer(namespace: str, source: str, target: str) -> Json:
     return _resource(Kind.CONSUMER, namespace, source, spec)
 
 
-def ingress(namespace: str, name: str, zone: str = ZONE) -> Json:
+def service(namespace: str, name: str) -> Json:
+    """As `kubectl apply` sends one. It is headless, since a sandbox has few addresses to give."""
+    labels = {"app.kubernetes.io/name": "shop", "app.kubernetes.io/instance": name}
+    metadata = {"namespace": namespace, "name": name, "labels": labels, "annotations": {}}
+    spec = {"clusterIP": "None", "selector": labels, "ports": [{"name": "http", "port": 8080}]}
+    return _applied({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": spec})
+
+
+def hosts(domain: str) -> list[str]:
+    return [f"{part}.{domain}" for part in ("www", "api", "static")]
+
+
+def ingress(namespace: str, name: str, zone: str = ZONE, claim: str = "") -> Json:
     """As `kubectl apply` sends one: three hosts with two paths each, TLS, and a copy of itself."""
-    hosts = [f"{part}.{name}.{zone}" for part in ("www", "api", "static")]
+    body = _ingress(namespace, name, names := hosts(f"{name}.{zone}"), "/", claim)
+    body["metadata"]["annotations"]["cert-manager.io/cluster-issuer"] = "letsencrypt"
+    body["spec"]["tls"] = [{"hosts": names, "secretName": f"{name}-tls"}]
+    return _applied(body)
+
+
+def confined_ingress(namespace: str, name: str, domain: str, claim: str = "") -> Json:
+    """The same as a borrower may write it: beneath `LENT_PREFIX`, and without TLS."""
+    return _applied(_ingress(namespace, name, hosts(domain), f"{LENT_PREFIX}/", claim))
+
+
+def _ingress(namespace: str, name: str, names: Sequence[str], root: str, claim: str) -> Json:
     paths = [
         {
             "path": path,
             "pathType": "Prefix",
             "backend": {"service": {"name": f"{name}-{service}", "port": {"number": 8080}}},
         }
-        for path, service in (("/", "web"), ("/checkout", "checkout"))
+        for path, service in ((root, "web"), (f"{root}checkout", "checkout"))
     ]
-    annotations = {
-        "cert-manager.io/cluster-issuer": "letsencrypt",
-        "nginx.ingress.kubernetes.io/proxy-body-size": "16m",
-    }
+    annotations = {"nginx.ingress.kubernetes.io/proxy-body-size": "16m"}
+    if claim:
+        annotations["claimkeeper.takoform.com/claims"] = claim
     labels = {"app.kubernetes.io/name": "shop", "app.kubernetes.io/instance": name}
     metadata = {"namespace": namespace, "name": name, "labels": labels, "annotations": annotations}
-    body = {
+    return {
         "apiVersion": "networking.k8s.io/v1",
         "kind": "Ingress",
         "metadata": metadata,
         "spec": {
             "ingressClassName": "nginx",
-            "tls": [{"hosts": hosts, "secretName": f"{name}-tls"}],
-            "rules": [{"host": host, "http": {"paths": paths}} for host in hosts],
+            "rules": [{"host": host, "http": {"paths": paths}} for host in names],
         },
     }
+
+
+def _applied(body: Json) -> Json:
     applied = json.dumps(body, separators=(",", ":"))
-    annotations["kubectl.kubernetes.io/last-applied-configuration"] = applied
+    body["metadata"]["annotations"]["kubectl.kubernetes.io/last-applied-configuration"] = applied
     return body
 
 

@@ -1,6 +1,7 @@
-"""What a mixed cluster stores: routes of several kinds, wildcards, and a claim on each."""
+"""What a mixed cluster stores: routes of several kinds, and zones with a wildcard and a claim."""
 
 import time
+from enum import StrEnum
 
 from benchmarks import manifests
 from benchmarks.stage import Stage
@@ -18,12 +19,20 @@ _KINDS = (
 )
 
 
+class Grant(StrEnum):
+    """How a zone's claim admits its member. The zones take turns."""
+
+    BY_NAME = "a claim that names its namespace"
+    BY_LABEL = "a claim that selects its namespace by label"
+    LOAN = "a loan of a path"
+
+
 def crds() -> list[Json]:
     """Of the whole catalogue, so that a replica watches every kind."""
     return [routes.crd(key) for key in routes.ALL_KINDS if key != routes.INGRESS]
 
 
-def wildcards(stage: Stage) -> int:
+def zones(stage: Stage) -> int:
     return stage.setup.stored // 10
 
 
@@ -35,14 +44,12 @@ def route(stage: Stage, number: int) -> Json:
 
 
 def wildcard(stage: Stage, number: int) -> Json:
-    return routes.route(_kind(number), _owner(stage, number), f"zone-{number}", f"*.{zone(number)}")
+    return routes.route(
+        _kind(number), _owner(stage, number), f"zone-{number}", f"*.{_zone(number)}"
+    )
 
 
 def claim(stage: Stage, number: int) -> Json:
-    """An even one names its member, and an odd one selects it by a label."""
-    selector = {"matchLabels": {DEFAULT_TENANT_LABEL: member(stage, number)}}
-    shared = {"namespaceSelector": selector} if number % 2 else [member(stage, number)]
-    where = _owner(stage, number), f"zone-{number}"
     ready = {
         "type": "Ready",
         "status": "True",
@@ -52,16 +59,40 @@ def claim(stage: Stage, number: int) -> Json:
         "lastTransitionTime": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
     }
     status = {"observedGeneration": 1, "conflictingRoutes": 0, "conditions": [ready]}
-    body = hostname_claims.claim(*where, f"*.{zone(number)}", sharedWith=shared, contact="#oncall")
-    return body | {"status": status}
+    hostnames, spec = _terms(stage, number)
+    where = _owner(stage, number), f"zone-{number}"
+    return hostname_claims.claim(*where, *hostnames, **spec, contact="#oncall") | {"status": status}
 
 
-def zone(number: int) -> str:
+def resting_on(stage: Stage, number: int, name: str) -> Json:
+    """An Ingress of the zone's member, which would be refused without the zone's claim."""
+    write = manifests.confined_ingress if grant(number) is Grant.LOAN else manifests.ingress
+    lender = f"{_owner(stage, number)}/zone-{number}"
+    return write(_member(stage, number), name, _zone(number), lender)
+
+
+def grant(number: int) -> Grant:
+    return list(Grant)[number % len(Grant)]
+
+
+def _terms(stage: Stage, number: int) -> tuple[list[str], Json]:
+    member, wildcard = _member(stage, number), f"*.{_zone(number)}"
+    match grant(number):
+        case Grant.BY_NAME:
+            return [wildcard], {"sharedWith": {"namespaces": [member]}}
+        case Grant.BY_LABEL:
+            selector = {"matchLabels": {DEFAULT_TENANT_LABEL: member}}
+            return [wildcard], {"sharedWith": {"namespaceSelector": selector}}
+        case Grant.LOAN:
+            lent = {"prefix": manifests.LENT_PREFIX, "sharedWith": {"namespaces": [member]}}
+            return manifests.hosts(_zone(number)), {"paths": [lent]}
+
+
+def _zone(number: int) -> str:
     return f"zone-{number}.example.com"
 
 
-def member(stage: Stage, number: int) -> str:
-    """The namespace that this zone's claim is shared with. Without the claim it is refused."""
+def _member(stage: Stage, number: int) -> str:
     return _owner(stage, number + 1)
 
 

@@ -8,6 +8,7 @@ class Plan(NamedTuple):
     # The numbers of stored domains. Parts that need only one cluster use the middle one.
     domains: tuple[int, int, int] = (100, 10_000, 100_000)
     ingresses: tuple[int, int] = (100, 50_000)
+    services: int = 20_000
     # The small tenants, which are also the namespaces that Ingresses are spread over.
     tenants: int = 100
     chains: tuple[int, int] = (10, 1000)
@@ -34,7 +35,8 @@ class Plan(NamedTuple):
 QUICK = Plan(
     quick=True,
     domains=(10, 40, 80),
-    ingresses=(10, 50),
+    ingresses=(10, 60),
+    services=50,
     tenants=5,
     chains=(3, 20),
     rounds=1,

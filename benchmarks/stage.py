@@ -25,7 +25,7 @@ from claimkeeper.sandbox.processes import Process
 # Each tenant has a namespace of the same name.
 BIG = "big"
 INGRESS = "Ingress"
-# Routes of several kinds, and a tenth as many wildcards.
+# Routes of several kinds, and a tenth as many wildcards and claims.
 MIXED = "mixed"
 _REQUESTS = re.compile(r"^apiserver_request_total\{(.*)\} (\S+)$", re.MULTILINE)
 _READS_AND_LEDGERS = re.compile(
@@ -42,10 +42,14 @@ class Setup(NamedTuple):
     single_tenant: bool = False
     # Whether a cluster of domains enforces the route rule too.
     with_routes: bool = False
+    # Whether a cluster of Ingresses runs the last release, and not the working tree.
+    released: bool = False
+    # Tells a cluster that its part fills with Services from its twin.
+    with_services: bool = False
 
     def __str__(self) -> str:
-        traits = "-single" * self.single_tenant + "-routes" * self.with_routes
-        return f"{self.stored}-{self.kind}-x{self.replicas}{traits}"
+        traits = [trait for trait, value in self._asdict().items() if value is True]
+        return "-".join([str(self.stored), self.kind, f"x{self.replicas}", *traits])
 
 
 class Stage:
@@ -132,6 +136,10 @@ class Stage:
             raise RuntimeError(f"the replica in {self.setup} restarted, so its peak is unknown")
         status = Path(f"/proc/{pod.process.pid}/status").read_text()
         return int(status.partition("VmHWM:")[2].split()[0]) / 1024
+
+    def viewed(self) -> float:
+        """The objects in the first replica's views."""
+        return sum(_values(self.metrics()[0], "claimkeeper_view_objects"))
 
     def wait_for_views(self) -> None:
         """A replica that cannot list Ingresses is ready all the same, so this counts them."""

@@ -21,6 +21,7 @@ from claimkeeper.rules.takoform.tenancy import WHOLE_CLUSTER
 from claimkeeper.sandbox.node import ServiceProxy
 from claimkeeper.sandbox.processes import Process
 from claimkeeper.status.judgement import ACCEPTED_MESSAGE
+from tests.support.releases import Release
 
 ROOT = Path(__file__).resolve().parent.parent
 _BASELINE_PORT, _BASELINE_SERVICE_PORT = 29444, 28444
@@ -50,20 +51,17 @@ def warm_up(stage: Stage, new: Callable[[str, str], Json], namespaces: Sequence[
     wait_for(lambda: admitted(1, 1) and admitted(count, crowd), f"creates in {stage.setup}")
 
 
-def add_claims(stage: Stage) -> None:
-    """One for each stored wildcard. Each brings its status, which would take minutes to write."""
-    numbers = range(mixed.wildcards(stage))
-    stage.admit([mixed.claim(stage, number) for number in numbers], stage.plan.crowd)
-    _apply(stage, _crds("*hostnameclaims"))
-
-
 def _prepare_mixed(stage: Stage) -> None:
     """The controllers start with the chart, so that their watches do not slow the fill."""
     _apply(stage, [*mixed.crds(), *_plain(_crds("*hostnameclaims"))])
     stage.box.run("kubectl", "wait", "--for=condition=Established", "crd", "--all")
     stage.add_namespaces(stage.small)
     _fill(stage, lambda number: mixed.route(stage, number))
-    stage.store([mixed.wildcard(stage, number) for number in range(mixed.wildcards(stage))])
+    zones = range(mixed.zones(stage))
+    stage.store([mixed.wildcard(stage, number) for number in zones])
+    # Each claim brings its status, which would take minutes to write.
+    stage.store([mixed.claim(stage, number) for number in zones])
+    _apply(stage, _crds("*hostnameclaims"))
     _install(stage, "crds.install=false", "takoform.enabled=false", "routes.mode=enforce")
     warm_up(stage, manifests.ingress, stage.small)
 
@@ -72,7 +70,10 @@ def _prepare_ingresses(stage: Stage, stack: ExitStack) -> None:
     stage.box.start_controllers()
     stage.add_namespaces(small := stage.small)
     _fill(stage, lambda number: manifests.ingress(small[number % len(small)], f"stored-{number}"))
-    if stage.setup.replicas:
+    if stage.setup.released:
+        values = "replicas=1,takoform.enabled=false,routes.mode=enforce,routes.strict=true"
+        Release(stage.box.directory).install(stage.box, values)
+    elif stage.setup.replicas:
         _install(stage, "takoform.enabled=false", "routes.mode=enforce")
     else:
         _start_baselines(stage, baselines.INGRESS_WEBHOOKS, stack)
@@ -97,7 +98,7 @@ def _prepare_domains(stage: Stage, stack: ExitStack) -> None:
     if compared:
         _start_baselines(stage, baselines.DOMAIN_WEBHOOKS, stack)
     values = ["crds.install=false", f"singleTenant={json.dumps(stage.setup.single_tenant)}"]
-    _install(stage, *values, *["routes.mode=enforce"] * stage.setup.with_routes)
+    _install(stage, *values, f"routes.mode={'enforce' if stage.setup.with_routes else 'disabled'}")
     warm_up(stage, manifests.domain, [BIG])
     if not stage.setup.single_tenant:
         warm_up(stage, manifests.domain, stage.small)

@@ -11,6 +11,7 @@ from benchmarks.parts import (
     routes,
     sizes,
     status,
+    upgrade,
 )
 
 # In the order that they run. Those up to `sizes` share a cluster, which `sizes` leaves unusable.
@@ -23,6 +24,7 @@ PARTS = {
     "sizes": sizes,
     "routes": routes,
     "claims": claims,
+    "upgrade": upgrade,
     "neighbours": neighbours,
     "check": check,
 }

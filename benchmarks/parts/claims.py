@@ -2,7 +2,7 @@
 
 from itertools import cycle
 
-from benchmarks import manifests, mixed, staging
+from benchmarks import manifests, mixed
 from benchmarks.bench import Bench
 from benchmarks.figures import Findings
 from benchmarks.stage import MIXED, Setup, Stage
@@ -18,7 +18,7 @@ def measure(bench: Bench, found: Findings) -> None:
     stages = bench.stages(Setup(few, MIXED), Setup(many, MIXED))
     large, count = stages[-1], plan.short_turns * plan.short_turn
     large.add_namespaces([_RIVAL])
-    stored = f"{many:,} routes and {mixed.wildcards(large):,} wildcards"
+    stored = f"{many:,} routes, {mixed.zones(large):,} wildcards and as many claims"
 
     bench.say("Taking turns among routes of mixed kinds")
     take_turns(cases := [ingress_creates(stage, count) for stage in stages], plan.short_turns)
@@ -34,13 +34,10 @@ def measure(bench: Bench, found: Findings) -> None:
     found.record([exact, wildcard])
     what = f"Refusing a wildcard over the names of {many:,} routes: p50 over an exact name's"
     found.add(what, wildcard.p50 / exact.p50, at_most=1.5)
-    found.add(f"A replica's peak memory with {stored}", large.peak_mebibytes(), "MiB", at_most=256)
 
-    bench.say("Storing the claims")
-    staging.add_claims(large)
+    bench.say("Taking turns on claims and loans")
     _on_claims(large, count, found)
-    what = f"A replica's peak memory with {mixed.wildcards(large):,} claims as well"
-    found.add(what, large.peak_mebibytes(), "MiB", at_most=256)
+    found.add(f"A replica's peak memory with {stored}", large.peak_mebibytes(), "MiB", at_most=256)
     if conflicts := large.metrics()[0]["claimkeeper_route_conflicts"]:
         raise RuntimeError(f"{conflicts:g} stored hostnames are in conflict, and none should be")
 
@@ -51,17 +48,25 @@ def _refusals(stage: Stage, count: int, hostname: str) -> Case:
 
 
 def _on_claims(stage: Stage, count: int, found: Findings) -> None:
-    claims, members = mixed.wildcards(stage), []
-    for first, how in enumerate(("names its namespace", "selects its namespace by label")):
-        numbers = cycle(range(first, claims, 2))
-        bodies = [
-            manifests.ingress(mixed.member(stage, number), name, mixed.zone(number))
-            for (_, name), number in zip(manifests.fresh([""], count), numbers, strict=False)
-        ]
-        members.append(Case(stage, bodies, request=f"create on a claim that {how}"))
+    """A borrower's Ingress is smaller, so it is compared with one of its own shape."""
     plain = ingress_creates(stage, count, request="create on no claim")
-    take_turns([plain, *members], stage.plan.short_turns)
-    found.record([plain, *members])
-    for case in members:
-        what = f"A {case.request}, with {claims:,} claims: p50 over one on no claim"
-        found.add(what, case.p50 / plain.p50, at_most=1.4)
+    bodies = [
+        manifests.confined_ingress(namespace, name, f"{name}.{manifests.ZONE}")
+        for namespace, name in manifests.fresh(stage.small, count)
+    ]
+    confined = Case(stage, bodies, request="create of a borrower's shape on no claim")
+    resting = {grant: _resting_on(stage, count, grant) for grant in mixed.Grant}
+    take_turns(cases := [plain, *resting.values(), confined], stage.plan.short_turns)
+    found.record(cases)
+    for grant, case in resting.items():
+        baseline = confined if grant is mixed.Grant.LOAN else plain
+        what = f"A {case.request}, with {mixed.zones(stage):,} claims: p50 over one on no claim"
+        found.add(what, case.p50 / baseline.p50, at_most=1.4)
+
+
+def _resting_on(stage: Stage, count: int, grant: mixed.Grant) -> Case:
+    zones = cycle(number for number in range(mixed.zones(stage)) if mixed.grant(number) is grant)
+    bodies = [
+        mixed.resting_on(stage, next(zones), name) for _, name in manifests.fresh([""], count)
+    ]
+    return Case(stage, bodies, request=f"create on {grant}")
