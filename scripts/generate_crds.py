@@ -78,6 +78,9 @@ def structural(schema: Schema, definitions: Schema) -> Schema:
     if {"type": "null"} in schema.get("anyOf", []):
         schema |= schema.pop("anyOf")[0]
         del schema["default"]
+    if schema.get("nullable"):
+        # Written into every stored object, it would show as a difference from the manifest.
+        schema.pop("default", None)
     if reference := schema.pop("$ref", None):
         schema = definitions[reference.rpartition("/")[2]] | schema
     if "const" in schema:

@@ -4,6 +4,8 @@ import re
 
 from tests.support.routes import refuse
 
+CLAIMS = "claimkeeper.takoform.com/claims"
+
 
 def claim(namespace, name, *hostnames, **spec):
     """A ClusterHostnameClaim if `namespace` is empty. A list for an audience names namespaces."""
@@ -14,6 +16,14 @@ def claim(namespace, name, *hostnames, **spec):
         "metadata": {"name": name} | ({"namespace": namespace} if namespace else {}),
         "spec": {"hostnames": list(hostnames), **spec},
     }
+
+
+def naming(manifest, *claims):
+    """The route or claim with the annotation that names those claims, which are manifests."""
+    metas = (one["metadata"] for one in claims)
+    references = ",".join("/".join(filter(None, (m.get("namespace"), m["name"]))) for m in metas)
+    annotations = manifest["metadata"].get("annotations", {}) | {CLAIMS: references}
+    return manifest | {"metadata": manifest["metadata"] | {"annotations": annotations}}
 
 
 def cause_in(message):

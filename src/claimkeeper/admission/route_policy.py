@@ -3,13 +3,14 @@
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
 
-from claimkeeper.admission.route_ruling import RouteCase, RouteRuling
+from claimkeeper.admission.route_ruling import MAX_OTHERS_READ, RouteCase, RouteRuling
 from claimkeeper.ledger.entries import Entry, Ledger, Scope
 from claimkeeper.ledger.policy import Listing, NoRoom, Policy, Ruling, Snapshot, lacks_share
 from claimkeeper.ledger.store import RouteStore, each, outdated_routes
 from claimkeeper.ledger.views import View, Views
 from claimkeeper.rules.facts import NamespaceLabels, RouteFact, labels_in
 from claimkeeper.rules.index import Index
+from claimkeeper.rules.routes.asking import added
 from claimkeeper.rules.routes.claims import CLAIM_KEYS
 from claimkeeper.rules.routes.holdings import IndexedHoldings
 from claimkeeper.rules.routes.rule import ROUTE_SCOPE, RouteRule
@@ -69,11 +70,11 @@ class RoutePolicy(Policy[RouteCase, RouteFact]):
         return lacks_share(entry, pending, MAX_LEDGER_BYTES, Entry.size)
 
     def asks_for_more(self, ask: RouteCase, stored: RouteFact) -> bool:
-        return not set(ask.added).issubset(stored.hostnames)
+        return not set(ask.added).isdisjoint(added(stored, ask.writer))
 
     def may_be_passed(self, ask: RouteCase) -> bool:
-        """Being passed does no harm to a member, whose verdict no route can change."""
-        return ask.first_come_near_claims
+        """Whoever passes a write of an exact name does so by a claim that decides both."""
+        return ask.covers_claims
 
     async def unconfirmed(self, ask: RouteCase) -> Sequence[RouteFact] | None:
         """A view can still show what is deleted, while another already shows its successor.
@@ -97,9 +98,10 @@ class RoutePolicy(Policy[RouteCase, RouteFact]):
     async def _rewritten(self, case: RouteCase) -> list[tuple[_Labels, _Labels]]:
         """Each Namespace that has had another version since a verdict used it: then, and now."""
         used, case.labels_used = case.labels_used, []
-        names = list(dict(used))
+        names = list(dict(used))[:MAX_OTHERS_READ]
         case.labels.update(zip(names, await each(self._store.read_labels, names), strict=True))
-        return [(then, case.labels[name]) for name, then in used if then != case.labels[name]]
+        live = ((then, case.labels.get(name, then)) for name, then in used)
+        return [(then, now) for then, now in live if then != now]
 
     def _ruling(self, case: RouteCase, snapshot: Snapshot[RouteFact]) -> RouteRuling:
         used: dict[str, _Labels] = {}

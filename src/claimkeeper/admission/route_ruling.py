@@ -5,7 +5,7 @@ could wrong by passing: a late replica enters a write before judging it, and mus
 view whatever was in the way.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple, Self
@@ -18,15 +18,16 @@ from claimkeeper.rules.routes.chains import Ownership
 from claimkeeper.rules.routes.claims import CLAIM_KEYS, CLUSTER_CLAIMS
 from claimkeeper.rules.routes.holdings import IndexedHoldings
 from claimkeeper.rules.routes.names import CATCH_ALL, is_wildcard, parent, within
+from claimkeeper.rules.routes.rivals import has_whole
 from claimkeeper.rules.routes.rule import RouteRule
-from claimkeeper.rules.routes.verdict import Cause, Verdict, verdict
+from claimkeeper.rules.routes.verdict import Cause, Verdict, claims_in, verdicts
 from claimkeeper.rules.wording import PENDING, quoted
 
-# Each is read live before the write is admitted.
+# The claims in the chains of a write's own names. Each is read live before it is admitted.
 MAX_CLAIMS_READ = 128
-_MAX_WARNINGS = 3
-# Not the empty name, which is that of the cluster's claims.
-_NO_NAMESPACE = "-"
+# As many more are read of what only shows that others are not in its way: their claims, routes and
+# labels. Beyond that the views are believed, so a delete or a relabelling may be seen late.
+MAX_OTHERS_READ = 128
 
 
 @dataclass(eq=False)
@@ -34,17 +35,15 @@ class RouteCase:
     """One write of a route or a claim, on its way through the rounds."""
 
     entry: Entry
+    # The object as it would be stored.
+    writer: RouteFact
     # The hostnames to judge.
     added: Sequence[str]
     # The digest to look for in other entries, by each of those names, each wildcard above them,
     # and the suffix of each that is a wildcard itself.
     watched: Mapping[str, str]
-    # How much more the namespace would store.
-    growth: int = 0
-    # What a catch-all should write instead.
-    remedy: str = ""
-    # Whether it is labelled as cert-manager's solver. That changes only a refusal's remedy.
-    is_solver: bool = False
+    # By hostname, what a refusal says to write instead.
+    remedies: Mapping[str, str] = field(default_factory=dict)
 
     # What verdicts on this write have rested on since it was last read live. Deletes and labels
     # never pass through the ledger, so only a live read shows that these still hold.
@@ -52,17 +51,18 @@ class RouteCase:
     labels_used: list[tuple[str, NamespaceLabels | None]] = field(default_factory=list)
     # By namespace, as last read live. They take the place of the view's.
     labels: dict[str, NamespaceLabels | None] = field(default_factory=dict)
-    # From the latest verdict.
-    warnings: Sequence[str] = ()
-    # Whether a name that no claim gives to the writer has a claim at, above or beneath it.
-    first_come_near_claims: bool = False
+    # From the latest verdict: whether it adds a wildcard at or over a claim. The members of that
+    # claim do not wait for it.
+    covers_claims: bool = False
 
     @property
     def brings(self) -> Mapping[str, int]:
         return {}
 
     @classmethod
-    def of(cls, entry: Entry, hostnames: Sequence[str], parents: Sequence[str]) -> Self:
+    def of(
+        cls, entry: Entry, writer: RouteFact, hostnames: Sequence[str], parents: Sequence[str]
+    ) -> Self:
         """Fills in the entry's digests. `parents` are the wildcards above the hostnames."""
         suffixes = [suffix(name) for name in hostnames if is_wildcard(name)]
         watched = {name: digest(name) for name in (*hostnames, *parents, *suffixes)}
@@ -71,7 +71,7 @@ class RouteCase:
             watched[one] for one in hostnames if one != CATCH_ALL or entry.source in CLAIM_KEYS
         ]
         digests += (digest(suffix(one)) for one in parents if one != CATCH_ALL)
-        return cls(entry._replace(digests=tuple(digests)), hostnames, watched)
+        return cls(entry._replace(digests=tuple(digests)), writer, hostnames, watched)
 
 
 def suffix(wildcard: str) -> str:
@@ -95,22 +95,19 @@ class RouteRuling:
     def __init__(self, rule: RouteRule, stored: IndexedHoldings, case: RouteCase) -> None:
         self._rule, self._stored, self._case = rule, stored, case
         self._namespace, self._as_claim = case.entry.namespace, case.entry.source in CLAIM_KEYS
-        known = Ownership(rule, stored)
-        self._verdicts = [
-            verdict(known, self._namespace, hostname, as_claim=self._as_claim)
-            for hostname in case.added
-        ]
+        self._verdicts = verdicts(Ownership(rule, stored), case.writer, case.added)
         # Even if the write is not ruled on: an entry that goes in early rests on these too.
-        self._claims = {c: None for last in _last_links(self._verdicts) for c in last.claims()}
+        self._claims = claims_in({one.link: None for one in self._verdicts if one.link})
         if len(self._claims) <= MAX_CLAIMS_READ:
             case.rests_on |= dict.fromkeys(self._claims)
-        case.first_come_near_claims = any(
-            found.cause is not Cause.MEMBER and (found.link or self._covers_claims(found.hostname))
-            for found in self._verdicts
+            case.rests_on |= dict.fromkeys(_other_grounds(self._verdicts))
+        case.covers_claims = any(
+            is_wildcard(name) and any(stored.claimed_within(name, set())) for name in case.added
         )
 
     def given(self, pending: Sequence[Entry]) -> Ruling[RouteFact]:
-        if over := self._over_a_limit():
+        if len(self._claims) > MAX_CLAIMS_READ:
+            over = messages.too_many_claims(len(self._claims), MAX_CLAIMS_READ)
             return Broken("limit", messages.with_cause(over, Cause.LIMIT), ())
         overlaps = _Overlaps(self._rule, self._case, pending)
         # The pending writes to wait for, each with a hostname that it bears on.
@@ -120,7 +117,7 @@ class RouteRuling:
             near = overlaps.of(found.hostname)
             if found.admitted:
                 awaited = self._awaited(found, near, holders)
-            elif not (awaited := [one.entry for one in near if self._could_admit(one)]):
+            elif not (awaited := [one.entry for one in near if self._could_admit(found, one)]):
                 return self._refusal(found)
             unknown |= dict.fromkeys(awaited, found.hostname)
         if unknown:
@@ -129,7 +126,6 @@ class RouteRuling:
             message = f"hostname {hostname} is claimed by a competing write, which {PENDING}"
             return Blocked("route", message, list(unknown))
         self._case.rests_on |= dict.fromkeys(holders)
-        self._case.warnings = self._warnings()
         return Granted()
 
     def _awaited(
@@ -137,11 +133,9 @@ class RouteRuling:
     ) -> list[Entry]:
         """For a name that is admitted. Adds to `holders` the objects that this rests on."""
         awaited = [one.entry for one in near if self._bears_on(found, one)]
-        if found.cause.admits and not awaited:
-            holders += self._holder(self._namespace, found.shelter)
-        elif found.held:
+        if found.holder and (awaited or not found.cause.admits):
             # Another namespace's write can be passed only if that has its name already.
-            holders += self._holder(self._namespace, found.hostname)
+            holders.append(found.holder)
             awaited = []
             for one in near:
                 if one.entry.namespace in ("", self._namespace):
@@ -152,72 +146,66 @@ class RouteRuling:
                     awaited.append(one.entry)
         return awaited
 
-    def _covers_claims(self, hostname: str) -> bool:
-        return is_wildcard(hostname) and any(self._stored.claimed_within(hostname, _NO_NAMESPACE))
+    def _could_admit(self, found: Verdict, one: _Overlap) -> bool:
+        """A claim may come to share the name, and an own route would give the namespace it.
 
-    def _over_a_limit(self) -> str | None:
-        growth, limit = self._case.growth, self._rule.max_hostnames
-        if growth > 0 and (size := self._stored.size(self._namespace) + growth) > limit:
-            return messages.too_many_stored(size, limit)
-        if len(self._claims) > MAX_CLAIMS_READ:
-            return messages.too_many_claims(len(self._claims), MAX_CLAIMS_READ)
-        return None
-
-    def _could_admit(self, one: _Overlap) -> bool:
-        """A claim may come to share the name, and an own route would give the namespace it."""
-        return one.name is not None and (one.is_claim or one.entry.namespace == self._namespace)
+        Another's write may name the claim that it is in the way of, or sponsor a solver.
+        """
+        if self._as_claim or self._case.writer.details.solver:
+            return one.entry.namespace != self._namespace or one.is_claim
+        if one.name is None:
+            return one.is_claim and found.cause is Cause.COVERS
+        return one.is_claim or one.entry.namespace == self._namespace
 
     def _bears_on(self, found: Verdict, one: _Overlap) -> bool:
-        entry, name, own = one.entry, one.name, self._case.entry
-        if self._as_claim and one.is_claim and name == found.hostname:
-            return (entry.namespace, entry.name) != (own.namespace, own.name)
+        entry, name, link = one.entry, one.name, found.link
         if entry.namespace == self._namespace:
-            return False
-        member, link = found.cause is Cause.MEMBER, found.link
+            # Its own claims count toward the limits on claims.
+            return self._as_claim and one.is_claim and entry.name != self._case.entry.name
         if name is None or link is None:
-            return not member
+            return True
         if not one.is_claim:
-            return not member and not within(link.hostname, name)
+            first_come = link.hostname != found.hostname
+            return first_come and within(name, link.hostname)
         *_, first = link.back()
-        if not first.namespace and not within(name, first.hostname):
+        if first.is_clusters and not within(name, first.hostname):
             return False  # The chain starts beneath it.
-        if member and entry.source != CLUSTER_CLAIMS.key:
-            return bool(link.namespace) and within(link.hostname, name)
+        if first.is_clusters and first.hostname == found.hostname and not self._as_claim:
+            # A HostnameClaim can only add to the cluster's for the same name.
+            return entry.source == CLUSTER_CLAIMS.key or len(link.claims) > 1
         return True
 
-    def _holder(self, namespace: str, hostname: str | None) -> list[RouteFact]:
-        """One of that namespace's routes with the name, if there is any."""
-        route = next(self._stored.routes(namespace, hostname), None) if hostname else None
-        return [route] if route else []
-
     def _rivals_holder(self, one: _Overlap) -> Sequence[RouteFact]:
-        namespace = one.entry.namespace
-        if one.is_claim and one.name:
-            return [c for c in self._stored.claims(one.name) if c.namespace == namespace][:1]
-        return self._holder(namespace, one.name)
+        namespace, name = one.entry.namespace, one.name
+        if name is None:
+            return ()
+        if one.is_claim:
+            return [c for c in self._stored.claims(name) if c.namespace == namespace][:1]
+        routes = self._stored.routes(namespace, name)
+        return list(islice((route for route in routes if has_whole(route, name)), 1))
 
     def _refusal(self, found: Verdict) -> Broken[RouteFact]:
-        rests_on: list[RouteFact] = list(islice(found.claims(), MAX_CLAIMS_READ))
+        rests_on = [*found.claims(), *found.grounds][:MAX_CLAIMS_READ]
         if found.rival:
-            rests_on[:0] = self._holder(found.rival[1], found.rival[0])
+            hostname, namespace = found.rival
+            routes = sorted(
+                islice(self._stored.routes(namespace, hostname), MAX_OTHERS_READ),
+                key=lambda route: not has_whole(route, hostname),
+            )
+            rests_on[:0] = routes[:1]
         holder = "{0.kind} {0.namespace}/{0.name}".format(rests_on[0]) if rests_on else ""
-        message = messages.refusal(found, remedy=self._case.remedy)
-        if self._case.is_solver and found.cause is not Cause.LIMIT:
+        details, remedy = self._case.writer.details, self._case.remedies.get(found.hostname, "")
+        message = messages.refusal(found, remedy, named=details.claims)
+        if details.solver and found.cause is not Cause.LIMIT:
             message = messages.for_solver(message, self._namespace)
         rule = "route" if found.cause is Cause.TAKEN else str(found.cause)
         return Broken(rule, messages.with_cause(message, found.cause), rests_on, holder)
 
-    def _warnings(self) -> list[str]:
-        warnings: list[str] = []
-        for found in self._verdicts:
-            if len(warnings) < _MAX_WARNINGS and (lender := found.lender(self._namespace)):
-                warnings.append(messages.borrowed(found.hostname, lender))
-        return warnings
 
-
-def _last_links(verdicts: Sequence[Verdict]) -> Iterator[Verdict]:
-    """One verdict for each set of chains, since a thousand names can share one."""
-    return iter({(one.link, one.beneath): one for one in verdicts}.values())
+def _other_grounds(found: Sequence[Verdict]) -> list[RouteFact]:
+    links = {link: None for one in found for link in one.beneath}
+    facts = dict.fromkeys([*(fact for one in found for fact in one.grounds), *claims_in(links)])
+    return list(islice(facts, MAX_OTHERS_READ))
 
 
 class _Overlaps:

@@ -20,6 +20,7 @@ from claimkeeper.rules.facts import (
     RouteFact,
     Target,
 )
+from claimkeeper.rules.routes.asking import to_route
 from claimkeeper.rules.routes.claims import CLAIM_SOURCES, to_claim
 from claimkeeper.rules.routes.kinds.reading import RouteSource
 from claimkeeper.rules.takoform.holding import Asked, asked_by
@@ -58,20 +59,6 @@ def to_labels(body: Json) -> NamespaceLabels:
 
 def to_route_or_claim(source: RouteSource, body: Json) -> RouteFact:
     return to_claim(source, body) if source in CLAIM_SOURCES else to_route(source, body)
-
-
-def to_route(source: RouteSource, body: Json) -> RouteFact:
-    meta = body["metadata"]
-    return RouteFact(
-        namespace=intern(meta["namespace"]),
-        name=meta["name"],
-        uid=meta["uid"],
-        version=int(meta["resourceVersion"]),
-        kind=source.key,
-        hostnames=source.hostnames(body),
-        terminating="deletionTimestamp" in meta,
-        created=intern(meta["creationTimestamp"]),
-    )
 
 
 def to_fact(kind: Kind, tenancy: Tenancy, body: Json) -> Fact:

@@ -1,8 +1,9 @@
 """What a replica remembers of each stored object. It may hold 100,000: keep them small."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
+from types import MappingProxyType
 from typing import NamedTuple, Protocol
 
 
@@ -82,6 +83,24 @@ class Fact(NamedTuple):
     stalled_since: str | None = None
 
 
+class Details(NamedTuple):
+    """What the route rule reads beside an object's names. Most objects share one value."""
+
+    # The claims that its annotation names, as NAMESPACE/NAME or NAME.
+    claims: frozenset[str] = frozenset()
+    # Only if it names a claim: by host, the paths to which it is confined there.
+    confined: Mapping[str, tuple[str, ...]] = MappingProxyType({})
+    # The names that it only asks of DNS or TLS.
+    unserved: frozenset[str] = frozenset()
+    # The other namespaces to whose Gateways it is attached.
+    gateways: frozenset[str] = frozenset()
+    # Whether it takes one path of an ACME challenge, and nothing else.
+    solver: bool = False
+
+
+NO_DETAILS = Details()
+
+
 @dataclass(frozen=True, slots=True)
 class RouteFact:
     """An object that the route rule reads. Its identity includes its kind, a source's key."""
@@ -94,14 +113,16 @@ class RouteFact:
     hostnames: tuple[str, ...]
     terminating: bool = False
     created: str = ""
+    details: Details = field(default=NO_DETAILS, hash=False)
 
     def size(self) -> int:
         """What it counts toward its namespace's limit of hostnames: all that a replica keeps."""
-        return len(self.hostnames)
+        paths = sum(map(len, self.details.confined.values()))
+        return len(self.hostnames) + len(self.details.claims) + paths
 
     def substance(self) -> object:
         """Equal in two versions of which a verdict would say the same."""
-        return self.uid, self.hostnames
+        return self.uid, self.hostnames, self.details
 
 
 class Target(NamedTuple):

@@ -10,6 +10,7 @@ from claimkeeper.rules.facts import VIOLATIONS, Fact, Reason, Report, RouteFact
 from claimkeeper.rules.takoform.holding import way_back
 
 Rank = tuple[bool, str, str, str]
+RouteRank = tuple[str, str, str, str]
 
 Holders = Mapping[str, tuple[Fact, ...]]
 
@@ -46,7 +47,7 @@ def edge_rank(consumer: Fact) -> Rank:
     )
 
 
-def route_rank(route: RouteFact) -> tuple[str, str, str, str]:
+def route_rank(route: RouteFact) -> RouteRank:
     """claimkeeper writes no status on routes, so age alone decides."""
     return route.created, route.namespace, route.name, route.kind
 

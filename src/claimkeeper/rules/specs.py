@@ -1,6 +1,7 @@
 """The specs. The CRDs are generated from these models: run `make generate` after a change."""
 
 import re
+from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema, model_validator
@@ -38,6 +39,18 @@ _CANONICAL = (
 _KEY = "write a label key, such as team or example.com/team"
 _VALUES = "give values with the operators In and NotIn, and none with Exists and DoesNotExist"
 _OPEN = "openTo offers the names beneath a wildcard; add one to hostnames, or use sharedWith"
+_NO_TERM = "has no term, and would select every namespace; give it one, or write {} to mean that"
+_PREFIX = (
+    "write a path such as /orders, of letters, digits and - . _ ~ /, with no // and no segment "
+    "that begins with a dot"
+)
+_EXACT = "paths are lent on exact hostnames; move the wildcards to a claim of their own"
+_APART = "one prefix begins another, in some letter case; remove the longer, or end both with /"
+
+# The API server drops an unknown key or a null, and what is left of a selector selects more. With
+# these it keeps them, for the webhook to refuse.
+_KEEP_UNKNOWN: dict[str, Any] = {"x-kubernetes-preserve-unknown-fields": True}
+_KEEP_NULL: dict[str, Any] = {"nullable": True}
 
 
 class Spec(BaseModel):
@@ -123,7 +136,11 @@ SPECS: dict[Kind, type[Spec]] = {
 
 def _rule(cel: str, remedy: str) -> dict[str, Any]:
     """The API server's side of a validator below. Unlike a pattern, it can give a remedy."""
-    return {"x-kubernetes-validations": [{"rule": cel, "message": remedy}]}
+    return _rules((cel, remedy))
+
+
+def _rules(*rules: tuple[str, str]) -> dict[str, Any]:
+    return {"x-kubernetes-validations": [{"rule": cel, "message": text} for cel, text in rules]}
 
 
 def _require(holds: object, remedy: str) -> None:
@@ -131,7 +148,7 @@ def _require(holds: object, remedy: str) -> None:
         raise PydanticCustomError("claim_rule", "{remedy}", {"remedy": remedy})
 
 
-def _grammar(longest: int, pattern: str, remedy: str) -> GetPydanticSchema:
+def _grammar(longest: int, pattern: str, remedy: str, **more: Any) -> GetPydanticSchema:
     """For a string that the model and the API server refuse alike, and in the same words."""
 
     def check(text: str) -> str:
@@ -139,7 +156,7 @@ def _grammar(longest: int, pattern: str, remedy: str) -> GetPydanticSchema:
         return text
 
     schema = no_info_after_validator_function(check, str_schema(max_length=longest, strict=True))
-    rule = _rule(f"self.matches(r'^({pattern})$')", remedy)
+    rule = _rule(f"self.matches(r'^({pattern})$')", remedy) | more
     return GetPydanticSchema(lambda *_: dict(schema), lambda core, json: json(core) | rule)
 
 
@@ -152,8 +169,12 @@ _Namespace = Annotated[
 ]
 _LabelKey = Annotated[str, _grammar(317, LABEL_KEY.pattern, _KEY)]
 _LabelValue = Annotated[
-    str, _grammar(63, f"({LABEL_VALUE.pattern})?", "write letters, digits and inner -_.")
+    str,
+    _grammar(63, f"({LABEL_VALUE.pattern})?", "write letters, digits and inner -_.", **_KEEP_NULL),
 ]
+# A claim can have so many of these that a rule for each would pass the API server's cost limit.
+_ListedValue = Annotated[str, Field(max_length=63, pattern=f"^({LABEL_VALUE.pattern})?$")]
+_Prefix = Annotated[str, _grammar(128, r"(/[A-Za-z0-9_~-][A-Za-z0-9._~-]*)+/?", _PREFIX)]
 
 
 class _Expression(Spec):
@@ -162,13 +183,14 @@ class _Expression(Spec):
             "(self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)",
             _VALUES,
         )
+        | _KEEP_UNKNOWN
     )
 
     key: _LabelKey = Field(description="The label's key.")
     operator: Literal["In", "NotIn", "Exists", "DoesNotExist"] = Field(
         description="How the label relates to the values."
     )
-    values: list[_LabelValue] | None = Field(
+    values: list[_ListedValue] | None = Field(
         default=None, max_length=32, description="For In and NotIn."
     )
 
@@ -179,20 +201,34 @@ class _Expression(Spec):
 
 
 class _Selector(Spec):
+    model_config = ConfigDict(json_schema_extra=_KEEP_UNKNOWN)
+
     match_labels: dict[_LabelKey, _LabelValue] | None = Field(
         default=None,
         max_length=16,
         description="Labels that the namespace must all have.",
         json_schema_extra=_rule(
             f"self.all(key, size(key) <= 317 && key.matches(r'^{LABEL_KEY.pattern}$'))", _KEY
-        ),
+        )
+        | _KEEP_NULL,
     )
     match_expressions: list[_Expression] | None = Field(
-        default=None, max_length=16, description="Requirements that its labels must all meet."
+        default=None,
+        max_length=16,
+        description="Requirements that its labels must all meet.",
+        json_schema_extra=_KEEP_NULL,
     )
+
+    @model_validator(mode="after")
+    def _only_an_empty_one_selects_all(self) -> Self:
+        for key in sorted(self.model_fields_set):
+            _require(self.match_labels or self.match_expressions, f"{to_camel(key)} {_NO_TERM}")
+        return self
 
 
 class _Audience(Spec):
+    model_config = ConfigDict(json_schema_extra=_KEEP_UNKNOWN)
+
     namespaces: list[_Namespace] | None = Field(
         default=None, max_length=64, description="Namespaces by name."
     )
@@ -201,12 +237,32 @@ class _Audience(Spec):
     )
 
 
+class _Offer(_Audience):
+    own_name_only: bool = Field(
+        default=False,
+        description="Offer each namespace only NAMESPACE.zone, and the names beneath that.",
+        json_schema_extra=_KEEP_NULL,
+    )
+
+
+class _Loan(Spec):
+    prefix: _Prefix = Field(
+        description="Lends every path that begins with this text: /pay lends /payroll too."
+    )
+    shared_with: _Audience = Field(description="Who may route those paths.")
+
+
 class HostnameClaimSpec(Spec):
     """The hostnames, and which other namespaces may use them."""
 
     model_config = ConfigDict(
-        json_schema_extra=_rule(
-            "!has(self.openTo) || self.hostnames.exists(name, name.startsWith('*'))", _OPEN
+        json_schema_extra=_rules(
+            ("!has(self.openTo) || self.hostnames.exists(name, name.startsWith('*'))", _OPEN),
+            (
+                "!has(self.paths) || size(self.paths) == 0"
+                " || !self.hostnames.exists(name, name.startsWith('*'))",
+                _EXACT,
+            ),
         )
     )
 
@@ -220,19 +276,36 @@ class HostnameClaimSpec(Spec):
     )
     shared_with: _Audience | None = Field(
         default=None,
-        description="Who may use these names, and all beneath their wildcards, as the holder may.",
+        description=(
+            "Who may use these very names beside the holder, and take unused names beneath the "
+            "wildcards, first come, first served."
+        ),
     )
-    open_to: _Audience | None = Field(
+    open_to: _Offer | None = Field(
         default=None,
         description="Who may take unused names beneath the wildcards, first come, first served.",
+    )
+    paths: list[_Loan] | None = Field(
+        default=None,
+        max_length=64,
+        description="Paths of these hostnames to lend. A borrower's route gets no other request.",
+        json_schema_extra=_rule(
+            "self.all(a, self.exists_one(b, "
+            "b.prefix.lowerAscii().startsWith(a.prefix.lowerAscii())))",
+            _APART,
+        ),
     )
     contact: str | None = Field(
         default=None, max_length=256, description="Whom to ask. Shown to whoever is refused."
     )
 
     @model_validator(mode="after")
-    def _only_a_wildcard_is_opened(self) -> Self:
-        _require(not self.open_to or any(name[0] == "*" for name in self.hostnames), _OPEN)
+    def _terms_fit_the_hostnames(self) -> Self:
+        has_wildcard = any(name[0] == "*" for name in self.hostnames)
+        _require(not self.open_to or has_wildcard, _OPEN)
+        _require(not self.paths or not has_wildcard, _EXACT)
+        prefixes = sorted(loan.prefix.lower() for loan in self.paths or ())
+        _require(not any(b.startswith(a) for a, b in pairwise(prefixes)), _APART)
         return self
 
 

@@ -14,7 +14,13 @@ from claimkeeper.ledger.views import now
 from claimkeeper.rules.facts import NamespaceLabels, RouteFact
 from claimkeeper.rules.index import Index
 from claimkeeper.rules.routes.chains import Ownership
-from claimkeeper.rules.routes.claims import CLUSTER_CLAIMS, HOSTNAME_CLAIMS, RESERVATION, ClaimFact
+from claimkeeper.rules.routes.claims import (
+    CLAIMS_ANNOTATION,
+    CLUSTER_CLAIMS,
+    HOSTNAME_CLAIMS,
+    RESERVATION,
+    ClaimFact,
+)
 from claimkeeper.rules.routes.names import is_wildcard
 from claimkeeper.rules.wording import quoted
 from claimkeeper.status.conflicts import GLANCE, ClaimKey, Glance, Grounds, StoredRoutes
@@ -105,7 +111,7 @@ class ClaimStatuses:
 
     def _judged(self, claim: ClaimFact, lost: list[str], contact: str) -> None:
         key = claim.kind, claim.namespace, claim.name
-        message = _not_in_force(lost, contact) if lost else "every hostname is in force"
+        message = _not_in_force(claim, lost, contact) if lost else "every hostname is in force"
         report = ClaimReport(claim.generation, not lost, message, self._survey.refused[key])
         if report == _reported(claim):
             self._withdraw(key)
@@ -182,11 +188,15 @@ def _reported(claim: ClaimFact) -> ClaimReport | None:
     )
 
 
-def _not_in_force(lost: list[str], contact: str) -> str:
+def _not_in_force(claim: ClaimFact, lost: list[str], contact: str) -> str:
     more = f" and {len(lost) - 1} more" if lost[1:] else ""
+    why = "another claim has or covers it, and is neither shared with this namespace nor open to it"
+    remedy = "remove it here"
+    if claim.details.claims:
+        why = "no claim that this one names is the one before it and lends it to this namespace"
+        remedy = f"remove it here, correct the annotation {CLAIMS_ANNOTATION}"
     return (
-        f"not in force: hostname {quoted(lost[0])}{more}; another claim has or covers it, and is "
-        "neither shared with this namespace nor open to it; remove it here, or ask that claim's "
+        f"not in force: hostname {quoted(lost[0])}{more}; {why}; {remedy}, or ask that claim's "
         "owner" + (f"; contact: {quoted(contact)}" if contact else "")
     )
 

@@ -16,6 +16,8 @@ from claimkeeper.rules.routes.verdict import Verdict
 
 # How many of the names or routes beneath a wildcard one step looks at.
 GLANCE = 256
+# The same for claims. One that is in force is in the way whatever its age, so the first will do.
+_CLAIMS_BENEATH = 1024
 
 # A hostname, and a namespace in which a route has it.
 Use = tuple[str, str]
@@ -66,6 +68,9 @@ class Glance(IndexedHoldings):
                 return
             yield name, namespace
             left -= len(list(islice(self.routes(namespace, name), left)))
+
+    def claimed_within(self, wildcard: str, but: Set[str]) -> Iterator[Use]:
+        return islice(super().claimed_within(wildcard, but), _CLAIMS_BENEATH)
 
 
 class Blame(NamedTuple):

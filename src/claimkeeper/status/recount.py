@@ -10,11 +10,12 @@ from enum import Enum, auto
 from itertools import islice
 
 from claimkeeper.rules.facts import NamespaceLabels, RouteFact
-from claimkeeper.rules.precedence import route_rank
+from claimkeeper.rules.precedence import RouteRank, route_rank
 from claimkeeper.rules.routes.chains import Ownership
 from claimkeeper.rules.routes.claims import CLAIM_KEYS, ClaimFact
 from claimkeeper.rules.routes.holdings import IndexedHoldings, conflicts_on
 from claimkeeper.rules.routes.names import CATCH_ALL, is_wildcard
+from claimkeeper.rules.routes.rivals import Rivals
 from claimkeeper.status.conflicts import GLANCE, Conflicts, Glance, StoredRoutes, Use
 from claimkeeper.status.fairness import FairQueue, Slices
 
@@ -33,7 +34,7 @@ class _Job(Enum):
 
 class Recount:
     def __init__(self, routes: StoredRoutes, conflicts: Conflicts, slices: Slices) -> None:
-        # For a wildcard in conflict, the oldest uses beneath it by two different namespaces.
+        # For a wildcard in conflict, the oldest use beneath it that is in the way of each user.
         self.oldest_beneath: dict[str, list[Use]] = {}
         self._routes, self._conflicts, self._slices = routes, conflicts, slices
         self._short, self._long = FairQueue[tuple[_Job, str]](), FairQueue[tuple[_Job, str]]()
@@ -88,17 +89,16 @@ class Recount:
         return True
 
     def _reconsider(self, namespace: str) -> None:
-        """Labels decide what its routes may have, and which of its claims are in force."""
+        """Labels decide what it may have, and so in whose way its routes and claims are."""
         views = self._routes.views
         if not any(views[key].index.sizes for key in CLAIM_KEYS):
             return
         if self._now()[0].size(namespace) > _MOST_JOBS:
             self._start_over(namespace)
             return
-        for key, view in views.items():
+        for view in views.values():
             names = [h for one in view.index.within(namespace).values() for h in one.hostnames]
-            job = _Job.CHANGED if key in CLAIM_KEYS else _Job.JUDGE
-            self._add(self._short, namespace, job, names)
+            self._add(self._short, namespace, _Job.CHANGED, names)
 
     def _spread(self, namespace: str, name: str) -> None:
         self._add(self._short, namespace, _Job.JUDGE, self._now()[1].wildcards_above(name))
@@ -143,16 +143,20 @@ class Recount:
                 self._long.add(user, (_Job.FIND_OLDEST_BENEATH, name))
 
     def _find_oldest_beneath(self, wildcard: str) -> Iterator[bool]:
-        exempt = self._routes.rule.exempt
-        oldest: dict[str, tuple[tuple[str, ...], str]] = {}
+        # By the namespace that has the wildcard.
+        oldest: dict[str, tuple[RouteRank, Use]] = {}
         for name in self._now()[0].hostnames_within(wildcard):
-            yield True
-            stored = self._now()[0]
-            for namespace in set(stored.users(name)) - exempt:
-                use = route_rank(stored.oldest(namespace, name)), name
-                oldest[namespace] = min(use, oldest.get(namespace, use))
-        first = sorted(oldest, key=oldest.__getitem__)[:2]
-        self.oldest_beneath[wildcard] = [(oldest[one][1], one) for one in first]
+            for user in set(self._now()[0].users(wildcard)):
+                yield True
+                stored, known = self._now()
+                if not stored.uses(user, wildcard):
+                    continue
+                rivals = Rivals(known, stored.oldest(user, wildcard))
+                for namespace in set(stored.users(name)):
+                    if rivals.lies_under(wildcard, name, namespace):
+                        use = route_rank(stored.oldest(namespace, name)), (name, namespace)
+                        oldest[user] = min(use, oldest.get(user, use))
+        self.oldest_beneath[wildcard] = [use for _, use in oldest.values()]
         self._judge(wildcard)
 
     def _now(self) -> tuple[Glance, Ownership]:
@@ -171,7 +175,7 @@ def changed_names(old: RouteFact | None, new: RouteFact | None) -> Collection[st
     if not old or not new:
         return before or after
     reworded = isinstance(old, ClaimFact) and isinstance(new, ClaimFact) and old.terms != new.terms
-    if reworded or old.uid != new.uid:
+    if reworded or old.uid != new.uid or old.details != new.details:
         return {*before, *after}
     return () if before == after else set(before).symmetric_difference(after)
 

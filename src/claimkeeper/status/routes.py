@@ -9,7 +9,7 @@ from claimkeeper.ledger.store import StoreError
 from claimkeeper.rules.facts import RouteFact
 from claimkeeper.rules.routes import messages
 from claimkeeper.rules.routes.chains import Ownership
-from claimkeeper.rules.routes.holdings import conflicts_on
+from claimkeeper.rules.routes.holdings import conflict_of, conflicts_on
 from claimkeeper.rules.wording import quoted
 from claimkeeper.status.conflicts import Conflicts, Glance, Grounds, StoredRoutes
 from claimkeeper.status.fairness import SLICE_SECONDS, FairQueue, Slices
@@ -64,8 +64,8 @@ class RouteConflicts:
         grounds = Grounds(self._routes)
         stored = Glance(self._routes, self._recount.oldest_beneath, grounds.labels)
         known = Ownership(rule, stored)
-        if found := conflicts_on(known, hostname).get(namespace):
-            message = messages.conflict(found)
+        if found := conflict_of(known, route, hostname):
+            message = messages.conflict(found, named=route.details.claims)
             other = stored.oldest(found.rival[1], found.rival[0]) if found.rival else None
             about = {"holder": _name(other)}
         else:

@@ -7,8 +7,10 @@ from dataclasses import dataclass, field
 
 from claimkeeper.ledger.views import now
 from claimkeeper.rules.facts import RouteFact
+from claimkeeper.rules.routes.chains import Ownership
 from claimkeeper.rules.routes.claims import CLAIM_KEYS
-from claimkeeper.status.conflicts import ClaimKey, Conflicts, StoredRoutes
+from claimkeeper.rules.routes.holdings import conflict_of
+from claimkeeper.status.conflicts import ClaimKey, Conflicts, Glance, StoredRoutes
 from claimkeeper.status.fairness import FairQueue, Slices
 
 # A namespace is surveyed once its conflicts have settled, so that a route gets one summary.
@@ -106,7 +108,13 @@ class Survey:
         blamed, older = [], []
         claims: set[ClaimKey] = set()
         for position, hostname in enumerate(route.hostnames):
-            if blame := self._conflicts.blame(route.namespace, hostname):
+            blame = self._conflicts.blame(route.namespace, hostname)
+            # A borrower or a solver can be in the right beside a route of its own that is not.
+            if blame and (route.details.solver or hostname in route.details.confined):
+                known = Ownership(self._routes.rule, Glance(self._routes, {}))
+                blame = blame if conflict_of(known, route, hostname) else None
+                yield True
+            if blame:
                 blamed.append(hostname)
                 claims.update(blame.claims)
             elif self._conflicts.outranked_by(route.namespace, hostname):

@@ -31,6 +31,7 @@ class _Metadata(_Model, frozen=False):
     name: str = ""
     uid: str = ""
     resource_version: str = ""
+    generation: int = 0
     labels: dict[str, str] | None = None
     annotations: dict[str, str] | None = None
 

@@ -2,18 +2,26 @@
 
 from collections.abc import Awaitable, Callable
 
+from pydantic import ValidationError
+
 from claimkeeper.admission.routes import RouteChange, RouteWrites
 from claimkeeper.kube.client import Json
-from claimkeeper.ledger.request import Undecided
-from claimkeeper.rules.routes.claims import CLAIM_GROUP, CLUSTER_CLAIMS, ClaimFact, to_claim
+from claimkeeper.ledger.request import Refused, Undecided
+from claimkeeper.rules.routes.asking import read_route, to_route
+from claimkeeper.rules.routes.claims import CLAIM_GROUP, CLUSTER_CLAIMS, to_claim
 from claimkeeper.rules.routes.kinds.catalogue import GATEWAY_GROUP, INGRESSES
 from claimkeeper.rules.routes.kinds.reading import RouteSource
-from claimkeeper.rules.routes.names import CATCH_ALL
 from claimkeeper.rules.routes.rule import RouteRule
+from claimkeeper.rules.specs import CLAIM_SPECS
+from claimkeeper.rules.wording import quoted
 from claimkeeper.webhook.handlers import ANY, Call, Patch, Webhook
 from claimkeeper.webhook.review import ROLLOUT_RETRY_SECONDS, MalformedReview, Review
 
-_SOLVER_LABEL = "acme.cert-manager.io/http01-solver"
+_REMEDIES = {
+    "extra_forbidden": "there is no such key; correct its spelling, or remove it",
+    "string_type": "it has no value; give it one",
+    "bool_type": "it has no value; write true or false",
+}
 
 
 class RouteHandlers:
@@ -36,7 +44,7 @@ class RouteHandlers:
             Webhook("validate-claim", (CLAIM_GROUP, ANY, ANY), self._validate),
         ]
 
-    async def _validate(self, call: Call, _: Patch, warnings: list[str]) -> None:
+    async def _validate(self, call: Call, _: Patch, __: list[str]) -> None:
         review = call.review
         if (source := self._sources.get((review.resource.group, review.resource.resource))) is None:
             raise MalformedReview("this replica does not judge that kind of route")
@@ -46,34 +54,47 @@ class RouteHandlers:
             message = "the route rule is being turned on, and this replica does not have it yet"
             raise Undecided(message, rule="route", retry_after=ROLLOUT_RETRY_SECONDS)
         write, request = review.write(), call.request()
-        if source.group == CLAIM_GROUP:
-            old, new = _claims(source, review)
-            review.release()
-            await self._require_namespace(review.namespace)
-            warnings += await self._writes.claim(request, write, old, new)
-        else:
-            change = _change(source, review)
-            review.release()
-            await self._require_namespace(review.namespace)
-            warnings += await self._writes.route(request, source.key, write, change)
+        change = (_claim_change if source.group == CLAIM_GROUP else _route_change)(source, review)
+        review.release()
+        await self._require_namespace(review.namespace)
+        await self._writes.decide(request, write, change)
 
 
-def _change(source: RouteSource, review: Review) -> RouteChange:
-    old, new = (source.names(body) if body else {} for body in _bodies(review))
-    return RouteChange(
-        [hostname for hostname in new if hostname not in old],
-        len(new) - len(old),
-        new[CATCH_ALL].remedy if CATCH_ALL in new else "",
-        (review.object.metadata.labels or {}).get(_SOLVER_LABEL) == "true",
-    )
+def _route_change(source: RouteSource, review: Review) -> RouteChange:
+    old, new = _bodies(review)
+    route, remedies = read_route(source, new)
+    if not old:
+        return RouteChange.of(None, route, remedies)
+    edited = _edit(source, old) != _edit(source, new)
+    return RouteChange.of(to_route(source, old), route, remedies, edited=edited)
 
 
-def _claims(source: RouteSource, review: Review) -> tuple[ClaimFact | None, ClaimFact]:
+def _edit(source: RouteSource, body: Json) -> object:
+    """Differs after a change of the spec, or of an annotation that is read."""
+    meta = body["metadata"]
+    read = {
+        key: text for key, text in meta["annotations"].items() if key.lower() in source.annotations
+    }
+    return meta["generation"], read
+
+
+def _claim_change(source: RouteSource, review: Review) -> RouteChange:
     old, new = _bodies(review)
     try:
-        return to_claim(source, old) if old else None, to_claim(source, new)
+        # The CRD keeps what it would otherwise drop from a selector, for this to refuse.
+        if not old or old["metadata"]["generation"] != new["metadata"]["generation"]:
+            CLAIM_SPECS[source.kind].model_validate(new["spec"])
+        return RouteChange.of(to_claim(source, old) if old else None, to_claim(source, new))
+    except ValidationError as error:
+        raise Refused("schema", _schema_fault(error)) from None
     except (AttributeError, KeyError, TypeError) as error:
         raise MalformedReview("the claim's spec has not passed its schema") from error
+
+
+def _schema_fault(error: ValidationError) -> str:
+    fault = error.errors(include_url=False, include_input=False, include_context=False)[0]
+    remedy = _REMEDIES.get(fault["type"], fault["msg"])
+    return f"spec is not valid at {quoted('.'.join(map(str, fault['loc'])))}: {remedy}"
 
 
 def _bodies(review: Review) -> tuple[Json, Json]:
@@ -83,6 +104,8 @@ def _bodies(review: Review) -> tuple[Json, Json]:
             "metadata": {
                 "namespace": review.namespace,
                 "name": one.metadata.name,
+                "generation": one.metadata.generation,
+                "labels": one.metadata.labels or {},
                 "annotations": one.metadata.annotations or {},
             },
             "spec": one.spec,

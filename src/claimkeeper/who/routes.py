@@ -14,10 +14,10 @@ from claimkeeper.cluster.dry_run import (
     Waiting,
     contact_in,
 )
-from claimkeeper.cluster.objects import to_route
 from claimkeeper.kube.client import Json
 from claimkeeper.rules.facts import RouteFact
 from claimkeeper.rules.precedence import route_rank
+from claimkeeper.rules.routes.asking import to_route
 from claimkeeper.rules.routes.chains import Link, Ownership
 from claimkeeper.rules.routes.claims import (
     CLAIM_SOURCES,
@@ -29,7 +29,7 @@ from claimkeeper.rules.routes.claims import (
 )
 from claimkeeper.rules.routes.holdings import IndexedHoldings, conflicts_on
 from claimkeeper.rules.routes.kinds.reading import RouteSource
-from claimkeeper.rules.routes.messages import BY_AGE, borrowed, refusal
+from claimkeeper.rules.routes.messages import BY_AGE, refusal
 from claimkeeper.rules.routes.names import CATCH_ALL, above, is_wildcard
 from claimkeeper.rules.routes.rule import RouteRule
 from claimkeeper.rules.routes.verdict import Cause, verdict
@@ -176,7 +176,7 @@ def standings(answer: WhoAnswer, rule: RouteRule, stored: IndexedHoldings) -> li
 def decide(answer: WhoAnswer, rule: RouteRule, stored: IndexedHoldings) -> None:
     """Puts into the answer what the webhook would say to the asking namespace."""
     known, asker = Ownership(rule, stored), answer.namespace or _STRANGER
-    found = verdict(known, asker, answer.name)
+    found = verdict(known, RouteFact(asker, "", "", 0, "", (answer.name,)), answer.name)
     answer.allowed = found.admitted if answer.namespace else None
     if not found.cause.admits:
         answer.overlapped = found.rival is not None
@@ -184,9 +184,6 @@ def decide(answer: WhoAnswer, rule: RouteRule, stored: IndexedHoldings) -> None:
     answer.contact = found.contact
     if answer.namespace and not found.admitted:
         answer.notes.append(refusal(found))
-    elif answer.namespace and (lender := found.lender(asker)):
-        answer.contact = lender.contact
-        answer.notes.append(borrowed(answer.name, lender))
     elif found.cause is Cause.COVERS and found.link and not found.rival:
         answer.notes.append(f"{found.link.hostname}, which it covers, is claimed")
     elif found.cause is Cause.CATCH_ALL:
@@ -203,7 +200,7 @@ def _party(
 
 
 def _shown(rule: RouteRule, link: Link, claim: ClaimFact) -> ChainClaim:
-    shared, opened, contact = claim.terms
+    shared, opened, contact, *_ = claim.terms
     is_object = claim.kind != RESERVATION
     if not is_wildcard(link.hostname):
         opened = Audience()  # Nothing lies beneath it.

@@ -54,6 +54,10 @@ spec:
             - message: openTo offers the names beneath a wildcard; add one to hostnames,
                 or use sharedWith
               rule: '!has(self.openTo) || self.hostnames.exists(name, name.startsWith(''*''))'
+            - message: paths are lent on exact hostnames; move the wildcards to a
+                claim of their own
+              rule: '!has(self.paths) || size(self.paths) == 0 || !self.hostnames.exists(name,
+                name.startsWith(''*''))'
             properties:
               hostnames:
                 description: In lower case and without a root dot. *.example.com covers
@@ -72,8 +76,9 @@ spec:
                 type: array
               sharedWith:
                 type: object
-                description: Who may use these names, and all beneath their wildcards,
-                  as the holder may.
+                x-kubernetes-preserve-unknown-fields: true
+                description: Who may use these very names beside the holder, and take
+                  unused names beneath the wildcards, first come, first served.
                 properties:
                   namespaces:
                     description: Namespaces by name. At most 64.
@@ -87,17 +92,20 @@ spec:
                     type: array
                   namespaceSelector:
                     type: object
+                    x-kubernetes-preserve-unknown-fields: true
                     description: More namespaces, by their labels. {} selects every
                       namespace.
                     properties:
                       matchLabels:
                         description: Labels that the namespace must all have. At most
                           16.
+                        nullable: true
                         x-kubernetes-validations:
                         - message: write a label key, such as team or example.com/team
                           rule: self.all(key, size(key) <= 317 && key.matches(r'^([a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)*/)?[A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?$'))
                         additionalProperties:
                           maxLength: 63
+                          nullable: true
                           type: string
                           x-kubernetes-validations:
                           - message: write letters, digits and inner -_.
@@ -107,11 +115,13 @@ spec:
                       matchExpressions:
                         description: Requirements that its labels must all meet. At
                           most 16.
+                        nullable: true
                         items:
                           required:
                           - key
                           - operator
                           type: object
+                          x-kubernetes-preserve-unknown-fields: true
                           x-kubernetes-validations:
                           - message: give values with the operators In and NotIn,
                               and none with Exists and DoesNotExist
@@ -137,16 +147,15 @@ spec:
                               description: For In and NotIn. At most 32.
                               items:
                                 maxLength: 63
+                                pattern: ^([A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?)?$
                                 type: string
-                                x-kubernetes-validations:
-                                - message: write letters, digits and inner -_.
-                                  rule: self.matches(r'^(([A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?)?)$')
                               maxItems: 32
                               type: array
                         maxItems: 16
                         type: array
               openTo:
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
                 description: Who may take unused names beneath the wildcards, first
                   come, first served.
                 properties:
@@ -162,17 +171,20 @@ spec:
                     type: array
                   namespaceSelector:
                     type: object
+                    x-kubernetes-preserve-unknown-fields: true
                     description: More namespaces, by their labels. {} selects every
                       namespace.
                     properties:
                       matchLabels:
                         description: Labels that the namespace must all have. At most
                           16.
+                        nullable: true
                         x-kubernetes-validations:
                         - message: write a label key, such as team or example.com/team
                           rule: self.all(key, size(key) <= 317 && key.matches(r'^([a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)*/)?[A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?$'))
                         additionalProperties:
                           maxLength: 63
+                          nullable: true
                           type: string
                           x-kubernetes-validations:
                           - message: write letters, digits and inner -_.
@@ -182,11 +194,13 @@ spec:
                       matchExpressions:
                         description: Requirements that its labels must all meet. At
                           most 16.
+                        nullable: true
                         items:
                           required:
                           - key
                           - operator
                           type: object
+                          x-kubernetes-preserve-unknown-fields: true
                           x-kubernetes-validations:
                           - message: give values with the operators In and NotIn,
                               and none with Exists and DoesNotExist
@@ -212,14 +226,121 @@ spec:
                               description: For In and NotIn. At most 32.
                               items:
                                 maxLength: 63
+                                pattern: ^([A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?)?$
                                 type: string
-                                x-kubernetes-validations:
-                                - message: write letters, digits and inner -_.
-                                  rule: self.matches(r'^(([A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?)?)$')
                               maxItems: 32
                               type: array
                         maxItems: 16
                         type: array
+                  ownNameOnly:
+                    description: Offer each namespace only NAMESPACE.zone, and the
+                      names beneath that.
+                    nullable: true
+                    type: boolean
+              paths:
+                description: Paths of these hostnames to lend. A borrower's route
+                  gets no other request. At most 64.
+                x-kubernetes-validations:
+                - message: one prefix begins another, in some letter case; remove
+                    the longer, or end both with /
+                  rule: self.all(a, self.exists_one(b, b.prefix.lowerAscii().startsWith(a.prefix.lowerAscii())))
+                items:
+                  required:
+                  - prefix
+                  - sharedWith
+                  type: object
+                  properties:
+                    prefix:
+                      description: 'Lends every path that begins with this text: /pay
+                        lends /payroll too.'
+                      maxLength: 128
+                      type: string
+                      x-kubernetes-validations:
+                      - message: write a path such as /orders, of letters, digits
+                          and - . _ ~ /, with no // and no segment that begins with
+                          a dot
+                        rule: self.matches(r'^((/[A-Za-z0-9_~-][A-Za-z0-9._~-]*)+/?)$')
+                    sharedWith:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                      description: Who may route those paths.
+                      properties:
+                        namespaces:
+                          description: Namespaces by name. At most 64.
+                          items:
+                            maxLength: 63
+                            type: string
+                            x-kubernetes-validations:
+                            - message: write a namespace's name, such as shop
+                              rule: self.matches(r'^([a-z0-9]([a-z0-9-]*[a-z0-9])?)$')
+                          maxItems: 64
+                          type: array
+                        namespaceSelector:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                          description: More namespaces, by their labels. {} selects
+                            every namespace.
+                          properties:
+                            matchLabels:
+                              description: Labels that the namespace must all have.
+                                At most 16.
+                              nullable: true
+                              x-kubernetes-validations:
+                              - message: write a label key, such as team or example.com/team
+                                rule: self.all(key, size(key) <= 317 && key.matches(r'^([a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)*/)?[A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?$'))
+                              additionalProperties:
+                                maxLength: 63
+                                nullable: true
+                                type: string
+                                x-kubernetes-validations:
+                                - message: write letters, digits and inner -_.
+                                  rule: self.matches(r'^(([A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?)?)$')
+                              maxProperties: 16
+                              type: object
+                            matchExpressions:
+                              description: Requirements that its labels must all meet.
+                                At most 16.
+                              nullable: true
+                              items:
+                                required:
+                                - key
+                                - operator
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                                x-kubernetes-validations:
+                                - message: give values with the operators In and NotIn,
+                                    and none with Exists and DoesNotExist
+                                  rule: (self.operator in ['In', 'NotIn']) == (has(self.values)
+                                    && size(self.values) > 0)
+                                properties:
+                                  key:
+                                    description: The label's key.
+                                    maxLength: 317
+                                    type: string
+                                    x-kubernetes-validations:
+                                    - message: write a label key, such as team or
+                                        example.com/team
+                                      rule: self.matches(r'^(([a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)*/)?[A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?)$')
+                                  operator:
+                                    description: How the label relates to the values.
+                                    enum:
+                                    - In
+                                    - NotIn
+                                    - Exists
+                                    - DoesNotExist
+                                    type: string
+                                  values:
+                                    description: For In and NotIn. At most 32.
+                                    items:
+                                      maxLength: 63
+                                      pattern: ^([A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?)?$
+                                      type: string
+                                    maxItems: 32
+                                    type: array
+                              maxItems: 16
+                              type: array
+                maxItems: 64
+                type: array
               contact:
                 description: Whom to ask. Shown to whoever is refused.
                 maxLength: 256

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from claimkeeper.manifests.judge import takoform
 from claimkeeper.manifests.judge.inventory import Inventory
-from claimkeeper.manifests.judge.routes import HeldNames
+from claimkeeper.manifests.judge.routes import HeldNames, as_writer
 from claimkeeper.manifests.read.records import NAMESPACE, Record
 from claimkeeper.manifests.text.findings import Finding, ObjectKey, Rule, Severity, Side
 from claimkeeper.rules.routes.names import above, is_wildcard
@@ -192,7 +192,7 @@ class RouteOrder:
             return
         known = self._held.known()
         for hostname in added:
-            found = verdict(known, write.namespace, hostname, as_claim=write.terms is not None)
+            found = verdict(known, as_writer(write), hostname)
             claims = [
                 claim
                 for name in (hostname, *above(hostname))
@@ -201,7 +201,7 @@ class RouteOrder:
             ]
             if not found.admitted:
                 yield from self._refused(write, found, claims)
-            elif found.cause is Cause.FREE and not found.held:
+            elif found.cause is Cause.FREE and not found.holder:
                 # Whoever is first has the name, and the claim that was to share it comes too late.
                 for claim in claims:
                     if claim.namespace not in ("", write.namespace):

@@ -96,6 +96,18 @@ class HeldNames:
         return {**self.labels.get(namespace, {}), _NAME_LABEL: namespace}
 
 
+def as_writer(record: Record) -> RouteFact:
+    shared = (
+        record.namespace,
+        record.name,
+        "",
+        0,
+        record.key or record.kind,
+        tuple(record.hostnames),
+    )
+    return RouteFact(*shared) if record.terms is None else ClaimFact(*shared, terms=record.terms)
+
+
 def route_findings(inventory: Inventory, rule: RouteRule) -> Iterator[Finding]:
     judging = _Judging(inventory, rule)
     yield from judging.limits()
@@ -165,7 +177,7 @@ class _Judging:
         added = [(claim, name) for claim in own for name in claim.added_hostnames]
         added.sort(key=lambda pair: (pair[1].count("."), not is_wildcard(pair[1])))
         for claim, hostname in added:
-            found = verdict(self.held.known(), claim.namespace, hostname, as_claim=True)
+            found = verdict(self.held.known(), as_writer(claim), hostname)
             if found.admitted:
                 self.held.extend(claim, [hostname])
             else:
@@ -211,7 +223,7 @@ class _Judging:
             stored = self.held.holdings()
             known, admitted = Ownership(self._rule, stored), []
             for hostname in route.added_hostnames:
-                if (found := verdict(known, route.namespace, hostname)).admitted:
+                if (found := verdict(known, as_writer(route), hostname)).admitted:
                     admitted.append(hostname)
                 else:
                     message = messages.conflict(found, route.remedy).removesuffix(

@@ -9,13 +9,14 @@ import orjson
 
 from claimkeeper.cluster.access import NAMESPACES, Access
 from claimkeeper.cluster.discovery import served_version
-from claimkeeper.cluster.objects import to_fact, to_route
+from claimkeeper.cluster.objects import to_fact
 from claimkeeper.kube.client import Json
 from claimkeeper.manifests.read.reader import RecordReader, optional_field
 from claimkeeper.manifests.read.records import NAMESPACE, Record
 from claimkeeper.manifests.text.fields import dig, items_at
 from claimkeeper.manifests.text.findings import CLUSTER, Finding, ObjectKey, Rule, Severity, some_of
 from claimkeeper.rules.facts import Fact
+from claimkeeper.rules.routes.asking import to_route
 from claimkeeper.rules.routes.claims import CLAIM_KEYS, to_claim
 from claimkeeper.rules.routes.kinds.catalogue import GATEWAY_GROUP
 from claimkeeper.rules.routes.rule import RouteRule

@@ -1,11 +1,12 @@
 """A name's chain: the claims in force that equal or cover it, from general to specific."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Protocol
 
+from claimkeeper.rules.facts import RouteFact
 from claimkeeper.rules.routes.claims import ClaimFact, LabelsOf, reservation
-from claimkeeper.rules.routes.names import parent
+from claimkeeper.rules.routes.names import parent, within
 
 
 class Holdings(Protocol):
@@ -14,16 +15,23 @@ class Holdings(Protocol):
     def users(self, hostname: str) -> Iterable[str]:
         """The namespaces in which a route has exactly this name."""
 
-    def uses(self, namespace: str, hostname: str) -> bool: ...
+    def routes(self, namespace: str, hostname: str) -> Iterable[RouteFact]:
+        """Of that namespace, that have exactly this name. Lazy."""
+
+    def oldest(self, namespace: str, hostname: str) -> RouteFact:
+        """Of those, of which there must be one."""
 
     def used_within(self, wildcard: str, but: Set[str]) -> Iterable[tuple[str, str]]:
-        """The name and namespace of routes at or beneath it, but for those namespaces'. Lazy."""
+        """The name and namespace of routes at or beneath it, but for those namespaces'.
+
+        Lazy: a namespace that joins `but` meanwhile is passed over from then on.
+        """
 
     def claims(self, hostname: str) -> Sequence[ClaimFact]:
         """Of both kinds, that have exactly this name. Oldest first."""
 
-    def claimed_within(self, wildcard: str, but: str) -> Iterable[str]:
-        """The names of claims at or beneath it, but for that namespace's. Lazy."""
+    def claimed_within(self, wildcard: str, but: Set[str]) -> Iterable[tuple[str, str]]:
+        """The same of claims, the cluster's first."""
 
     def labels(self, namespace: str) -> Mapping[str, str]: ...
 
@@ -41,17 +49,15 @@ class RuleSettings(Protocol):
 
 @dataclass(eq=False)
 class Link:
-    """The cluster's claims for one name, or one namespace's. They add up."""
+    """The claims in force that list one name. They add up. The cluster's come first."""
 
     hostname: str
     claims: Sequence[ClaimFact]
     before: "Link | None"
-    _granting: "dict[str, Link | None]" = field(default_factory=dict, repr=False)
 
     @property
-    def namespace(self) -> str:
-        """Empty for the cluster's."""
-        return self.claims[0].namespace
+    def is_clusters(self) -> bool:
+        return not self.claims[0].namespace
 
     @property
     def contact(self) -> str:
@@ -64,26 +70,29 @@ class Link:
             yield link
             link = link.before
 
-    def granting(self, namespace: str, labels_of: LabelsOf) -> "Link | None":
-        """The first link, up to this one, of which the namespace is a member."""
-        unknown = []
-        found = None
-        for link in self.back():
-            if namespace in link._granting:
-                found = link._granting[namespace]
-                break
-            unknown.append(link)
-        for link in reversed(unknown):
-            if found is None and any(c.has_member(namespace, labels_of) for c in link.claims):
-                found = link
-            link._granting[namespace] = found
-        return found
+    def has_member(self, namespace: str, labels_of: LabelsOf) -> bool:
+        return any(claim.has_member(namespace, labels_of) for claim in self.claims)
 
-    def opens(self, hostname: str, namespace: str, labels_of: LabelsOf) -> bool:
-        """Whether the namespace may take that name, if it is unused."""
-        return hostname != self.hostname and any(
-            claim.terms.open_to.has(namespace, labels_of) for claim in self.claims
-        )
+    def admitting(self, hostname: str, namespace: str, labels_of: LabelsOf) -> Iterator[ClaimFact]:
+        """The claims that let the namespace ask for that name, which is the link's or beneath."""
+        for claim in self.claims:
+            if claim.has_member(namespace, labels_of) or (
+                self._offers(claim, hostname, namespace)
+                and claim.terms.open_to.has(namespace, labels_of)
+            ):
+                yield claim
+
+    def admits(self, hostname: str, namespace: str, labels_of: LabelsOf) -> bool:
+        return any(self.admitting(hostname, namespace, labels_of))
+
+    def own_name(self, namespace: str) -> str:
+        """Under a wildcard with `ownNameOnly`, the namespace has this and what lies beneath it."""
+        return namespace + self.hostname[1:]
+
+    def _offers(self, claim: ClaimFact, hostname: str, namespace: str) -> bool:
+        if claim.terms.own_name_only and hostname != self.hostname:
+            return within(f".{hostname}", f"*.{self.own_name(namespace)}")
+        return hostname != self.hostname
 
 
 class Ownership:
@@ -93,6 +102,32 @@ class Ownership:
         self.rule, self.holdings = rule, holdings
         self._last: dict[str, Link | None] = {}
         self._wildcards: dict[str, tuple[str, ...]] = {}
+        self._over: dict[str, tuple[ClaimFact, ...]] = {}
+        # A HostnameClaim that is being written, and whether to take it as stored.
+        self._written: tuple[ClaimFact, bool] | None = None
+
+    def supposing(self, claim: ClaimFact, *, stored: bool) -> "Ownership":
+        """The same with or without that HostnameClaim, in place of its stored version."""
+        supposed = Ownership(self.rule, self.holdings)
+        supposed._written = claim, stored
+        return supposed
+
+    def claims(self, hostname: str) -> Sequence[ClaimFact]:
+        """That have exactly this name, in force or not. Oldest first."""
+        found = self.holdings.claims(hostname)
+        if self._written is None:
+            return found
+        claim, stored = self._written
+        others = [one for one in found if one.reference != claim.reference]
+        return [*others, claim] if stored and hostname in claim.hostnames else others
+
+    def claims_over(self, hostname: str) -> tuple[ClaimFact, ...]:
+        """That equal or cover the name, in force or not. The nearest first."""
+        if hostname not in self._over:
+            nearest = parent(hostname)
+            higher = self.claims_over(nearest) if nearest else ()
+            self._over[hostname] = (*own, *higher) if (own := self.claims(hostname)) else higher
+        return self._over[hostname]
 
     def chain(self, hostname: str) -> list[Link]:
         last = self.last_link(hostname)
@@ -100,9 +135,11 @@ class Ownership:
 
     def in_force(self, claim: ClaimFact, hostname: str) -> bool:
         """For one of the claim's own names."""
-        return any(claim in link.claims for link in self.chain(hostname))
+        last = self.last_link(hostname)
+        return last is not None and last.hostname == hostname and claim in last.claims
 
     def last_link(self, hostname: str) -> Link | None:
+        """The link that decides on the name."""
         if hostname not in self._last:
             self._last[hostname] = self._extend(hostname)
         return self._last[hostname]
@@ -119,24 +156,26 @@ class Ownership:
         return self._wildcards[nearest]
 
     def _extend(self, hostname: str) -> Link | None:
-        rule, labels_of = self.rule, self.holdings.labels
-        by_namespace: dict[str, list[ClaimFact]] = {}
-        for claim in self.holdings.claims(hostname):
-            by_namespace.setdefault(claim.namespace, []).append(claim)
-        clusters = by_namespace.pop("", [])
-        if hostname in rule.reserved:
-            clusters.append(reservation(hostname, rule.reserved[hostname]))
+        claims = self.claims(hostname)
+        kept = [claim for claim in claims if not claim.namespace]
+        if hostname in self.rule.reserved:
+            kept.append(reservation(hostname, self.rule.reserved[hostname]))
+        nearest = None if kept else parent(hostname)
+        before = self.last_link(nearest) if nearest else None
+        # Each is tried against the claims that are kept so far.
+        link = Link(hostname, kept, before)
+        for claim in claims:
+            if claim.namespace and self._enters(claim, link):
+                kept.append(claim)
+        return link if kept else before
 
-        last = None
-        if clusters:
-            last = Link(hostname, clusters, None)
-        elif nearest := parent(hostname):
-            last = self.last_link(nearest)
-        for namespace, claims in by_namespace.items():
-            if (
-                last is None
-                or last.granting(namespace, labels_of)
-                or last.opens(hostname, namespace, labels_of)
-            ):
-                last = Link(hostname, claims, last)
-        return last
+    def _enters(self, claim: ClaimFact, link: Link) -> bool:
+        """A namespace's claims for one name each rest on what its first one does."""
+        others = [one for one in link.claims if one.namespace != claim.namespace]
+        granting = Link(link.hostname, others, None) if others else link.before
+        if granting is None:
+            return not claim.details.claims
+        named = claim.details.claims
+        if named and named.isdisjoint(one.reference for one in granting.claims):
+            return False
+        return granting.admits(link.hostname, claim.namespace, self.holdings.labels)

@@ -1,17 +1,26 @@
 """A HostnameClaim or a ClusterHostnameClaim as a value, and whom it lets in."""
 
 import json
+import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, NamedTuple
 
-from claimkeeper.rules.facts import RouteFact
-from claimkeeper.rules.routes.kinds.reading import FoundNames, Mention, RouteSource
+from claimkeeper.rules.facts import NO_DETAILS, Details, RouteFact
+from claimkeeper.rules.routes.kinds.reading import FoundNames, Mention, RouteSource, mapping
+from claimkeeper.rules.takoform.tenancy import NAME_PATTERN, NAMESPACE_PATTERN
 
 CLAIM_GROUP = "claimkeeper.takoform.com"
 CLAIM_VERSION = "v1beta1"
 # The `kind` of the claim that stands for an entry of `routes.reserved`.
 RESERVATION = "routes.reserved"
+# By this a route or a claim names the claims that it borrows from. Only so many are read.
+CLAIMS_ANNOTATION = f"{CLAIM_GROUP}/claims"
+MAX_NAMED = 16
+
+_LONGEST_REFERENCE = 63 + 1 + 253
+_REFERENCE = re.compile(f"({NAMESPACE_PATTERN.strip('^$')}/)?{NAME_PATTERN.strip('^$')}")
 
 # From a namespace's name to its labels.
 LabelsOf = Callable[[str], Mapping[str, str]]
@@ -53,10 +62,26 @@ class Audience(NamedTuple):
 _NOBODY = Audience()
 
 
+class Loan(NamedTuple):
+    """An entry of `paths`. It lends every path that begins with the prefix's text."""
+
+    prefix: str
+    shared_with: Audience
+
+
 class Terms(NamedTuple):
     shared_with: Audience = _NOBODY
     open_to: Audience = _NOBODY
     contact: str = ""
+    # Whether `open_to` offers each namespace only the name that begins with its own.
+    own_name_only: bool = False
+    loans: tuple[Loan, ...] = ()
+
+    def audiences(self) -> tuple[Audience, ...]:
+        return self.shared_with, self.open_to, *(loan.shared_with for loan in self.loans)
+
+    def size(self) -> int:
+        return len(self.loans) + sum(one.size() for one in self.audiences())
 
 
 _NO_TERMS = Terms()
@@ -71,34 +96,65 @@ class ClaimFact(RouteFact):
     # As JSON, so that a fact can be hashed.
     status: str = ""
 
+    @property
+    def reference(self) -> str:
+        """As the annotation names it."""
+        return f"{self.namespace}/{self.name}" if self.namespace else self.name
+
     def has_member(self, namespace: str, labels_of: LabelsOf) -> bool:
         return namespace == self.namespace or self.terms.shared_with.has(namespace, labels_of)
 
+    def lent_to(self, namespace: str, labels_of: LabelsOf) -> list[str]:
+        return [one.prefix for one in self.terms.loans if one.shared_with.has(namespace, labels_of)]
+
     def size(self) -> int:
-        return len(self.hostnames) + self.terms.shared_with.size() + self.terms.open_to.size()
+        return len(self.hostnames) + len(self.details.claims) + self.terms.size()
 
     def substance(self) -> object:
         """By generation, so that terms which were changed and changed back do not pass."""
-        return self.uid, self.generation
+        return self.uid, self.generation, self.details
+
+
+def named_claims(metadata: Mapping[str, Any]) -> frozenset[str]:
+    """An entry that is no reference names nothing."""
+    text = mapping(metadata.get("annotations")).get(CLAIMS_ANNOTATION)
+    if not isinstance(text, str):
+        return NO_DETAILS.claims
+    entries = map(str.strip, text[: 2 * MAX_NAMED * _LONGEST_REFERENCE].split(","))
+    named = (one for one in entries if len(one) <= _LONGEST_REFERENCE and _REFERENCE.fullmatch(one))
+    return frozenset(islice(named, MAX_NAMED))
 
 
 def terms_of(spec: Mapping[str, Any]) -> Terms:
     """The spec must have passed the CRD's schema."""
-    shared, opened = (_audience(spec.get(field)) for field in ("sharedWith", "openTo"))
-    return Terms(shared, opened, spec.get("contact") or "")
+    opened = spec.get("openTo") or {}
+    return Terms(
+        shared_with=_audience(spec.get("sharedWith")),
+        open_to=_audience(opened, "ownNameOnly"),
+        contact=spec.get("contact") or "",
+        own_name_only=opened.get("ownNameOnly", False) is not False,
+        loans=tuple(
+            Loan(one["prefix"], _audience(one["sharedWith"])) for one in spec.get("paths") or ()
+        ),
+    )
 
 
-def _audience(given: Mapping[str, Any] | None) -> Audience:
-    if not given:
+def _audience(given: Mapping[str, Any] | None, *more_keys: str) -> Audience:
+    """The CRD keeps a misspelt or empty key for the webhook to refuse. If one was stored while the
+    rule was off, it lets nobody in.
+    """
+    if not given or not given.keys() <= {"namespaces", "namespaceSelector", *more_keys}:
         return _NOBODY
-    selector = given.get("namespaceSelector")
-    terms = None if selector is None else tuple(_requirements(selector))
-    return Audience(frozenset(given.get("namespaces") or ()), terms)
+    namespaces, selector = frozenset(given.get("namespaces") or ()), given.get("namespaceSelector")
+    if selector is None or not selector.keys() <= {"matchLabels", "matchExpressions"}:
+        return Audience(namespaces)
+    terms = tuple(_requirements(selector))
+    return Audience(namespaces, None if not terms and None in selector.values() else terms)
 
 
 def _requirements(selector: Mapping[str, Any]) -> Iterator[Requirement]:
     for key, value in (selector.get("matchLabels") or {}).items():
-        yield Requirement(key, frozenset([value]), wanted=True)
+        yield Requirement(key, frozenset(() if value is None else [value]), wanted=True)
     for term in selector.get("matchExpressions") or ():
         operator = term["operator"]
         values = frozenset(term.get("values") or ()) if operator in ("In", "NotIn") else None
@@ -125,6 +181,8 @@ CLAIM_KEYS = frozenset(source.key for source in CLAIM_SOURCES)
 def to_claim(source: RouteSource, body: Mapping[str, Any]) -> ClaimFact:
     """From a stored object, or from a manifest, which lacks most of the metadata."""
     meta = body["metadata"]
+    # Nobody lends to the cluster.
+    named = named_claims(meta) if source is HOSTNAME_CLAIMS else None
     return ClaimFact(
         namespace=meta["namespace"] if source is HOSTNAME_CLAIMS else "",
         name=meta["name"],
@@ -134,6 +192,7 @@ def to_claim(source: RouteSource, body: Mapping[str, Any]) -> ClaimFact:
         hostnames=source.hostnames(body),
         terminating="deletionTimestamp" in meta,
         created=meta.get("creationTimestamp") or "",
+        details=Details(named) if named else NO_DETAILS,
         terms=terms_of(body["spec"]),
         generation=meta.get("generation", 0),
         status=json.dumps(body["status"]) if "status" in body else "",

@@ -8,10 +8,8 @@ from claimkeeper.rules.facts import RouteFact
 from claimkeeper.rules.index import Index
 from claimkeeper.rules.precedence import route_rank
 from claimkeeper.rules.routes.chains import Ownership
-from claimkeeper.rules.routes.claims import CLAIM_KEYS, ClaimFact, LabelsOf
-from claimkeeper.rules.routes.verdict import Verdict, verdict
-
-_Rank = tuple[str, str, str, str]
+from claimkeeper.rules.routes.claims import CLAIM_KEYS, CLUSTER_CLAIMS, ClaimFact, LabelsOf
+from claimkeeper.rules.routes.verdict import Verdict, stored_verdict
 
 
 def _no_labels(namespace: str) -> Mapping[str, str]:
@@ -26,7 +24,9 @@ class IndexedHoldings:
         self._routes: list[Index[RouteFact]] = []
         self._claims: list[Index[ClaimFact]] = []
         for key, index in indexes.items():
-            if index.sizes:
+            if index.sizes and key == CLUSTER_CLAIMS.key:
+                self._claims.insert(0, index)
+            elif index.sizes:
                 (self._claims if key in CLAIM_KEYS else self._routes).append(index)
         self._oldest: dict[tuple[str, str], RouteFact] = {}
 
@@ -54,9 +54,9 @@ class IndexedHoldings:
         found = [claim for index in self._claims for claim in index.routes_with(hostname)]
         return sorted(found, key=route_rank) if len(found) > 1 else found
 
-    def claimed_within(self, wildcard: str, but: str) -> Iterator[str]:
+    def claimed_within(self, wildcard: str, but: Set[str]) -> Iterator[tuple[str, str]]:
         for index in self._claims:
-            yield from (name for name, _ in index.route_names.used_within(wildcard, {but}))
+            yield from index.route_names.used_within(wildcard, but)
 
     def labels(self, namespace: str) -> Mapping[str, str]:
         return self._labels(namespace)
@@ -81,39 +81,32 @@ class IndexedHoldings:
         return self._oldest[key]
 
 
-def conflicts_on(known: Ownership, hostname: str) -> dict[str, Verdict]:
-    """By namespace, why its stored routes should not have this name. `known` has IndexedHoldings.
+def conflict_of(known: Ownership, route: RouteFact, hostname: str) -> Verdict | None:
+    """Why a stored route should not have this name.
 
     That is the verdict on adding the name, with only those of other namespaces' routes that are
-    older. So where a verdict has a `rival`, age alone has decided.
+    older than its namespace's first. So where a verdict has a `rival`, age alone has decided.
     """
-    stored, found = known.holdings, {}
-    assert isinstance(stored, IndexedHoldings)
-    for namespace in dict.fromkeys(stored.users(hostname)):
-        ruling = verdict(known, namespace, hostname)
-        if ruling.rival:
-            earlier = _Earlier(stored, namespace, route_rank(stored.oldest(namespace, hostname)))
-            ruling = verdict(Ownership(known.rule, earlier), namespace, hostname)
-        if not ruling.cause.admits:
-            found[namespace] = ruling
+    found = stored_verdict(known, route, hostname)
+    if found.rival:
+        first = known.holdings.oldest(route.namespace, hostname)
+        found = stored_verdict(known, route, hostname, older_than=route_rank(first))
+    return None if found.admitted else found
+
+
+def conflicts_on(known: Ownership, hostname: str) -> dict[str, Verdict]:
+    """By namespace, the conflict of one of its routes. `conflict_of` says if another shares it."""
+    found = {}
+    for namespace in dict.fromkeys(known.holdings.users(hostname)):
+        # Only borrowers and solvers can be in the right where their namespace is not.
+        for route in known.holdings.routes(namespace, hostname):
+            if conflict := conflict_of(known, route, hostname):
+                found[namespace] = conflict
+            if conflict or not (route.details.solver or _may_borrow(known, route, hostname)):
+                break
     return found
 
 
-class _Earlier:
-    """Holdings without other namespaces' routes from a given rank on."""
-
-    def __init__(self, stored: IndexedHoldings, namespace: str, rank: _Rank) -> None:
-        self._stored, self._namespace, self._rank = stored, namespace, rank
-        self.claims, self.claimed_within = stored.claims, stored.claimed_within
-        self.uses, self.labels = stored.uses, stored.labels
-
-    def users(self, hostname: str) -> Iterator[str]:
-        return (one for one in self._stored.users(hostname) if self._counts(one, hostname))
-
-    def used_within(self, wildcard: str, but: Set[str]) -> Iterator[tuple[str, str]]:
-        used = self._stored.used_within(wildcard, but)
-        return ((name, namespace) for name, namespace in used if self._counts(namespace, name))
-
-    def _counts(self, namespace: str, hostname: str) -> bool:
-        own = namespace == self._namespace
-        return own or route_rank(self._stored.oldest(namespace, hostname)) < self._rank
+def _may_borrow(known: Ownership, route: RouteFact, hostname: str) -> bool:
+    link = known.last_link(hostname) if hostname in route.details.confined else None
+    return link is not None and not link.has_member(route.namespace, known.holdings.labels)

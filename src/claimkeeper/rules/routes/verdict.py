@@ -1,33 +1,42 @@
-"""Whether a namespace may add a hostname. Admission, stored conflicts, `who` and `check` ask here.
+"""Whether a route or a claim may add a hostname. Admission, status, `who` and `check` ask here.
 
 docs/claims.md has the same steps as a table.
 """
 
+from collections.abc import Iterable
 from enum import StrEnum
-from itertools import islice
+from functools import cache
 from typing import NamedTuple
 
+from publicsuffixlist import PublicSuffixList
+
+from claimkeeper.rules.facts import RouteFact
+from claimkeeper.rules.precedence import RouteRank
 from claimkeeper.rules.routes.chains import Link, Ownership
 from claimkeeper.rules.routes.claims import RESERVATION, ClaimFact
-from claimkeeper.rules.routes.names import CATCH_ALL, is_wildcard, within
+from claimkeeper.rules.routes.names import CATCH_ALL, is_wildcard
+from claimkeeper.rules.routes.rivals import MAX_LOOKS, Rivals, TooMuchBeneath
 
-# A wildcard is refused over more of other namespaces' claimed names than this, even if none of
-# them is in force, since each has to be looked at.
-MAX_CLAIMS_BENEATH = 64
 # Every verdict on a name goes through all of its claims.
 MAX_CLAIMS_PER_NAME = 4
+MAX_CHAIN = 8
 
 
 class Cause(StrEnum):
     """The values are stable: a refusal ends with one, for programs to read."""
 
     EXEMPT = "exempt"
+    # A claim lists that very name, and the namespace is a member of it.
     MEMBER = "member"
-    # No claim gives the name, and nobody else has it. Also a catch-all, where those are allowed.
+    LENT = "lent"
+    # Nobody is in the way. Also a catch-all, where those are allowed.
     FREE = "free"
 
     RESERVED = "reserved"
     CLAIMED = "claimed"
+    CONSENT = "consent"
+    PATH = "path"
+    PUBLIC_SUFFIX = "public-suffix"
     CATCH_ALL = "catch-all"
     TAKEN = "taken"
     # A wildcard over another's name, and a name under another's wildcard.
@@ -37,27 +46,43 @@ class Cause(StrEnum):
 
     @property
     def admits(self) -> bool:
-        return self in (Cause.EXEMPT, Cause.MEMBER, Cause.FREE)
+        return self in (Cause.EXEMPT, Cause.MEMBER, Cause.LENT, Cause.FREE)
+
+
+class Limit(StrEnum):
+    TWINS = "twins"
+    CHAIN = "chain"
+    BENEATH = "beneath"
 
 
 class Verdict(NamedTuple):
     hostname: str
     # What decides for a namespace that does not have the name yet.
     cause: Cause
-    # A stored route of the namespace has exactly this name, so it is admitted whatever the cause.
-    held: bool = False
-    # The link that grants the name, or refuses it, or under which it is free.
+    # The link that decides, or for `covers` the one that is in the way.
     link: Link | None = None
+    # A stored route by which the name is admitted whatever the cause: the namespace's own, or a
+    # solver's sponsor.
+    holder: RouteFact | None = None
     # The name and the namespace of a route that is in the way.
     rival: tuple[str, str] | None = None
-    # The namespace's own wildcard, where only that outweighs another's above the name.
-    shelter: str | None = None
-    # Further chains that were looked at, by their last links.
+    # Others' claims through which alone the namespace may have the name, or paths of it. It may be
+    # told of these.
+    lenders: tuple[ClaimFact, ...] = ()
+    # What they lend to it, if only paths.
+    prefixes: tuple[str, ...] = ()
+    # For `consent`: the object names this claim, which could take the name from it.
+    exposed_to: str = ""
+    # For `claimed`: what a zone with `ownNameOnly` offers the namespace instead.
+    own_name: str = ""
+    limit: Limit | None = None
+    # What else was relied on: further chains by their last links, and routes and claims.
     beneath: tuple[Link, ...] = ()
+    grounds: tuple[RouteFact, ...] = ()
 
     @property
     def admitted(self) -> bool:
-        return self.held or self.cause.admits
+        return self.holder is not None or self.cause.admits
 
     @property
     def contact(self) -> str:
@@ -65,94 +90,189 @@ class Verdict(NamedTuple):
         by_claim = self.link and not self.cause.admits and not self.rival
         return self.link.contact if self.link and by_claim else ""
 
-    def lender(self, namespace: str) -> Link | None:
-        """Another namespace's claim through which alone the name is admitted."""
-        if self.held or not self.cause.admits or not self.link:
-            return None
-        return next((one for one in self.link.back() if one.namespace not in ("", namespace)), None)
-
     def claims(self) -> dict[ClaimFact, None]:
         """The stored claims that it rests on, as an ordered set."""
-        links = (one for last in (self.link, *self.beneath) if last for one in last.back())
-        return {claim: None for link in links for claim in link.claims if claim.kind != RESERVATION}
+        return claims_in(one for one in (self.link, *self.beneath) if one)
 
 
-def verdict(known: Ownership, namespace: str, hostname: str, *, as_claim: bool = False) -> Verdict:
-    """`as_claim`: a HostnameClaim adds the name, so no exemption or stored route entitles it."""
-    if as_claim:
-        return _on_claim(known, namespace, hostname)
-    if namespace in known.rule.exempt:
+def claims_in(last_links: Iterable[Link]) -> dict[ClaimFact, None]:
+    links = (one for last in last_links for one in last.back())
+    return {claim: None for link in links for claim in link.claims if claim.kind != RESERVATION}
+
+
+def verdicts(known: Ownership, writer: RouteFact, hostnames: Iterable[str]) -> list[Verdict]:
+    """On names that one write adds. `writer` is the route or claim as it would be stored."""
+    if isinstance(writer, ClaimFact):
+        known = known.supposing(writer, stored=False)
+    judge = _Judge(known, writer, Rivals(known, writer, looks=MAX_LOOKS))
+    return [judge.on_write(hostname) for hostname in hostnames]
+
+
+def verdict(known: Ownership, writer: RouteFact, hostname: str) -> Verdict:
+    return verdicts(known, writer, [hostname])[0]
+
+
+def stored_verdict(
+    known: Ownership, route: RouteFact, hostname: str, older_than: RouteRank | None = None
+) -> Verdict:
+    """On a name that a route has. It needs no consent, and does not hold the name for itself."""
+    rivals = Rivals(known, route, older_than=older_than)
+    if route.namespace in known.rule.exempt:
         return Verdict(hostname, Cause.EXEMPT)
-    held = hostname != CATCH_ALL and known.holdings.uses(namespace, hostname)
-    found = _by_right(known, namespace, hostname)
-    return found._replace(held=True) if held else found
+    sponsor = rivals.sponsor(route.namespace, hostname) if route.details.solver else None
+    return _Judge(known, route, rivals).by_right(hostname)._replace(holder=sponsor)
 
 
-def _on_claim(known: Ownership, namespace: str, hostname: str) -> Verdict:
-    found = _by_right(known, namespace, hostname)
-    if not found.cause.admits:
+@cache
+def _suffixes() -> PublicSuffixList:
+    """ICANN's section. An unknown single label counts too."""
+    return PublicSuffixList(only_icann=True)
+
+
+class _Judge:
+    def __init__(self, known: Ownership, writer: RouteFact, rivals: Rivals) -> None:
+        self._known, self._writer, self._rivals = known, writer, rivals
+        self._namespace, self._labels = writer.namespace, known.holdings.labels
+        self._named = writer.details.claims
+
+    def on_write(self, hostname: str) -> Verdict:
+        writer, rivals = self._writer, self._rivals
+        if self._namespace in self._known.rule.exempt and not isinstance(writer, ClaimFact):
+            return Verdict(hostname, Cause.EXEMPT)
+        try:
+            found = self.by_right(hostname)
+            if found.cause.admits and isinstance(writer, ClaimFact):
+                found = self._as_claim(writer, found)
+        except TooMuchBeneath:
+            found = Verdict(hostname, Cause.LIMIT, limit=Limit.BENEATH)
+        if found.cause.admits:
+            found = self._with_consent(found)
+        # No exemption or stored route entitles a claim.
+        if not isinstance(writer, ClaimFact) and hostname != CATCH_ALL:
+            found = found._replace(holder=self._holder(hostname))
+        if found.admitted and (lender := self._exposed_to(hostname)):
+            link = self._known.last_link(hostname)
+            found = Verdict(hostname, Cause.CONSENT, link, exposed_to=lender)
+        if rivals.links or rivals.grounds:
+            found = found._replace(beneath=tuple(rivals.links), grounds=tuple(rivals.grounds))
+            rivals.links, rivals.grounds = {}, {}
         return found
-    # Also one that is not in force, since that can change without a write that could be refused.
-    twins = [claim for claim in known.holdings.claims(hostname) if claim.namespace]
-    if others := [claim for claim in twins if claim.namespace != namespace]:
-        return Verdict(hostname, Cause.CLAIMED, link=Link(hostname, others[:1], None))
-    if len(twins) >= MAX_CLAIMS_PER_NAME:
-        return Verdict(hostname, Cause.LIMIT, link=Link(hostname, twins, None))
-    return found
 
+    def by_right(self, hostname: str) -> Verdict:
+        link, rivals = self._known.last_link(hostname), self._rivals
+        listed = link is not None and link.hostname == hostname
+        on_suffix = hostname.startswith("*.") and _suffixes().is_public(hostname[2:])
+        if on_suffix and not (link and listed and link.is_clusters):
+            return Verdict(hostname, Cause.PUBLIC_SUFFIX)
+        if link and not link.admits(hostname, self._namespace, self._labels):
+            return self._not_admitted(link, hostname)
 
-def _by_right(known: Ownership, namespace: str, hostname: str) -> Verdict:
-    rule, labels_of = known.rule, known.holdings.labels
-    if last := known.last_link(hostname):
-        if granting := last.granting(namespace, labels_of):
-            return Verdict(hostname, Cause.MEMBER, link=granting)
-        if not last.opens(hostname, namespace, labels_of):
-            reserved = all(claim.kind == RESERVATION for claim in last.claims)
-            return Verdict(hostname, Cause.RESERVED if reserved else Cause.CLAIMED, link=last)
-    if hostname == CATCH_ALL:
-        return Verdict(hostname, Cause.FREE if rule.allow_catch_all else Cause.CATCH_ALL)
+        found = Verdict(hostname, Cause.MEMBER if listed else Cause.FREE, link)
+        if hostname == CATCH_ALL:
+            allowed = listed or self._known.rule.allow_catch_all
+            return found if allowed else Verdict(hostname, Cause.CATCH_ALL)
+        if not listed and (other := rivals.on(hostname)):
+            return found._replace(cause=Cause.TAKEN, rival=other[:2])
+        if is_wildcard(hostname) and (other := rivals.beneath(hostname)):
+            if other.link:
+                return Verdict(hostname, Cause.COVERS, other.link)
+            return found._replace(cause=Cause.COVERS, rival=other[:2])
+        if not listed and (other := rivals.above(hostname)):
+            return found._replace(cause=Cause.COVERED, rival=other[:2])
+        return found
 
-    found = Verdict(hostname, Cause.FREE, link=last)
-    if other := _other_user(known, namespace, hostname):
-        return found._replace(cause=Cause.TAKEN, rival=(hostname, other))
-    if is_wildcard(hostname):
-        found = _beneath(known, namespace, found)
-    return _above(known, namespace, found) if found.cause.admits else found
+    def _not_admitted(self, link: Link, hostname: str) -> Verdict:
+        namespace = self._namespace
+        lent = {claim: claim.lent_to(namespace, self._labels) for claim in link.claims}
+        lenders = tuple(claim for claim, prefixes in lent.items() if prefixes)
+        if lenders and not isinstance(self._writer, ClaimFact):
+            named = tuple(claim for claim in lenders if claim.reference in self._named)
+            prefixes = tuple(prefix for claim in named or lenders for prefix in lent[claim])
+            paths = self._writer.details.confined.get(hostname)
+            confined = paths is not None and all(path.startswith(prefixes) for path in paths)
+            cause = Cause.CONSENT if not named else Cause.LENT if confined else Cause.PATH
+            return Verdict(hostname, cause, link, lenders=named or lenders, prefixes=prefixes)
+        if all(claim.kind == RESERVATION for claim in link.claims):
+            return Verdict(hostname, Cause.RESERVED, link)
+        own_name = link.own_name(namespace) if is_wildcard(link.hostname) else ""
+        has_own = hostname != link.hostname and link.admits(own_name, namespace, self._labels)
+        return Verdict(hostname, Cause.CLAIMED, link, own_name=own_name if has_own else "")
 
+    def _as_claim(self, claim: ClaimFact, found: Verdict) -> Verdict:
+        hostname, link = found.hostname, found.link
+        # Claims for one name are in force by age, so a second namespace's could oust the first.
+        twins = link.claims if link and link.hostname == hostname else ()
+        if any(one.namespace not in ("", self._namespace) for one in twins):
+            return Verdict(hostname, Cause.CLAIMED, link)
+        own = [one for one in self._known.claims(hostname) if one.namespace == self._namespace]
+        if len(own) >= MAX_CLAIMS_PER_NAME:
+            self._rivals.grounds |= dict.fromkeys(own)
+            return found._replace(cause=Cause.LIMIT, limit=Limit.TWINS)
+        after = self._known.supposing(claim, stored=True)
+        if self._is_too_long(after, hostname):
+            return found._replace(cause=Cause.LIMIT, limit=Limit.CHAIN)
+        beneath = after.holdings.claimed_within(hostname, set()) if is_wildcard(hostname) else ()
+        for name, _ in beneath:
+            self._rivals.look()
+            if self._is_too_long(after, name) and any(
+                link.hostname == hostname for link in after.chain(name)
+            ):
+                return found._replace(cause=Cause.LIMIT, limit=Limit.CHAIN)
+        return found
 
-def _beneath(known: Ownership, namespace: str, free: Verdict) -> Verdict:
-    rule, holdings, wildcard = known.rule, known.holdings, free.hostname
-    looked_at = [] if free.link is None else [free.link]
-    reserved = (name for name in rule.reserved if within(name, wildcard))
-    claimed = islice(holdings.claimed_within(wildcard, namespace), MAX_CLAIMS_BENEATH + 1)
-    for count, name in enumerate((*islice(reserved, 1), *claimed)):
-        if count == MAX_CLAIMS_BENEATH:
-            return Verdict(wildcard, Cause.COVERS, beneath=tuple(looked_at))
-        if (last := known.last_link(name)) is None:
-            continue
-        for link in last.back():
-            if link.namespace != namespace and within(link.hostname, wildcard):
-                return Verdict(wildcard, Cause.COVERS, link=link, beneath=tuple(looked_at))
-        looked_at.append(last)
-    if rival := next(iter(holdings.used_within(wildcard, rule.exempt | {namespace})), None):
-        return free._replace(cause=Cause.COVERS, rival=rival)
-    return free._replace(beneath=tuple(looked_at))
+    def _is_too_long(self, after: Ownership, name: str) -> bool:
+        """The writer's own claims count even out of force, which a lender's edit can change."""
+        over = after.claims_over(name)
+        if len(over) < MAX_CHAIN:
+            return False
+        chain = after.chain(name)
+        others = [one for link in chain for one in link.claims if one.namespace != self._namespace]
+        clusters = [one for one in others if not one.namespace]
+        counted = [one for one in over if one.namespace == self._namespace]
+        counted += clusters[:1] + [one for one in others if one.namespace]
+        if len(counted) > MAX_CHAIN:
+            self._rivals.grounds |= {one: None for one in counted if one.kind != RESERVATION}
+        return len(counted) > MAX_CHAIN
 
+    def _with_consent(self, found: Verdict) -> Verdict:
+        if found.link is None or found.cause is Cause.LENT:
+            return found
+        lenders = []
+        for claim in found.link.admitting(found.hostname, self._namespace, self._labels):
+            if claim.namespace in ("", self._namespace):
+                return found
+            lenders.append(claim)
+        found = found._replace(lenders=tuple(lenders))
+        if any(claim.reference in self._named for claim in lenders):
+            return found
+        routes = self._rivals.routes(self._namespace, found.hostname)
+        if not isinstance(self._writer, ClaimFact) and (route := next(routes, None)):
+            self._rivals.grounds[route] = None
+            return found
+        return found._replace(cause=Cause.CONSENT)
 
-def _above(known: Ownership, namespace: str, free: Verdict) -> Verdict:
-    shelter = None
-    for wildcard in known.wildcards_above(free.hostname):
-        if free.link and within(free.link.hostname, wildcard):
-            break
-        if shelter is None and known.holdings.uses(namespace, wildcard):
-            shelter = wildcard
-        if other := _other_user(known, namespace, wildcard):
-            if shelter and namespace not in known.rule.exempt:
-                return free._replace(shelter=shelter)
-            return free._replace(cause=Cause.COVERED, rival=(wildcard, other))
-    return free
+    def _holder(self, hostname: str) -> RouteFact | None:
+        holder = self._rivals.holder(hostname)
+        if holder is None and self._writer.details.solver:
+            return self._rivals.sponsor(self._namespace, hostname)
+        return holder
 
+    def _exposed_to(self, hostname: str) -> str | None:
+        """Another namespace's claim that the object names, and that could list this name of it.
 
-def _other_user(known: Ownership, namespace: str, hostname: str) -> str | None:
-    users = known.holdings.users(hostname)
-    return next((one for one in users if one != namespace and one not in known.rule.exempt), None)
+        An object is not in the way of a claim that it names, and the annotation does not say for
+        which of its names. So unless it has only one, each must be borrowed or out of reach.
+        """
+        if not self._named or len(self._writer.hostnames) == 1 or hostname == CATCH_ALL:
+            return None
+        chain = self._known.chain(hostname)
+        for claim in (one for link in chain for one in link.claims):
+            is_borrowed = claim.namespace and claim.reference in self._named
+            if is_borrowed or claim.namespace == self._namespace:
+                return None
+        for reference in sorted(self._named):
+            lender, slash, _ = reference.partition("/")
+            in_reach = not chain or chain[-1].admits(hostname, lender, self._labels)
+            if slash and lender != self._namespace and in_reach:
+                return reference
+        return None
