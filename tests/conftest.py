@@ -103,13 +103,14 @@ def route_sandbox(start_sandbox):
     and no claim above the names of others.
     """
     with start_sandbox() as (box, api):
-        routes.install_all_crds(api, routes.VIRTUAL_SERVER)
+        routes.install_all_crds(api)
         api.store(*map(namespace, (routes.EXEMPT, *routes.SHARERS)))
         box.install(
             f"routes.mode=enforce,routes.exemptNamespaces={{kube-system,{routes.EXEMPT}}}",
             f"routes.reserved[0].hostname={routes.RESERVED}",
             f"routes.reserved[0].namespaces={{{','.join(routes.SHARERS)}}}",
             f"routes.maxHostnamesPerNamespace={routes.MAX_HOSTNAMES}",
+            f"routes.exemptIngressClasses={{{routes.EXEMPT_CLASS}}}",
             *routes.EXTRA_KINDS_VALUES,
         )
         yield box, api

@@ -32,16 +32,19 @@ routes:
   mode: warn
   # Neither judged nor counted as holders. The release's own namespace always is exempt.
   exemptNamespaces: [kube-system]
+  # An Ingress whose ingressClassName is one of these asks for no hostname, but for those of DNS
+  # annotations. List a class only if each Ingress gets a proxy of its own, as with tailscale.
+  exemptIngressClasses: []
   # Hostnames that these namespaces may all use and no other may, such as
   #   - {hostname: www.example.com, namespaces: [shop, blog]}
   reserved: []
   # Admit routes that can match any host.
   allowCatchAll: false
-  # More kinds to judge, such as
-  #   - {group: k8s.nginx.org, version: v1, kind: VirtualServer, plural: virtualservers,
-  #      fields: [spec.host]}
+  # More kinds to judge, or more to read in a built-in kind, such as
+  #   - {group: apisix.apache.org, version: v2, kind: ApisixRoute, plural: apisixroutes,
+  #      fields: ["spec.http[].match.hosts[]"]}
   #   - {group: "", version: v1, kind: Service, plural: services,
-  #      annotations: [external-dns.alpha.kubernetes.io/hostname]}
+  #      annotations: [dns.example.com/hostname]}
   extraKinds: []
   # Bounds a replica's memory. A name counts once for each route or claim that has it.
   maxHostnamesPerNamespace: 250000

@@ -28,6 +28,7 @@ def test_every_route_path_ends_in_the_fingerprint_of_the_replicas_settings(helm)
         {"reserved": RESERVED},
         {"allowCatchAll": True, "mode": "warn"},
         {"extraKinds": EXTRA_KINDS},
+        {"exemptIngressClasses": ["z", "tailscale", "z"]},
         EXAMPLE,
     ]
     seen = set()
@@ -43,13 +44,14 @@ def test_every_route_path_ends_in_the_fingerprint_of_the_replicas_settings(helm)
 
 def test_the_route_settings_reach_the_server(helm):
     more = {"allowCatchAll": True, "extraKinds": EXTRA_KINDS, "maxHostnamesPerNamespace": 2_000_000}
-    chart = helm.render(values={"routes": ENFORCE | more})
+    chart = helm.render(values={"routes": ENFORCE | more | {"exemptIngressClasses": ["a.b"]}})
     assert chart.settings.route_rule == RouteRule.parse(
         ["kube-system", "claimkeeper"],
         [],
         allow_catch_all=True,
         extra_kinds=map(json.dumps, EXTRA_KINDS),
         max_hostnames=2_000_000,
+        exempt_classes=["a.b"],
     )
 
 
@@ -78,7 +80,7 @@ SITE = {"group": "a.test", "version": "v1", "kind": "Site", "plural": "sites", "
         ({"group": None}, "group"),
         ({"field": ["spec.a"]}, "field"),
         ({"fields": "spec.a"}, "fields"),
-        ({"group": "*"}, '[2].group has "*"; write an API group'),
+        ({"group": "*"}, '[3].group has "*"; write an API group'),
         ({"group": "a" * 254}, "at most 253 characters"),
         ({"version": "a.test/v1"}, "without the group"),
         ({"kind": "site"}, "write a kind such as"),
@@ -95,6 +97,7 @@ SITE = {"group": "a.test", "version": "v1", "kind": "Site", "plural": "sites", "
         ({"group": "networking.k8s.io", "plural": "ingresses"}, "which is built in"),
         ({"group": "", "kind": "Ingress"}, "which is built in"),
         ({"group": "", "kind": "Service"}, "which is an earlier entry"),
+        ({"group": "", "kind": "Service", "plural": "services"}, "which is an earlier entry"),
     ],
 )
 def test_chart_and_server_refuse_the_same_extra_kinds(helm, change, cause):

@@ -33,7 +33,7 @@ ODD_NUMBERS = [2**53 + 1, 2**63 - 1, -(2**63), 2**64, 10**300, 1.7e308, 5e-324, 
 @pytest.fixture(scope="module")
 def sandbox(start_sandbox):
     with start_sandbox() as (box, api):
-        install_all_crds(api, VIRTUAL_SERVER)
+        install_all_crds(api)
         box.install("routes.mode=enforce", *EXTRA_KINDS_VALUES)
         yield box, api
 

@@ -12,8 +12,9 @@ from tests.support.routes import (
     GRPC_ROUTE,
     HTTP_PROXY,
     HTTP_ROUTE,
+    OPENSHIFT_ROUTE,
+    SITE,
     TLS_ROUTE,
-    VIRTUAL_SERVER,
     admit,
     crd,
     delete_crd,
@@ -63,7 +64,7 @@ def test_a_crd_that_is_installed_deleted_and_installed_again_counts_at_once(box,
     assert [(pod.starts, pod.ready) for pod in box.node.replicas] == [(n, True) for n in starts]
 
 
-@pytest.mark.parametrize("kind", [HTTP_PROXY, VIRTUAL_SERVER])
+@pytest.mark.parametrize("kind", [HTTP_PROXY, OPENSHIFT_ROUTE, SITE])
 def test_the_names_of_a_controllers_or_an_extra_kind_come_and_go_with_its_crd(api, ns, kind):
     install_crds(api, crd(kind))
     admit(api, route(kind, ns, "web", host := new_hostname()))

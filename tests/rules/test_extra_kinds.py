@@ -49,10 +49,30 @@ def test_an_extra_kind_is_a_json_object(text):
         ExtraKind.parse(text)
 
 
-def test_the_example_reads_virtual_servers_and_services():
+def test_an_entry_for_a_built_in_kind_adds_to_what_is_read():
+    entry = {"group": "networking.k8s.io", "version": "v1", "kind": "Ingress"}
+    entry |= {"plural": "ingresses", "fields": ["spec.more"], "annotations": ["a.example/hosts"]}
+    rule = RouteRule.parse([], [], extra_kinds=[json.dumps(entry)], exempt_classes=["own"])
+    body = routes.ingress("shop", "web", "a.com", annotations={"a.example/hosts": "b.com"})
+    body["spec"]["more"] = "c.com"
+    assert [source.key for source in rule.kinds] == list(routes.CATALOGUE)
+    assert rule.kinds[0].hostnames(body) == ("a.com", "c.com", "b.com")
+    assert rule.kinds[0].hostnames(routes.of_class(body, "own")) == ("c.com", "b.com")
+
+
+def test_an_entry_that_repeats_what_is_built_in_changes_no_reading():
+    plain, wider = RouteRule(), RouteRule.parse([], [], extra_kinds=routes.EXTRA_KINDS_JSON)
+    for key in (routes.VIRTUAL_SERVER, routes.SERVICE):
+        body = routes.route(key, "shop", "web", "a.com")
+        assert wider.sources[key].names(body) == plain.sources[key].names(body) != {}
+
+
+def test_the_example_reads_another_kind_and_more_of_a_service():
     example = Path(__file__).parents[2] / "examples/routes/extra-kinds.yaml"
     listed = yaml.safe_load(example.read_text())["routes"]["extraKinds"]
     sources = RouteRule.parse([], [], extra_kinds=map(json.dumps, listed)).sources
-    for key in (routes.VIRTUAL_SERVER, routes.SERVICE):
-        assert list(sources[key].names(routes.route(key, "shop", "web", "a.com"))) == ["a.com"]
-        assert not sources[key].names(routes.route(key, "shop", "web"))
+    apisix = {"spec": {"http": [{"match": {"hosts": ["a.com"]}}]}}
+    assert sources["ApisixRoute.apisix.apache.org"].hostnames(apisix) == ("a.com",)
+    service = routes.route(routes.SERVICE, "shop", "web", "a.com")
+    service["metadata"]["annotations"]["dns.example.com/hostname"] = "b.com"
+    assert sources[routes.SERVICE].hostnames(service) == ("a.com", "b.com")

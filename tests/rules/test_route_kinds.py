@@ -34,11 +34,11 @@ def names(key, spec, annotations=None):
 
 
 def test_the_catalogue_begins_with_the_released_kinds():
-    assert tuple(source.key for source in catalogue()) == routes.ALL_KINDS
+    assert tuple(source.key for source in catalogue()) == routes.CATALOGUE
     assert routes.ALL_KINDS[:4] == tuple(source.key for source in STANDARD_KINDS)
 
 
-@pytest.mark.parametrize("key", [*routes.ALL_KINDS, routes.VIRTUAL_SERVER, routes.SERVICE])
+@pytest.mark.parametrize("key", [*routes.CATALOGUE, routes.SITE])
 @pytest.mark.parametrize(
     ("written", "name"),
     [
@@ -177,7 +177,9 @@ def test_past_the_limit_of_entries_an_object_is_a_catch_all(key, spec, keeps_all
 KEYS = (
     *("rules", "host", "hosts", "http", "paths", "path", "hostnames", "parentRefs", "group"),
     *("kind", "matches", "match", "headers", "value", "method", "listeners", "hostname"),
-    *("protocol", "routes", "virtualhost", "fqdn", "gateways", "tls", "sniHosts"),
+    *("protocol", "routes", "virtualhost", "fqdn", "gateways", "tls", "sniHosts", "domains"),
+    *("main", "sans", "endpoints", "dnsName", "recordType", "subdomain", "wildcardPolicy"),
+    *("ingressClassName", "filters", "requestRedirect", "type", "namespace", "name", "uri"),
 )
 LEAVES = st.sampled_from([None, 0, 1.5, True, "", "a.com", "A b", "`", "Host(`a.com`)", "("])
 SHAPES = st.recursive(
@@ -193,7 +195,10 @@ SHAPES = st.recursive(
 
 @given(SHAPES, SHAPES)
 def test_no_shape_raises_or_gives_an_odd_name(spec, value):
-    notes = dict.fromkeys((ALIAS, WWW, PATH_MATCHER, "a.example/hosts", 1), value)
-    for body in (spec, {"metadata": value}, {"spec": spec, "metadata": {"annotations": notes}}):
+    keys = {key for source in SOURCES.values() for key in source.annotations}
+    annotated = {"annotations": dict.fromkeys((*sorted(keys), 1), value)}
+    solver = {"labels": {routes.SOLVER: "true"}, "namespace": value}
+    bodies = ({"spec": spec, "metadata": metadata} for metadata in (value, annotated, solver))
+    for body in (spec, *bodies):
         for source in SOURCES.values():
             assert set(source.names(body)) <= {"a.com", "www.a.com", "*"}

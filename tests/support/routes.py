@@ -24,7 +24,13 @@ INGRESS_ROUTE, INGRESS_ROUTE_TCP = "IngressRoute.traefik.io", "IngressRouteTCP.t
 HTTP_PROXY = "HTTPProxy.projectcontour.io"
 VIRTUAL_SERVICE = "VirtualService.networking.istio.io"
 VIRTUAL_SERVER = "VirtualServer.k8s.nginx.org"
+BIG_IP_SERVER = "VirtualServer.cis.f5.com"
+OPENSHIFT_ROUTE = "Route.route.openshift.io"
+DOMAIN_MAPPING = "DomainMapping.serving.knative.dev"
+DNS_ENDPOINT = "DNSEndpoint.externaldns.k8s.io"
 SERVICE = "Service"
+# Not built in.
+SITE = "Site.sites.example"
 
 _OTHER_VERSIONS = {
     LISTENER_SET: "v1",
@@ -35,20 +41,32 @@ _OTHER_VERSIONS = {
     "IngressRouteTCP.traefik.containo.us": "v1alpha1",
     HTTP_PROXY: "v1",
     VIRTUAL_SERVICE: "v1",
+    OPENSHIFT_ROUTE: "v1",
+    VIRTUAL_SERVER: "v1",
+    "TransportServer.k8s.nginx.org": "v1",
+    BIG_IP_SERVER: "v1",
+    "TransportServer.cis.f5.com": "v1",
+    DOMAIN_MAPPING: "v1beta1",
+    DNS_ENDPOINT: "v1alpha1",
 }
-# The catalogue, in its order.
-ALL_KINDS = (*ROUTE_KINDS, *_OTHER_VERSIONS)
+# In its order.
+CATALOGUE = (*ROUTE_KINDS, *_OTHER_VERSIONS, SERVICE)
+# Those of Kubernetes, Traefik, Contour and Istio.
+ALL_KINDS = CATALOGUE[: CATALOGUE.index(VIRTUAL_SERVICE) + 1]
 
 ALIAS = "nginx.ingress.kubernetes.io/server-alias"
 PATH_MATCHER = "traefik.ingress.kubernetes.io/router.pathmatcher"
 EXTERNAL_DNS = "external-dns.alpha.kubernetes.io/hostname"
 CLAIMS, SOLVER = "claimkeeper.takoform.com/claims", "acme.cert-manager.io/http01-solver"
-# A value for `routes.extraKinds`, and the same as `RouteRule.parse` takes it.
+# A value for `routes.extraKinds`, and the same as `RouteRule.parse` takes it. The first two repeat
+# built-in kinds, as the values of an install of 0.3.0 may.
 EXTRA_KINDS = [
     {"group": "k8s.nginx.org", "version": "v1", "kind": "VirtualServer"}
     | {"plural": "virtualservers", "fields": ["spec.host"]},
     {"group": "", "version": "v1", "kind": "Service"}
     | {"plural": "services", "annotations": [EXTERNAL_DNS]},
+    {"group": "sites.example", "version": "v1", "kind": "Site"}
+    | {"plural": "sites", "fields": ["spec.host"]},
 ]
 EXTRA_KINDS_JSON = [json.dumps(one) for one in EXTRA_KINDS]
 # The same for `helm --set`, which drops an empty value unless a comma follows it.
@@ -67,6 +85,8 @@ MESH_SERVICE = {"group": "", "kind": "Service", "name": "web"}
 # hostnames a namespace may store.
 EXEMPT, RESERVED, SHARERS = "platform", "shared.example.com", ("shop", "blog")
 MAX_HOSTNAMES = 2000
+# There too: a class whose Ingresses ask for nothing.
+EXEMPT_CLASS = "tailscale"
 
 
 def schemaless_crd(group, kind, version, scope="Namespaced"):
@@ -158,8 +178,9 @@ def install_crds(api, *definitions):
             eventually(served, version["served"])
 
 
-def install_all_crds(api, *extra_kinds):
-    install_crds(api, *map(crd, (*ALL_KINDS[1:], *extra_kinds)))
+def install_all_crds(api):
+    """Those of the catalogue and of `EXTRA_KINDS`."""
+    install_crds(api, *map(crd, (*GATEWAY_KINDS, *_OTHER_VERSIONS, SITE)))
 
 
 def delete_crd(api, kind):
@@ -184,7 +205,8 @@ def ingress(namespace, name, *hostnames, **metadata):
 def route(kind, namespace, name, *hostnames, parents=(GATEWAY,), version="v1", **metadata):
     """An object of any kind here that asks for these names, or with none for any host.
 
-    An HTTPProxy and a VirtualServer take one name. Without one they ask for nothing, as a Service.
+    A kind with one host takes one name. Without one it asks for nothing, as a Service does. A
+    DomainMapping is named for its host, if it is given one.
     `parents` and `version` apply to Gateway API's routes.
     """
     if kind == INGRESS:
@@ -194,6 +216,8 @@ def route(kind, namespace, name, *hostnames, parents=(GATEWAY,), version="v1", *
         annotations = {EXTERNAL_DNS: ",".join(hostnames)} if hostnames else {}
         meta = {"namespace": namespace, "name": name, "annotations": annotations, **metadata}
         return {"apiVersion": "v1", "kind": kind, "metadata": meta, "spec": spec}
+    if kind == DOMAIN_MAPPING:
+        return manifest(kind, namespace, (*hostnames, name)[0], {"ref": {"name": "w"}}, **metadata)
     if kind not in GATEWAY_KINDS:
         return manifest(kind, namespace, name, _spec(kind.partition(".")[0], hostnames), **metadata)
     spec = {"parentRefs": list(parents), "rules": [{"backendRefs": [{"name": "web", "port": 80}]}]}
@@ -203,6 +227,49 @@ def route(kind, namespace, name, *hostnames, parents=(GATEWAY,), version="v1", *
         "metadata": {"namespace": namespace, "name": name, **metadata},
         "spec": spec | ({"hostnames": list(hostnames)} if hostnames else {}),
     }
+
+
+def redirect(namespace, name, **rule):
+    """The usual redirect to HTTPS, on a Gateway of its own namespace. `rule` goes into its rule."""
+    to_https = {"type": "RequestRedirect", "requestRedirect": {"scheme": "https"}}
+    parent = {"name": "own", "sectionName": "http"}
+    spec = {"parentRefs": [parent], "rules": [{"filters": [to_https]} | rule]}
+    return route(HTTP_ROUTE, namespace, name) | {"spec": spec}
+
+
+def near_redirects(namespace, name):
+    """By what sets it apart, each route that is nearly that redirect, and is a catch-all."""
+    usual = redirect(namespace, name)
+    (rule,), (parent,) = usual["spec"]["rules"], usual["spec"]["parentRefs"]
+
+    def to(**where):
+        return [{"type": "RequestRedirect", "requestRedirect": {"scheme": "https"} | where}]
+
+    rules = {
+        "backend": {"backendRefs": [{"name": "web", "port": 80}]},
+        "other host": {"filters": to(hostname="rival.example.com")},
+        "other port": {"filters": to(port=8443)},
+        "other path": {"filters": to(path={"type": "ReplaceFullPath", "replaceFullPath": "/a"})},
+        "other scheme": {"filters": to(scheme="http")},
+        "second filter": {"filters": [*to(), {"type": "RequestMirror"}]},
+        "no filter": {"filters": []},
+        "longer match": {"matches": [{"path": {"type": "PathPrefix", "value": "/login"}}]},
+        "exact match": {"matches": [{"path": {"type": "Exact", "value": "/"}}]},
+        "method": {"matches": [{"path": {"value": "/"}, "method": "GET"}]},
+    }
+    specs = {
+        "second rule": {"rules": [rule, rule]},
+        "foreign parent": {"parentRefs": [parent, GATEWAY]},
+        "listener set": {"parentRefs": [parent | {"kind": "ListenerSet"}]},
+        "no parent": {"parentRefs": []},
+        "default gateways": {"useDefaultGateways": "All"},
+    }
+    found = {why: redirect(namespace, name, **one) for why, one in rules.items()}
+    return found | {why: usual | {"spec": usual["spec"] | one} for why, one in specs.items()}
+
+
+def of_class(manifest, name):
+    return manifest | {"spec": manifest["spec"] | {"ingressClassName": name}}
 
 
 def traefik_route(key, namespace, name, *matches, **more):
@@ -234,11 +301,14 @@ def _spec(kind, hostnames):
     if kind == "VirtualService":
         http = [{"route": [{"destination": {"host": "web"}}]}]
         return {"hosts": list(hostnames or ["*"]), "gateways": ["gateways/shared"], "http": http}
+    if kind == "DNSEndpoint":
+        record = {"recordType": "A", "targets": ["192.0.2.1"]}
+        return {"endpoints": [{"dnsName": hostname} | record for hostname in hostnames]}
     (hostname,) = hostnames or [None]
     if kind == "HTTPProxy":
         root = {"virtualhost": {"fqdn": hostname}} if hostname else {}
         return root | {"routes": [{"services": [{"name": "web", "port": 80}]}]}
-    assert kind == "VirtualServer", kind
+    assert kind in ("VirtualServer", "TransportServer", "Route", "Site"), kind
     return {"host": hostname} if hostname else {}
 
 

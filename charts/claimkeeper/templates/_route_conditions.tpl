@@ -31,15 +31,14 @@ only compared whole, and claimkeeper works out what a change to them adds.
   'networking.istio.io/ServiceEntry']))
 {{- end }}
 
-{{/* Whether the annotation `key` of the object is new or changed. Removing one adds no name. */}}
-{{- define "claimkeeper.keyIsSet" -}}
-(oldObject == null || !has(oldObject.metadata.annotations) || !(key in oldObject.metadata.annotations)
-|| object.metadata.annotations[key] != oldObject.metadata.annotations[key])
-{{- end }}
-
-{{/* Whether the annotation or label that is named second is set, changed or removed. */}}
+{{/* Takes "annotations" or "labels", and a key in CEL. Whether that is set, changed or removed. */}}
 {{- define "claimkeeper.keyChanges" -}}
 {{- printf "object.metadata.?%[1]s[?%[2]s] != oldObject.metadata.?%[1]s[?%[2]s]" (first .) (last .) -}}
+{{- end }}
+
+{{/* Whether the annotation `key` differs between the two objects. */}}
+{{- define "claimkeeper.annotationChanges" -}}
+{{ include "claimkeeper.keyChanges" (list "annotations" "key") }}
 {{- end }}
 
 {{- define "claimkeeper.claimsKey" }}'claimkeeper.takoform.com/claims'{{ end }}
@@ -67,85 +66,126 @@ annotation can widen those. So it is reviewed at every such change, and when it 
 || {{ include "claimkeeper.keyChanges" (list "annotations" (include "claimkeeper.claimsKey" .)) }}
 {{- end }}
 
-{{/* An Ingress without rules has a default backend, which is like a rule without a host. */}}
-{{- define "claimkeeper.ingressRules" -}}
-(has({{ . }}.spec.rules) ? {{ . }}.spec.rules : dyn([{}]))
+{{/*
+For a list of kinds: an annotation that is read is new or changed, or a spec that is only compared
+whole has changed. Removing an annotation adds no name.
+*/}}
+{{- define "claimkeeper.routeChanges" -}}
+{{- $bySpec := list }}
+{{- $byKeys := dict }}
+{{- range . }}
+{{- $resource := printf "%s.%s" .plural .group }}
+{{- if .anySpecChange }}{{ $bySpec = append $bySpec $resource }}{{ end }}
+{{- $keys := toJson .annotations }}
+{{- $_ := set $byKeys $keys (append (get $byKeys $keys | default list) $resource) }}
+{{- end -}}
+[request.resource.resource + '.' + request.resource.group].exists(resource,
+  resource in {{ toJson $bySpec }} && {{ include "claimkeeper.routeSpecChanges" . }}
+  {{- range $keys, $resources := $byKeys }}
+  || resource in {{ toJson $resources }} && has(object.metadata.annotations)
+    && {{ $keys }}.exists(key, key in object.metadata.annotations
+      && (oldObject == null || {{ include "claimkeeper.annotationChanges" . }}))
+  {{- end }})
 {{- end }}
 
-{{- define "claimkeeper.ingressIsLarge" -}}
-has({{ . }}.spec.rules) && (size({{ . }}.spec.rules) > {{ include "claimkeeper.longestCompared" . }}
-  || {{ . }}.spec.rules.map(r, has(r.http), size(r.http.paths)).sum() > 8192)
+{{/* Whether the annotation `key` of `o` may be a catch-all: it is no short list of plain names. */}}
+{{- define "claimkeeper.annotationIsOdd" -}}
+[o.metadata.annotations[key]].exists(text, key.endsWith('-regex') || size(text) > 4096
+  || [text.split(',')].exists(names, size(names) > 128 || names.exists(name, size(name) > 253
+    || !name.trim().matches('^(([*][.])?([A-Za-z0-9_-]+[.]?)+)?$'))))
 {{- end }}
 
-{{- define "claimkeeper.ingressNames" -}}
-dyn({{ include "claimkeeper.ingressRules" . }}.map(r, has(r.host) ? r.host : '*')
-+ ({{ include "claimkeeper.ingressRules" . }}.exists(r,
-  has(r.http) && r.http.paths.exists(p, has(p.path) && p.path.contains('`'))) ? ['*'] : []))
+{{/* Whether the spec of `o` may ask for every name. */}}
+{{- define "claimkeeper.ingressIsOdd" -}}
+(!has(o.spec.rules) || size(o.spec.rules) > {{ include "claimkeeper.longestCompared" . }}
+|| o.spec.rules.map(r, has(r.http), size(r.http.paths)).sum() > 8192
+|| has(o.spec.tls) && (size(o.spec.tls) > 512 || o.spec.tls.map(t, has(t.hosts), size(t.hosts)).sum() > 1024)
+|| o.spec.rules.exists(r, !has(r.host)
+  || has(r.http) && r.http.paths.exists(p, has(p.path) && p.path.contains('`'))))
 {{- end }}
 
-{{/* A key is read in any case, and U+212A is the one letter outside ASCII whose lower case is in it. */}}
+{{/*
+Neither Ingress is odd. A host that moves from TLS to a rule is new, since it may bring a www twin.
+Kubernetes 1.30 can flatten a list only by joining and splitting it.
+*/}}
+{{- define "claimkeeper.ingressGainsAHost" -}}
+[dyn(oldObject.spec.rules.map(r, r.host))].exists(before,
+  object.spec.rules.exists(r, !(r.host in before))
+  || has(object.spec.tls) && object.spec.?tls != oldObject.spec.?tls
+    && [dyn(oldObject.spec.?tls.orValue([]).map(t, has(t.hosts), t.hosts.join(',')).join(',').split(','))].exists(listed,
+      object.spec.tls.exists(t, has(t.hosts) && t.hosts.exists(host,
+        !host.startsWith('*') && !(host in before) && !(host in listed)))))
+{{- end }}
+
+{{/*
+An Ingress that asks for no name or for every name is reviewed at each change of its spec, and of an
+annotation that is read. A key is read in any case, and U+212A is the one letter outside ASCII whose
+lower case is in it. One that ends in a dot is the start of a key.
+*/}}
 {{- define "claimkeeper.ingressWidens" -}}
-{{- $keys := (first (include "claimkeeper.routeKinds" . | fromJson).ingress).annotations | toJson -}}
+{{- $kinds := include "claimkeeper.routeKinds" . | fromJson }}
+{{- $keys := (first $kinds.ingress).annotations }}
+{{- $isRead := printf `key in %s || key.lowerAscii().replace('\u212a', 'k') == 'traefik.ingress.kubernetes.io/router.pathmatcher'` (toJson $keys) }}
+{{- range $keys }}
+{{- if hasSuffix "." . }}{{ $isRead = printf "%s || key.startsWith('%s')" $isRead . }}{{ end }}
+{{- end -}}
 oldObject == null
 || {{ include "claimkeeper.markedRouteChanges" . }}
-|| has(object.metadata.annotations)
-  && (!has(oldObject.metadata.annotations) || object.metadata.annotations != oldObject.metadata.annotations)
-  && (size(object.metadata.annotations) > {{ include "claimkeeper.longestCompared" . }}
-    || object.metadata.annotations.exists(key,
-      key.lowerAscii().replace('\u212a', 'k') in {{ $keys }} && {{ include "claimkeeper.keyIsSet" . }}))
-|| {{ include "claimkeeper.newGeneration" . }}
-  && {{ include "claimkeeper.ingressRules" "object" }} != {{ include "claimkeeper.ingressRules" "oldObject" }}
-  && ({{ include "claimkeeper.ingressIsLarge" "object" }} || {{ include "claimkeeper.ingressIsLarge" "oldObject" }}
-    || has(object.metadata.annotations) && {{ $keys }}.exists(key,
-      key in object.metadata.annotations && size(object.metadata.annotations[key]) > 8192)
-    || [{{ include "claimkeeper.ingressNames" "oldObject" }}].exists(before,
-      {{ include "claimkeeper.ingressNames" "object" }}.exists(name, !(name in before))))
+|| [{{ include "claimkeeper.newGeneration" . }} && object.spec != oldObject.spec].exists(respecified,
+  (respecified || object.metadata.?annotations != oldObject.metadata.?annotations) && (
+    {{- if (first $kinds.ingress).anySpecChange }} respecified || {{ end }}
+    [object, oldObject].exists(o, size(o.metadata.?annotations.orValue({})) > 512)
+    || [[object, oldObject].map(o, o.metadata.?annotations.orValue({}).filter(key, {{ $isRead }}))].exists(read,
+      size(read[0]) > 16 || size(read[1]) > 16
+      || read[0].exists(key, {{ include "claimkeeper.annotationChanges" . }})
+      || (respecified || size(read[0]) != size(read[1]))
+        && ([object, oldObject].exists(o, {{ include "claimkeeper.ingressIsOdd" . }})
+          || [oldObject].exists(o, read[1].exists(key, {{ include "claimkeeper.annotationIsOdd" . }}))
+          || respecified && {{ include "claimkeeper.ingressGainsAHost" . }}))
+    {{- with .Values.routes.exemptIngressClasses }}
+    || [object, oldObject].exists(o, o.spec.?ingressClassName.orValue('') in {{ toJson . }})
+      && (respecified || [
+        'kubernetes.io/ingress.class', 'projectcontour.io/ingress.class',
+        'external-dns.alpha.kubernetes.io/target', 'external-dns.kubernetes.io/target'
+      ].exists(key, {{ include "claimkeeper.annotationChanges" . }}))
+    {{- end }}))
 {{- end }}
 
-{{/* Each size is at least twice what Gateway API's own CRDs allow. */}}
-{{- define "claimkeeper.routeIsLarge" -}}
-has({{ . }}.spec.hostnames) && size({{ . }}.spec.hostnames) > {{ include "claimkeeper.longestCompared" . }}
-|| has({{ . }}.spec.rules) && (size({{ . }}.spec.rules) > 256
-  || {{ . }}.spec.rules.map(r, has(r.matches), size(r.matches)).sum() > 256
-  || {{ . }}.spec.rules.exists(r, has(r.matches) && r.matches.exists(m,
-    has(m.headers) && size(m.headers) > 32 || has(m.queryParams) && size(m.queryParams) > 32)))
+{{/* Whether the spec of `o` may ask for every name. Each size is twice what Gateway API allows, or more. */}}
+{{- define "claimkeeper.routeIsOdd" -}}
+(!has(o.spec.hostnames) || size(o.spec.hostnames) == 0 || size(o.spec.hostnames) > {{ include "claimkeeper.longestCompared" . }}
+|| has(o.spec.rules) && (size(o.spec.rules) > 256
+  || o.spec.rules.map(r, has(r.matches), size(r.matches)).sum() > 256
+  || o.spec.rules.exists(r, has(r.matches) && r.matches.exists(m,
+    has(m.headers) && size(m.headers) > 32 || has(m.queryParams) && size(m.queryParams) > 32))
+  || o.spec.rules.exists(r, has(r.matches) && r.matches.exists(m,
+    has(m.path) && has(m.path.value) && m.path.value.contains('`')
+    || has(m.method) && type(m.method) == map && m.method.exists(part, m.method[part].contains('`'))
+    || has(m.headers) && m.headers.exists(h, h.value.contains('`'))
+    || has(m.queryParams) && m.queryParams.exists(q, q.value.contains('`'))))))
 {{- end }}
 
-{{- define "claimkeeper.routeNames" -}}
-dyn((has({{ . }}.spec.hostnames) && size({{ . }}.spec.hostnames) > 0 ? {{ . }}.spec.hostnames : ['*'])
-+ (has({{ . }}.spec.rules) && {{ . }}.spec.rules.exists(r, has(r.matches) && r.matches.exists(m,
-  has(m.path) && has(m.path.value) && m.path.value.contains('`')
-  || has(m.method) && type(m.method) == map && m.method.exists(part, m.method[part].contains('`'))
-  || has(m.headers) && m.headers.exists(h, h.value.contains('`'))
-  || has(m.queryParams) && m.queryParams.exists(q, q.value.contains('`')))) ? ['*'] : []))
-{{- end }}
-
+{{/*
+A redirect to HTTPS has no hostnames, so it is reviewed as a catch-all is. A mesh route's spec asks
+for nothing whatever else it says, so it may change while claimkeeper is down.
+*/}}
 {{- define "claimkeeper.routeWidens" -}}
+{{- $kinds := (include "claimkeeper.routeKinds" . | fromJson).route }}
+{{- $keys := list }}
+{{- range $kinds }}{{ $keys = concat $keys .annotations | uniq }}{{ end -}}
 {{ include "claimkeeper.markedRouteChanges" . }}
+|| {{ include "claimkeeper.routeChanges" $kinds }}
 || !{{ include "claimkeeper.isMeshRoute" "object" }}
-&& (oldObject == null || object.spec != oldObject.spec
-  && ({{ include "claimkeeper.isMeshRoute" "oldObject" }}
-    || {{ include "claimkeeper.routeIsLarge" "object" }} || {{ include "claimkeeper.routeIsLarge" "oldObject" }}
-    || [{{ include "claimkeeper.routeNames" "oldObject" }}].exists(before,
-      {{ include "claimkeeper.routeNames" "object" }}.exists(name, !(name in before)))))
+&& (oldObject == null
+  || [{{ toJson $keys }}.filter(key, oldObject.metadata.?annotations[?key].hasValue())].exists(read,
+    (object.spec != oldObject.spec || read.exists(key, {{ include "claimkeeper.annotationChanges" . }}))
+    && ({{ include "claimkeeper.isMeshRoute" "oldObject" }} || size(read) > 5
+      || [object, oldObject].exists(o, {{ include "claimkeeper.routeIsOdd" . }})
+      || [oldObject].exists(o, read.exists(key, {{ include "claimkeeper.annotationIsOdd" . }}))
+      || [dyn(oldObject.spec.hostnames)].exists(before, object.spec.hostnames.exists(name, !(name in before))))))
 {{- end }}
 
-{{/* Every other kind: a change to the spec, if names are read from it, or to such an annotation. */}}
 {{- define "claimkeeper.otherRouteChanges" -}}
-{{- $bySpec := list }}
-{{- $keys := dict }}
-{{- range (include "claimkeeper.routeKinds" . | fromJson).other }}
-{{- $resource := printf "%s.%s" .plural .group }}
-{{- if .spec }}{{ $bySpec = append $bySpec $resource }}{{ end }}
-{{- if .annotations }}{{ $_ := set $keys $resource .annotations }}{{ end }}
-{{- end -}}
 {{ include "claimkeeper.markedRouteChanges" . }}
-|| [request.resource.resource + '.' + request.resource.group].exists(resource,
-  resource in {{ toJson $bySpec }}
-  && (oldObject == null || has(object.spec) != has(oldObject.spec)
-    || has(object.spec) && object.spec != oldObject.spec)
-  {{- range $resource, $read := $keys }}
-  || resource == '{{ $resource }}' && has(object.metadata.annotations)
-    && {{ toJson $read }}.exists(key, key in object.metadata.annotations && {{ include "claimkeeper.keyIsSet" . }})
-  {{- end }})
+|| {{ include "claimkeeper.routeChanges" (include "claimkeeper.routeKinds" . | fromJson).other }}
 {{- end }}

@@ -22,6 +22,9 @@ and `check` read it back from the Deployment, all through `Settings` in cluster/
 {{- range $routes.exemptNamespaces }}
 - --route-exempt-namespace={{ . }}
 {{- end }}
+{{- range $routes.exemptIngressClasses }}
+- --route-exempt-ingress-class={{ . }}
+{{- end }}
 {{- range $routes.reserved }}
 - --route-reserved={{ .hostname }}={{ join "," .namespaces }}
 {{- end }}
@@ -79,6 +82,9 @@ none of the route webhooks.
 {{- range include "claimkeeper.exempt" . | fromJsonArray }}
 {{- $lines = append $lines (printf "exempt=%s" .) }}
 {{- end }}
+{{- range $routes.exemptIngressClasses | default list | uniq }}
+{{- $lines = append $lines (printf "class=%s" .) }}
+{{- end }}
 {{- range $routes.reserved }}
 {{- $lines = append $lines (printf "reserved=%s=%s" .hostname (.namespaces | uniq | sortAlpha | join ",")) }}
 {{- end }}
@@ -90,16 +96,27 @@ none of the route webhooks.
 {{- end }}
 
 {{/*
-The kinds of route that are judged, as JSON, by the webhook that judges them. `spec` says whether
-any name is read from the spec.
+The kinds of route that are judged, as JSON, by the webhook that judges them. An entry of
+routes.extraKinds for a built-in kind adds to it. Every kind has the annotations of a Service.
+`anySpecChange` says that the match conditions cannot tell what a change of the spec adds.
 */}}
 {{- define "claimkeeper.routeKinds" -}}
 {{- $by := dict "ingress" list "route" list "other" list }}
+{{- $kinds := dict }}
 {{- range (.Files.Get "files/route-kinds.yaml" | fromYaml).kinds }}
-{{- $_ := set $by .webhook (append (get $by .webhook) (set . "spec" true)) }}
+{{- $_ := set . "anySpecChange" (and (eq .webhook "other") (ne .kind "Service")) }}
+{{- $_ := set $kinds (printf "%s.%s" .plural .group) . }}
+{{- $_ := set $by .webhook (append (get $by .webhook) .) }}
 {{- end }}
+{{- $everywhere := (get $kinds "services.").annotations }}
 {{- range .Values.routes.extraKinds }}
-{{- $_ := set $by "other" (append $by.other (set (deepCopy .) "spec" (not (empty .fields)))) }}
+{{- $kind := get $kinds (printf "%s.%s" .plural .group) }}
+{{- if not $kind }}
+{{- $kind = set (pick . "group" "version" "kind" "plural") "annotations" $everywhere }}
+{{- $_ := set $by "other" (append $by.other $kind) }}
+{{- end }}
+{{- $_ := set $kind "annotations" (concat $kind.annotations (.annotations | default list) | uniq) }}
+{{- if .fields }}{{ $_ := set $kind "anySpecChange" true }}{{ end }}
 {{- end }}
 {{- toJson $by -}}
 {{- end }}

@@ -86,8 +86,7 @@ a write to the status can change annotations too.
 {{- $rules := dict }}
 {{- range . }}
 {{- $key := printf "%s/%s" .group .version }}
-{{- $resources := append (dig $key "resources" list $rules) .plural }}
-{{- if .annotations }}{{ $resources = append $resources (printf "%s/status" .plural) }}{{ end }}
+{{- $resources := concat (dig $key "resources" list $rules) (list .plural (printf "%s/status" .plural)) }}
 {{- $_ := set $rules $key (dict "apiGroups" (list .group) "apiVersions" (list .version) "resources" $resources "operations" (list "CREATE" "UPDATE") "scope" "Namespaced") }}
 {{- end }}
 {{- $sorted := list }}

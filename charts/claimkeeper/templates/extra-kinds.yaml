@@ -32,12 +32,19 @@
 {{- fail (printf "%s is in %s, whose kinds have rules of their own; remove this entry" $where .group) }}
 {{- end }}
 
+{{- /* An entry with a built-in kind's group, kind and plural adds to it, and takes its place here. */}}
+{{- $others := list }}
 {{- range $known }}
+{{- if not (and (hasKey . "webhook") (eq .group $entry.group) (eq .kind $entry.kind) (eq .plural $entry.plural)) }}
+{{- $others = append $others . }}
+{{- end }}
+{{- end }}
+{{- range $others }}
 {{- /* A ledger names a core kind, and the four standard kinds of route, without their group. */}}
-{{- $bare := and (not $entry.group) (has .webhook (list "ingress" "route")) }}
+{{- $bare := and (not $entry.group) (has .kind (list "Ingress" "HTTPRoute" "GRPCRoute" "TLSRoute")) (hasSuffix "networking.k8s.io" .group) }}
 {{- if or (and (eq .kind $entry.kind) (or $bare (eq .group $entry.group))) (and (eq .group $entry.group) (eq .plural $entry.plural)) }}
-{{- fail (printf "%s clashes with %s (%s), which is %s; give each kind once, or remove this entry" $where .kind .plural (hasKey . "webhook" | ternary "built in" "an earlier entry")) }}
+{{- fail (printf "%s clashes with %s (%s), which is %s; give each kind once, with its own group, kind and plural" $where .kind .plural (hasKey . "webhook" | ternary "built in" "an earlier entry")) }}
 {{- end }}
 {{- end }}
-{{- $known = append $known $entry }}
+{{- $known = append $others $entry }}
 {{- end }}

@@ -55,6 +55,10 @@ def check(
             help="A namespace whose routes do not count, in place of kube-system. Repeatable.",
         ),
     ] = None,
+    route_exempt_ingress_class: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="An Ingress class whose hosts do not count. Repeatable."),
+    ] = None,
     route_reserved: Annotated[
         list[str] | None,
         typer.Option(
@@ -102,11 +106,14 @@ def check(
         )
     routes = routes or suggest_claims
     route_options = route_exempt_namespace, route_reserved, route_allow_catch_all, route_extra_kind
-    if any(route_options) and not routes:
+    if (any(route_options) or route_exempt_ingress_class) and not routes:
         raise typer.BadParameter("the --route- options have no effect without --routes; add that")
     try:
         given = RouteRule.parse(
-            route_exempt_namespace or (), route_reserved or (), extra_kinds=route_extra_kind or ()
+            route_exempt_namespace or (),
+            route_reserved or (),
+            extra_kinds=route_extra_kind or (),
+            exempt_classes=route_exempt_ingress_class or (),
         )
     except ValueError as error:
         raise typer.BadParameter(str(error)) from None

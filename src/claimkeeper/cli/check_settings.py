@@ -18,7 +18,7 @@ class Flags(NamedTuple):
     tenancy: Tenancy | None
     strict_references: bool | None
     routes: bool
-    # The exempt namespaces, the reservations and the extra kinds.
+    # The exempt namespaces and Ingress classes, the reservations and the extra kinds.
     route_lists: RouteRule
     allow_catch_all: bool | None
 
@@ -58,6 +58,7 @@ def _route_rule(flags: Flags, install: Settings | None, said: list[str]) -> Rout
     rule = replace(
         base,
         exempt=exempt | {install.namespace} if install else exempt,
+        exempt_classes=given.exempt_classes or base.exempt_classes,
         reserved=given.reserved or base.reserved,
         extra_kinds=given.extra_kinds or base.extra_kinds,
         allow_catch_all=base.allow_catch_all if catch_all is None else catch_all,
@@ -68,6 +69,8 @@ def _route_rule(flags: Flags, install: Settings | None, said: list[str]) -> Rout
 
     say(f"exempt namespaces {some_of(rule.exempt)}", given.exempt)
     say(several(len(rule.reserved), "reserved hostname"), given.reserved)
+    if rule.exempt_classes:
+        say(f"exempt Ingress classes {some_of(rule.exempt_classes)}", given.exempt_classes)
     if rule.allow_catch_all:
         say("catch-alls allowed", catch_all)
     if rule.extra_kinds:

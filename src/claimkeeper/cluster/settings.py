@@ -70,6 +70,10 @@ class Settings:
     route_exempt_namespace: Annotated[
         list[str] | None, Option(metavar="NAME", help="Ignore this namespace's routes. Repeatable.")
     ] = None
+    route_exempt_ingress_class: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="Ignore the hosts of Ingresses of this class. Repeatable."),
+    ] = None
     route_reserved: Annotated[
         list[str] | None,
         Option(metavar="HOST=NS,NS", help="Only these may use the hostname. Repeatable."),
@@ -141,6 +145,7 @@ class Settings:
             allow_catch_all=self.route_allow_catch_all,
             extra_kinds=self.route_extra_kind or (),
             max_hostnames=self.route_max_hostnames,
+            exempt_classes=self.route_exempt_ingress_class or (),
         )
 
     @classmethod

@@ -10,7 +10,7 @@ from tests.support.routes import EXTRA_KINDS_JSON
 
 PLAIN = RouteRule.parse((), ())
 # Only these settings know the kind EXTRA.
-WIDER = RouteRule.parse((), (), extra_kinds=EXTRA_KINDS_JSON[:1])
+WIDER = RouteRule.parse((), (), extra_kinds=EXTRA_KINDS_JSON[-1:])
 
 _NAMES = ["*.com", "*.a.com", "a.com", "x.a.com", "y.a.com", "*.x.a.com", "z.x.a.com", "b.com"]
 

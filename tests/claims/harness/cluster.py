@@ -19,13 +19,13 @@ from claimkeeper.rules.routes.rule import ROUTE_SCOPE
 from claimkeeper.rules.takoform.kinds import Kind
 from claimkeeper.rules.takoform.tenancy import WHOLE_CLUSTER
 from tests.support.ownership_history import History, Version
-from tests.support.routes import VIRTUAL_SERVER
+from tests.support.routes import SITE
 
 NAMESPACE = "Namespace"
 ROUTE_KINDS = ("Ingress", "HTTPRoute", "GRPCRoute", "TLSRoute")
 CLAIMS, CLUSTERS, LABELS = HOSTNAME_CLAIMS.key, CLUSTER_CLAIMS.key, "labels"
 # Only some settings know this kind.
-EXTRA = VIRTUAL_SERVER
+EXTRA = SITE
 _OF_THE_ROUTE_RULE = (*ROUTE_KINDS, CLAIMS, CLUSTERS, LABELS, EXTRA)
 LEDGERS = "ledgers"
 

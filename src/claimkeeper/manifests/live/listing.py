@@ -18,7 +18,7 @@ from claimkeeper.manifests.text.findings import CLUSTER, Finding, ObjectKey, Rul
 from claimkeeper.rules.facts import Fact
 from claimkeeper.rules.routes.asking import to_route
 from claimkeeper.rules.routes.claims import CLAIM_KEYS, to_claim
-from claimkeeper.rules.routes.kinds.catalogue import GATEWAY_GROUP
+from claimkeeper.rules.routes.kinds.catalogue import GATEWAY_GROUP, is_plain_service
 from claimkeeper.rules.routes.rule import RouteRule
 from claimkeeper.rules.sources import Source
 from claimkeeper.rules.takoform.holding import HOLDING_KINDS
@@ -74,6 +74,8 @@ class Listing:
         if (source := self._route_sources.get(kind)) and kind in CLAIM_KEYS:
             record = self.reader.add_claim(source, body)
             record.fact = to_claim(source, body) if record.terms else None
+        elif source and is_plain_service(source, body):
+            return
         elif source:
             record = self.reader.add_route(source, body)
             record.fact = to_route(source, body)

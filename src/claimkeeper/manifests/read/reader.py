@@ -21,7 +21,7 @@ from claimkeeper.manifests.text.findings import Finding, ObjectKey, Place, Rule,
 from claimkeeper.manifests.text.templates import Masks
 from claimkeeper.rules import wording
 from claimkeeper.rules.routes.claims import CLAIM_GROUP, CLAIM_VERSION, CLUSTER_CLAIMS, terms_of
-from claimkeeper.rules.routes.kinds.catalogue import route_source
+from claimkeeper.rules.routes.kinds.catalogue import is_plain_service, route_source
 from claimkeeper.rules.routes.kinds.reading import Mention, RouteSource
 from claimkeeper.rules.routes.names import CATCH_ALL
 from claimkeeper.rules.routes.rule import RouteRule
@@ -123,6 +123,8 @@ class RecordReader:
         """Whether the object is one that the route rule reads."""
         api_version, kind = _name_in(version), _name_in(named)
         if source := route_source(api_version, kind, self._route_kinds):
+            if is_plain_service(source, body):
+                return False
             self.add_route(source, body)
         elif source := claim_meant(api_version, kind):
             about, served = self.add_claim(source, body).identity, f"{CLAIM_GROUP}/{CLAIM_VERSION}"

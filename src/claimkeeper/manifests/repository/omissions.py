@@ -17,17 +17,16 @@ from claimkeeper.manifests.text.documents import Document, Map
 from claimkeeper.manifests.text.fields import dig, first_value, line_of, objects_in, objects_in_text
 from claimkeeper.manifests.text.findings import Finding, ObjectKey, Place, Severity, Side, some_of
 from claimkeeper.manifests.text.input_files import FileCache
-from claimkeeper.rules.routes.kinds.catalogue import catalogue
+from claimkeeper.rules.routes.kinds.catalogue import SERVICES, catalogue
 
-# By kind, the groups that have it.
+# By kind, the groups that have it. Few Services are routes, and their text does not show which.
 _READ_KINDS = {
     one.kind: tuple(other.group for other in catalogue() if other.kind == one.kind)
     for one in catalogue()
+    if one is not SERVICES
 }
 # Other kinds that send a hostname's requests somewhere.
 _OTHER_KINDS = {
-    "Route": ("route.openshift.io",),
-    "VirtualServer": ("k8s.nginx.org",),
     "Mapping": ("getambassador.io",),
     "ApisixRoute": ("apisix.apache.org",),
 }

@@ -37,6 +37,8 @@ class RouteRule:
     extra_kinds: tuple[ExtraKind, ...] = ()
     # In one namespace, counting a name once for each object that has it.
     max_hostnames: int = DEFAULT_MAX_HOSTNAMES
+    # An Ingress of one of these has a proxy to itself, so it takes nobody's requests.
+    exempt_classes: frozenset[str] = frozenset()
 
     @classmethod
     def parse(
@@ -47,6 +49,7 @@ class RouteRule:
         allow_catch_all: bool = False,
         extra_kinds: Iterable[str] = (),
         max_hostnames: int = DEFAULT_MAX_HOSTNAMES,
+        exempt_classes: Collection[str] = (),
     ) -> Self:
         """Each reservation is HOSTNAME=NAMESPACE,NAMESPACE, and each extra kind JSON.
 
@@ -67,12 +70,13 @@ class RouteRule:
             owners[hostname] = _namespaces(names.split(",") if names else ())
         extra = tuple(map(ExtraKind.parse, extra_kinds))
         catalogue(extra=extra)  # Raises for a kind that is there twice.
-        return cls(_namespaces(exempt), owners, allow_catch_all, extra, max_hostnames)
+        classes = _classes(exempt_classes)
+        return cls(_namespaces(exempt), owners, allow_catch_all, extra, max_hostnames, classes)
 
     @cached_property
     def kinds(self) -> tuple[RouteSource, ...]:
         """The kinds of route that are judged."""
-        return catalogue(self.extra_kinds)
+        return catalogue(self.extra_kinds, self.exempt_classes)
 
     @cached_property
     def sources(self) -> Mapping[str, RouteSource]:
@@ -85,9 +89,19 @@ class RouteRule:
         lines = [f"exempt={name}" for name in self.exempt]
         lines += [f"reserved={host}={','.join(sorted(by))}" for host, by in self.reserved.items()]
         lines += [f"revision={REVISION}", *(f"extra={one.line}" for one in self.extra_kinds)]
+        lines += [f"class={name}" for name in self.exempt_classes]
         if self.allow_catch_all:
             lines.append("catch-all")
         return hashlib.sha256("\n".join(sorted(lines)).encode()).hexdigest()[:12]
+
+
+def _classes(names: Collection[str]) -> frozenset[str]:
+    for name in names:
+        if len(name) > 253 or not re.fullmatch(NAME_PATTERN, name):
+            raise ValueError(
+                f"{quoted(name)} is not an IngressClass's name; write one such as tailscale"
+            )
+    return frozenset(names)
 
 
 def _namespaces(names: Collection[str]) -> frozenset[str]:

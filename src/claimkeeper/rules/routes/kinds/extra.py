@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from claimkeeper.rules.routes.claims import CLAIM_GROUP
-from claimkeeper.rules.routes.kinds.reading import FoundNames, RouteSource, Use
-from claimkeeper.rules.sources import Field
+from claimkeeper.rules.routes.kinds import dns
+from claimkeeper.rules.routes.kinds.fields import all_of, in_annotations, in_fields
+from claimkeeper.rules.routes.kinds.reading import RouteSource
 from claimkeeper.rules.takoform.kinds import GROUP
 from claimkeeper.rules.takoform.tenancy import NAME_PATTERN
 from claimkeeper.rules.wording import quoted
@@ -35,7 +36,6 @@ _LISTS = {
     ),
 }
 _KEYS = (*_SCALARS, *_LISTS)
-_EACH = "[]"
 
 
 @dataclass(frozen=True)
@@ -73,15 +73,9 @@ class ExtraKind:
         return " ".join((self.group, self.version, self.kind, self.plural, *lists))
 
     def source(self) -> RouteSource:
-        paths = [field.replace(_EACH, f".{_EACH}").split(".")[1:] for field in self.fields]
-
-        def read(found: FoundNames, spec: dict[str, Any], annotations: dict[str, Any]) -> None:
-            for path in paths:
-                _follow(found, spec, ("spec",), path)
-            for key in self.annotations:
-                if isinstance(text := annotations.get(key), str):
-                    found.add_listed(text, ("metadata", "annotations", key), Use.ALIAS)
-
+        """Without external-dns's annotations, which the catalogue reads on every kind."""
+        keys = (key for key in self.annotations if key not in dns.HOSTNAMES)
+        read = all_of(in_fields(*self.fields), in_annotations(*keys))
         return RouteSource(self.group, self.kind, self.plural, self.version, read, self.annotations)
 
 
@@ -112,23 +106,3 @@ def _fits(value: Any, pattern: str) -> bool:
 
 def _as_text(value: Any) -> str:
     return quoted(value if isinstance(value, str) else json.dumps(value))
-
-
-def _follow(found: FoundNames, value: Any, field: Field, path: list[str]) -> None:
-    if value is None:
-        return
-    if not path:
-        found.add(value, field)
-    elif path[0] == _EACH and isinstance(value, list):
-        rest = path[1:]
-        for position, item in enumerate(found.entries(value, field)):
-            _follow(found, item, (*field, position), rest)
-    elif path[0] != _EACH and isinstance(value, dict):
-        _follow(found, value.get(path[0]), (*field, path[0]), path[1:])
-    else:
-        # To find no name here would leave a kind with a mistaken path unjudged, in silence.
-        found.catch_all(
-            field,
-            "has another shape than routes.extraKinds gives it, so its hosts are unknown; "
-            "correct it, or ask an administrator to correct that value",
-        )

@@ -13,6 +13,7 @@ from claimkeeper.rules.routes.names import is_wildcard
 GATEWAY_GROUP = "gateway.networking.k8s.io"
 SOLVER_LABEL = "acme.cert-manager.io/http01-solver"
 
+_EVERY_PATH = {"type": "PathPrefix", "value": "/"}
 _CHALLENGE = re.compile(r"/\.well-known/acme-challenge/([A-Za-z0-9_-]+)")
 # ACME's shortest, of 128 bits. Read as a prefix, a shorter one would take others' challenges.
 _SHORTEST_TOKEN = 22
@@ -68,6 +69,35 @@ def virtual_service_solves(spec: dict[str, Any]) -> bool:
     token = _token(_within(match.get("uri"), "exact").get("exact"))
     # A short host is no name, so `found` would not show a second one.
     return bool(token) and isinstance(spec.get("hosts"), list) and len(spec["hosts"]) == 1
+
+
+def redirects_to_https(spec: dict[str, Any], namespace: Any) -> bool:
+    """Whether an HTTPRoute has no host, and only sends clients to HTTPS on its own Gateways.
+
+    Traefik merges Gateways, and ranks a rule by its host, its match, and how many rules follow it.
+    So this one ranks below every other on a listener that has no hostname. It has no backend.
+    """
+    if spec.get("hostnames") or not spec.get("parentRefs"):
+        return False
+    rules = _within(spec, "parentRefs", "hostnames", "rules").get("rules")
+    rule = _only(rules, "name", "matches", "filters", "backendRefs")
+    only = _only(rule.get("filters"), "type", "requestRedirect")
+    redirect = _within(only.get("requestRedirect"), "scheme", "port", "statusCode")
+    parents = spec["parentRefs"]
+    return (
+        only.get("type") == "RequestRedirect"
+        and (redirect.get("scheme"), redirect.get("port", 443)) == ("https", 443)
+        and not rule.get("backendRefs")
+        and (not rule.get("matches") or _matches_every_path(rule["matches"]))
+        and isinstance(parents, list)
+        and all(is_gateway(one) and one.get("namespace") in (None, namespace) for one in parents)
+    )
+
+
+def _matches_every_path(matches: Any) -> bool:
+    """The CRD's default, or as much of it as a manifest spells out."""
+    path = _only(matches, "path").get("path")
+    return isinstance(path, dict) and _EVERY_PATH | path == _EVERY_PATH
 
 
 def is_gateway(parent: Any) -> bool:

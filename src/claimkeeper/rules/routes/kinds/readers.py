@@ -1,10 +1,12 @@
-"""The names in Ingresses, Gateway API's kinds, Contour's HTTPProxy and Istio's VirtualService."""
+"""The names in the kinds of Gateway API, Contour, Istio, OpenShift and Knative."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from claimkeeper.rules.routes.kinds import harmless
+from claimkeeper.rules.routes.kinds import dns, harmless
+from claimkeeper.rules.routes.kinds.fields import values_at
 from claimkeeper.rules.routes.kinds.reading import (
+    MAX_GATEWAYS,
     MAX_NAME,
     FoundNames,
     Mention,
@@ -14,18 +16,11 @@ from claimkeeper.rules.routes.kinds.reading import (
 )
 from claimkeeper.rules.sources import Field
 
-_ALIAS = "nginx.ingress.kubernetes.io/server-alias"
-_WWW_REDIRECT = "nginx.ingress.kubernetes.io/from-to-www-redirect"
-# Traefik reads this key in any letter case, and pastes its value into the router's rule.
-_PATH_MATCHER = "traefik.ingress.kubernetes.io/router.pathmatcher"
-INGRESS_ANNOTATIONS = (_ALIAS, _WWW_REDIRECT, _PATH_MATCHER)
+# Kong reads it on Gateway API's routes too.
+KONG_ALIASES = "konghq.com/host-aliases"
 
-_PATH_MATCHERS = ("", "path", "pathprefix", "pathregexp")
-# As Go reads a boolean.
-_TRUE = ("1", "t", "T", "true", "True", "TRUE")
 _BY_HOSTNAME = ("HTTP", "HTTPS", "TLS")
 _RULES = ("spec", "rules")
-_TLS = ("spec", "tls")
 _HOSTNAMES = ("spec", "hostnames")
 # Older releases of Traefik put such a value between backticks in a rule, unescaped.
 _BACKTICK = "has a backtick, with which it can add hosts to a Traefik rule; write %60 or \\x60"
@@ -41,52 +36,9 @@ _MESH_PARENTS = (
 )
 
 
-def read_ingress(found: FoundNames, spec: dict[str, Any], annotations: dict[str, Any]) -> None:
-    rules = found.entries(spec.get("rules"), _RULES)
-    if not rules and spec.get("defaultBackend") is not None:
-        found.catch_all(
-            ("spec", "defaultBackend"),
-            "with no rule receives requests for any host; add a rule with a host",
-        )
-    for position, rule in enumerate(map(mapping, rules)):
-        if host := rule.get("host"):
-            found.add(host, ("spec", "rules", position, "host"))
-        else:
-            found.catch_all((*_RULES, position), "has no host, so it matches any; give it one")
-        if http := rule.get("http"):
-            field = ("spec", "rules", position, "http", "paths")
-            _no_backtick_in_each(found, mapping(http).get("paths"), field, "path")
-    if rules and not found.entries_left:
-        unread = spec["rules"][len(rules) :]
-        _keep(found, [rule.get("host") for rule in unread if isinstance(rule, dict)], _RULES)
-    for position, entry in enumerate(found.entries(spec.get("tls"), _TLS)):
-        hosts = (*_TLS, position, "hosts")
-        for index, host in enumerate(found.entries(mapping(entry).get("hosts"), hosts)):
-            found.add_tls(host, (*hosts, index))
-    if annotations:
-        _ingress_annotations(found, rules, annotations)
-    found.solver = harmless.is_solver(found, spec, harmless.ingress_solves)
-
-
-def _ingress_annotations(found: FoundNames, rules: list[Any], annotations: dict[str, Any]) -> None:
-    if isinstance(text := annotations.get(_ALIAS), str):
-        found.add_listed(text, ("metadata", "annotations", _ALIAS), Use.ALIAS)
-    if annotations.get(_WWW_REDIRECT) in _TRUE:
-        for rule in rules:
-            host = mapping(rule).get("host")
-            if host and isinstance(host, str) and not host.startswith("*"):
-                twin = host[4:] if host.startswith("www.") else f"www.{host}"
-                found.add(twin, ("metadata", "annotations", _WWW_REDIRECT), Use.ALIAS)
-    for key, value in annotations.items():
-        named = isinstance(key, str) and key.lower() == _PATH_MATCHER
-        if named and not (isinstance(value, str) and value.lower() in _PATH_MATCHERS):
-            found.catch_all(
-                ("metadata", "annotations", key),
-                "can add hosts to Traefik's rule; write Path, PathPrefix or PathRegexp",
-            )
-
-
 def read_http_route(found: FoundNames, spec: dict[str, Any], annotations: dict[str, Any]) -> None:
+    if harmless.redirects_to_https(spec, found.metadata.get("namespace")):
+        return
     read_gateway_route(found, spec, annotations)
     found.solver = harmless.is_solver(found, spec, harmless.http_route_solves)
 
@@ -94,15 +46,16 @@ def read_http_route(found: FoundNames, spec: dict[str, Any], annotations: dict[s
 def read_gateway_route(found: FoundNames, spec: dict[str, Any], _: dict[str, Any]) -> None:
     if is_mesh_route(spec):
         return
-    for parent in found.entries(spec.get("parentRefs"), ("spec", "parentRefs")):
-        _attach(found, parent)
+    if isinstance(parents := spec.get("parentRefs"), list):
+        for parent in parents[:MAX_GATEWAYS]:
+            _attach(found, parent)
     hostnames = spec.get("hostnames")
     if not isinstance(hostnames, list) or not hostnames or not all(hostnames):
         # Not only its listener's hosts, since some controllers merge Gateways.
         found.catch_all(_HOSTNAMES, "is empty, so the route matches any host; list its hostnames")
     found.add_each(hostnames, _HOSTNAMES)
     if isinstance(hostnames, list) and not found.entries_left:
-        _keep(found, hostnames, _HOSTNAMES)
+        keep(found, hostnames, _HOSTNAMES)
     for position, rule in enumerate(found.entries(spec.get("rules"), _RULES)):
         if matches := mapping(rule).get("matches"):
             field = (*_RULES, position, "matches")
@@ -121,7 +74,7 @@ def _gateway_match(found: FoundNames, match: dict[str, Any], field: Field) -> No
             found.catch_all((*field, part, key), _BACKTICK)
     for part in ("headers", "queryParams"):
         if part in match:
-            _no_backtick_in_each(found, match[part], (*field, part), "value")
+            no_backtick_in_each(found, match[part], (*field, part), "value")
 
 
 def read_listener_set(found: FoundNames, spec: dict[str, Any], _: dict[str, Any]) -> None:
@@ -134,7 +87,7 @@ def read_listener_set(found: FoundNames, spec: dict[str, Any], _: dict[str, Any]
             found.catch_all((*field, position), "has no hostname, so it matches any; give it one")
 
 
-def _no_backtick_in_each(found: FoundNames, items: Any, field: Field, key: str) -> None:
+def no_backtick_in_each(found: FoundNames, items: Any, field: Field, key: str) -> None:
     for position, item in enumerate(found.entries(items, field)):
         if _has_backtick(item, key):
             found.catch_all((*field, position, key), _BACKTICK)
@@ -144,7 +97,7 @@ def _has_backtick(item: Any, key: str) -> bool:
     return isinstance(item, dict) and isinstance(text := item.get(key), str) and "`" in text
 
 
-def _keep(found: FoundNames, hosts: Iterable[Any], field: Field) -> None:
+def keep(found: FoundNames, hosts: Iterable[Any], field: Field) -> None:
     """Past the limit a route still holds its plain hosts, or growing would free them for others.
 
     The API server has checked their spelling, which makes this quick.
@@ -158,12 +111,37 @@ def read_http_proxy(found: FoundNames, spec: dict[str, Any], _: dict[str, Any]) 
     found.add(mapping(spec.get("virtualhost")).get("fqdn"), ("spec", "virtualhost", "fqdn"))
 
 
-def read_virtual_service(found: FoundNames, spec: dict[str, Any], _: dict[str, Any]) -> None:
+def read_traefik_tls(found: FoundNames, spec: dict[str, Any], _: dict[str, Any]) -> None:
+    for path in ("spec.tls.domains[].main", "spec.tls.domains[].sans[]"):
+        for host, field in values_at(found, spec, path):
+            found.add_tls(host, field)
+
+
+def read_openshift_route(found: FoundNames, spec: dict[str, Any], _: dict[str, Any]) -> None:
+    """For one with neither a host nor a subdomain, OpenShift makes a host before admission."""
+    host = spec.get("host")
+    found.add(host, ("spec", "host"))
+    if not host and spec.get("subdomain"):
+        found.catch_all(
+            ("spec", "subdomain"), "is completed by each router's own domain; write spec.host"
+        )
+    if spec.get("wildcardPolicy") == "Subdomain" and isinstance(host, str) and host:
+        found.add(f"*.{host.partition('.')[2]}", ("spec", "wildcardPolicy"))
+
+
+def read_domain_mapping(found: FoundNames, _: dict[str, Any], __: dict[str, Any]) -> None:
+    found.add(found.metadata.get("name"), ("metadata", "name"))
+
+
+def read_virtual_service(
+    found: FoundNames, spec: dict[str, Any], annotations: dict[str, Any]
+) -> None:
     matches = list(_matches(found, spec))
     # A match can name gateways of its own.
     gateways = [name for one in ((spec, ("spec",)), *matches) for name in _gateways(found, *one)]
-    if not gateways:
+    if not gateways and not dns.has_target(annotations):
         return
+    use = Use.RULE if gateways else Use.RECORD
     for gateway in gateways:
         if isinstance(gateway, str):
             found.add_gateway(_istio_namespace(gateway))
@@ -172,11 +150,11 @@ def read_virtual_service(found: FoundNames, spec: dict[str, Any], _: dict[str, A
             found.catch_all((*_HOSTS, position), 'is "*", which matches any host; list the hosts')
         # Istio completes a short name to that of a Service in the object's own namespace.
         elif not (isinstance(host, str) and "." not in host and plain_name(host)):
-            found.add(host, (*_HOSTS, position))
+            found.add(host, (*_HOSTS, position), use)
     for match, field in matches:
         # Only Istio's own webhook holds these to `hosts`.
         if "sniHosts" in match:
-            found.add_each(match["sniHosts"], (*field, "sniHosts"))
+            found.add_each(match["sniHosts"], (*field, "sniHosts"), use)
     found.solver = harmless.is_solver(found, spec, harmless.virtual_service_solves)
 
 

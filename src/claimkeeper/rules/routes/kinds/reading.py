@@ -16,7 +16,7 @@ MAX_NAME = 253
 MAX_ENTRIES = 20_000
 # Of the namespaces of one route's Gateways, as many as Gateway API allows parents. A replica keeps
 # them, and one that is left out only has its solvers judged as ordinary routes.
-_MAX_GATEWAYS = 32
+MAX_GATEWAYS = 32
 _MAX_NAMESPACE = 63
 # Each is compared with each name. More than these are taken to cover every name of the object.
 _MAX_TLS_WILDCARDS = 32
@@ -37,7 +37,7 @@ def mapping(value: Any) -> dict[str, Any]:
 
 def shown(field: Field) -> str:
     """As in `spec.rules[0].host`."""
-    if field[0] == "metadata":
+    if field[:2] == ("metadata", "annotations"):
         return f"the annotation {field[-1]}"
     return "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in field)[1:]
 
@@ -100,11 +100,6 @@ class FoundNames:
         for position, value in enumerate(self.entries(values, field)):
             self.add(value, (*field, position), use)
 
-    def add_listed(self, text: str, field: Field, use: Use) -> None:
-        """The text is a comma list."""
-        for part in self.entries(text.split(",", MAX_ENTRIES), field):
-            self.add(part.strip(), field, use)
-
     def add_tls(self, value: Any, field: Field) -> None:
         """A wildcard is no name here, since many teams list the one certificate that they share."""
         if isinstance(value, str) and is_wildcard(value) and (name := plain_name(value)):
@@ -116,7 +111,7 @@ class FoundNames:
         """A Gateway for which no namespace is given is in the object's own."""
         namespace = namespace or self.metadata.get("namespace")
         is_name = isinstance(namespace, str) and 0 < len(namespace) <= _MAX_NAMESPACE
-        if is_name and len(self.gateways) < _MAX_GATEWAYS:
+        if is_name and len(self.gateways) < MAX_GATEWAYS:
             self.gateways |= {namespace}
 
     def catch_all(self, field: Field, fault: str) -> None:
@@ -160,7 +155,7 @@ class RouteSource(Source):
     """A kind that the route rule reads. A route's names cover every request it could receive."""
 
     reader: Read
-    # The keys of the annotations that it reads.
+    # The keys of the annotations that it reads. One that ends in a dot is the start of a key.
     annotations: tuple[str, ...] = ()
 
     def read(self, body: Any) -> FoundNames:
