@@ -59,7 +59,7 @@ def test_a_new_namespace_waits_at_most_three_seconds(helm, timeout, expected):
 def test_a_rule_that_is_off_brings_no_rights(helm):
     default, alone = helm.render(OFF), helm.render("takoform.enabled=false,routes.mode=warn")
     assert groups(default) - groups(alone) == {"edge.forms.takoform.com"}
-    routes = {source.group for source in RouteRule().sources.values()}
+    routes = {source.group for source in RouteRule().sources.values()} - {""}
     assert groups(alone) - groups(default) == routes | {"apiextensions.k8s.io"}
     kinds = {one["kind"] for one in default} - {one["kind"] for one in alone}
     assert kinds == {"MutatingWebhookConfiguration"}

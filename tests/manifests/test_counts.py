@@ -16,7 +16,7 @@ TRAEFIK = {
     "metadata": {"namespace": "blog", "name": "web"},
     "spec": {"routes": [{"match": f"Host(`{HOST}`)"}]},
 }
-NGINX = TRAEFIK | {"apiVersion": "k8s.nginx.org/v1", "kind": "VirtualServer"}
+APISIX = TRAEFIK | {"apiVersion": "apisix.apache.org/v2", "kind": "ApisixRoute"}
 VALUES = {"ingress": {"hostname": HOST}}
 SOURCES = [{"ref": "values"}, {"helm": {"valuesObject": VALUES}}]
 TEMPLATE = "{{- if .a }}\napiVersion: {{ .v }}\nkind: Ingress\nmetadata: {{ .m }}\n{{- end }}\n"
@@ -33,8 +33,8 @@ def argo(kind="Application", **spec):
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        (dump(NGINX), [("other-kind", "VirtualServer")]),
-        (json.dumps({"kind": "List", "items": [NGINX]}), [("other-kind", "VirtualServer")]),
+        (dump(APISIX), [("other-kind", "ApisixRoute")]),
+        (json.dumps({"kind": "List", "items": [APISIX]}), [("other-kind", "ApisixRoute")]),
         (dump(TRAEFIK | {"apiVersion": "serving.knative.dev/v1", "kind": "Route"}), []),
         (dump(blog(ingress={"hosts": ["www"]})), [("helm-values", "HelmRelease")]),
         (
@@ -50,7 +50,7 @@ def argo(kind="Application", **spec):
             [("helm-values", "ApplicationSet")],
         ),
         (dump(VALUES), []),
-        (TEMPLATE.replace("Ingress", "VirtualServer"), [("other-kind", "VirtualServer")]),
+        (TEMPLATE.replace("Ingress", "ApisixRoute"), [("other-kind", "ApisixRoute")]),
         (dump(SHOP), [("replaced", "Ingress")]),
         (TEMPLATE, [("unreadable", "Ingress")]),
         (dump(ingress("${APP}", "web", HOST)), [("unreadable", "Ingress")]),

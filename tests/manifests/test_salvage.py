@@ -165,7 +165,7 @@ def test_the_temporary_folder_may_lie_inside_a_kustomization(tmp_path, monkeypat
 @pytest.mark.slow
 def test_remote_bases_make_overlays_and_one_that_is_gone_hides_nothing(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(Path(GIT).parent), prepend=os.pathsep)
-    unread = PLUGIN | {"apiVersion": "k8s.nginx.org/v1", "kind": "VirtualServer"}
+    unread = PLUGIN | {"apiVersion": "apisix.apache.org/v2", "kind": "ApisixRoute"}
     write(Path(".base.git/all.yaml"), dump(ingress(None, "web", HOST), unread))
     kustomization(".base.git", resources=["all.yaml"])
     author = ("-c", "user.name=Ada", "-c", "user.email=ada@example.com")

@@ -132,16 +132,16 @@ def test_very_many_wildcards_of_certificates_are_taken_to_cover_every_name():
 @pytest.mark.parametrize(
     ("key", "matcher"), [(routes.INGRESS_ROUTE, "Host"), (routes.INGRESS_ROUTE_TCP, "HostSNI")]
 )
-def test_traefik_asks_for_its_domains_and_with_a_target_for_every_host_of_a_match(key, matcher):
-    match = f"{matcher}(`a.com`) && !{matcher} (`c.com`) && {matcher}(`d.com`, `e.com`)"
+def test_traefik_asks_for_its_domains_and_with_a_target_for_each_host_in_the_text(key, matcher):
+    match = f'{matcher}(`a.com`) && Other("{matcher} (`c.com`, `d.com`)")'
     domains = [{"main": "b.com", "sans": ["*.b.com", "www.b.com"]}]
     spec = {"routes": [{"match": match}], "tls": {"domains": domains}}
     assert names(key, spec) == "a.com (b.com) (www.b.com)"
-    assert names(key, spec, TARGET) == "a.com (b.com) (c.com) (d.com) (e.com) (www.b.com)"
+    assert names(key, spec, TARGET) == "a.com (b.com) (c.com) (d.com) (www.b.com)"
 
 
 def test_a_bracket_in_a_matchers_argument_hides_no_host_from_dns():
-    spec = {"routes": [{"match": "Host(`a.com`) && Host(`(x)`, `b.com`)"}]}
+    spec = {"routes": [{"match": 'Host(`a.com`) && Path("Host(`(x)`, `b.com`)")'}]}
     assert "(b.com)" in names(routes.INGRESS_ROUTE, spec, TARGET)
 
 

@@ -14,7 +14,7 @@ TARGETS = tuple(f"{at}/target" for at in _PREFIXES)
 
 # Whoever sets this record can get a certificate for the name beneath it.
 _CHALLENGE = "_acme-challenge."
-# external-dns takes every host that a match has, even one that is negated or that cannot match.
+# external-dns searches a match's text, and so finds a host even inside another matcher's argument.
 _HOST_CALL = re.compile(r"Host(?:SNI|Header)?\s*+\(\s*+(`.*?`\s*+\)|`.*)")
 _QUOTED = re.compile(r"`([^`,]++)`")
 
