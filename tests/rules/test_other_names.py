@@ -194,3 +194,8 @@ def test_a_domain_mapping_asks_for_its_own_name():
         for one in SOURCES[routes.DOMAIN_MAPPING].names({"metadata": {"name": "a b"}}).values()
     )
     assert remedy.startswith('metadata.name has "a b"')
+
+
+def test_a_kind_knows_the_keys_that_it_reads():
+    keys = (ALIAS, ALB, routes.PATH_MATCHER.upper(), ALB.replace("conditions", "actions"), "note")
+    assert list(map(SOURCES[INGRESS].reads, keys)) == [True, True, True, False, False]

@@ -72,9 +72,7 @@ def _route_change(source: RouteSource, review: Review) -> RouteChange:
 def _edit(source: RouteSource, body: Json) -> object:
     """Differs after a change of the spec, or of an annotation that is read."""
     meta = body["metadata"]
-    read = {
-        key: text for key, text in meta["annotations"].items() if key.lower() in source.annotations
-    }
+    read = {key: text for key, text in meta["annotations"].items() if source.reads(key)}
     return meta["generation"], read
 
 

@@ -166,6 +166,13 @@ class RouteSource(Source):
         found.note_tls_wildcards()
         return found
 
+    def reads(self, key: str) -> bool:
+        """Whether names may be read from that annotation. Traefik takes a key in any case."""
+        return any(
+            key.startswith(one) if one.endswith(".") else one in (key, key.lower())
+            for one in self.annotations
+        )
+
     def names(self, body: Any) -> dict[str, Mention]:
         """An object that can match any host has the name `*`, beside its others."""
         return self.read(body).names
