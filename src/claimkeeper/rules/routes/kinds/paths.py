@@ -135,7 +135,7 @@ def confinement(source: RouteSource, body: Any) -> dict[str, Reach]:
                 raise _fault(mention.field, f"has the wildcard {quoted(name)}; {_ITS_OWN}")
         _check_annotations(mapping(mapping(body.get("metadata")).get("annotations")))
         for some_hosts, reach in prove(_Lists(), mapping(body.get("spec"))):
-            for host in some_hosts:
+            for host in set(some_hosts):
                 reaches[host] = _joined(reaches[host], reach) if host in reaches else reach
     except _Unconfined as error:
         return dict.fromkeys(hosts, Reach(fault=str(error)))
