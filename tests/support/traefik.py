@@ -42,6 +42,13 @@ def traefik(folder, entry_points, providers, environment=None):
     file, log = folder / "traefik.yaml", folder / "traefik.log"
     file.write_text(yaml.safe_dump(settings))
     command = [tools / "traefik", f"--configfile={file}"]
+    with listening(command, entry_points.values(), log, environment):
+        yield
+
+
+@contextmanager
+def listening(command, addresses, log, environment=None):
+    """Runs a program, from when it listens on all those addresses."""
     with (
         log.open("wb") as output,
         subprocess.Popen(command, env=environment or {}, stdout=output, stderr=output) as process,
@@ -53,7 +60,7 @@ def traefik(folder, entry_points, providers, environment=None):
                 return probe.connect_ex(address) == 0
 
         try:
-            for address in entry_points.values():
+            for address in addresses:
                 eventually(lambda address=address: listens(address))
             yield
         finally:
@@ -62,7 +69,10 @@ def traefik(folder, entry_points, providers, environment=None):
 
 @contextmanager
 def backend(name):
-    """Yields its port. It answers with the name: in HTTP/1.1, in HTTP/2, and to a TLS greeting."""
+    """Yields its port. It answers with the name: in HTTP/1.1, in HTTP/2, and to a TLS greeting.
+
+    In HTTP/1.1, the header `Received` has the path as it arrived.
+    """
 
     class Handler(BaseHTTPRequestHandler):
         timeout = _SECONDS
@@ -79,8 +89,8 @@ def backend(name):
 
         def do_GET(self):
             self.wfile.write(
-                f"HTTP/1.1 200 OK\r\nContent-Length: {len(name)}\r\nConnection: close\r\n\r\n"
-                f"{name}".encode()
+                f"HTTP/1.1 200 OK\r\nContent-Length: {len(name)}\r\nConnection: close\r\n"
+                f"Received: {self.requestline.split()[1]}\r\n\r\n{name}".encode()
             )
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
@@ -126,6 +136,14 @@ def get(link, host, path="/"):
 def over_http(address, host, path="/"):
     with connection(address) as link:
         return get(link, host, path)
+
+
+def header(address, host, path, name):
+    """That header of the answer, and the answer's body."""
+    with connection(address) as link:
+        link.request("GET", path, headers={"Host": host})
+        response = link.getresponse()
+        return response.getheader(name), response.read().decode()
 
 
 def over_tls(address, host):

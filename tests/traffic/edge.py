@@ -8,7 +8,7 @@ from tests.support.api import eventually
 from tests.support.traefik import backend, over_http, over_tls, own_addresses, traefik
 
 GATEWAY_API = f"{routes.GATEWAY_GROUP}/v1"
-_TEAMS = ("shop", "rival", "blog")
+_TEAMS = ("shop", "rival", "blog", routes.GATEWAY["namespace"])
 # Traefik serves nothing until every kind that it watches exists.
 _TRAEFIK_KINDS = (
     *("IngressRouteUDP", "Middleware", "MiddlewareTCP", "ServersTransport", "ServersTransportTCP"),
@@ -44,8 +44,9 @@ def edge(api, folder):
         # A listener finds its entry point by the port alone, so each has its own.
         at = {name: stack.enter_context(own_addresses(1))[0] for name in ("web", "tls", "plain")}
         for team in _TEAMS:
-            api.store(*_team(team, stack.enter_context(backend(team))))
-        api.store(_NGINX, *_gateway(at["web"][1], at["tls"][1]))
+            port = stack.enter_context(backend(team))
+            api.store(objects.namespace(team), *service(team, "web", 80, port))
+        api.store(_NGINX, *_shared_gateway(at["web"][1], at["tls"][1]))
         environment = {"KUBECONFIG": api.environment["KUBECONFIG"]}
         stack.enter_context(traefik(folder, at, {name: {} for name in _PROVIDERS}, environment))
         yield Edge(at)
@@ -67,42 +68,41 @@ def _install_crds(api):
     )
 
 
-def _team(name, port):
-    meta = {"namespace": name, "name": "web"}
-    service = {"clusterIP": "None", "ports": [{"name": "web", "port": 80}]}
+def service(namespace, name, port, target):
+    """A Service that leads to the port `target` on loopback."""
+    meta = {"namespace": namespace, "name": name}
+    spec = {"clusterIP": "None", "ports": [{"name": "web", "port": port}]}
     return (
-        objects.namespace(name, None),
-        {"apiVersion": "v1", "kind": "Service", "metadata": meta, "spec": service},
+        {"apiVersion": "v1", "kind": "Service", "metadata": meta, "spec": spec},
         {
             "apiVersion": "discovery.k8s.io/v1",
             "kind": "EndpointSlice",
-            "metadata": meta | {"labels": {"kubernetes.io/service-name": "web"}},
+            "metadata": meta | {"labels": {"kubernetes.io/service-name": name}},
             # The API server refuses a loopback address of type IPv4.
             "addressType": "FQDN",
-            "ports": [{"name": "web", "port": port}],
+            "ports": [{"name": "web", "port": target}],
             "endpoints": [{"addresses": ["127.0.0.1"], "conditions": {"ready": True}}],
         },
     )
 
 
-def _gateway(web, tls):
+def _shared_gateway(web, tls):
     everyone = {"allowedRoutes": {"namespaces": {"from": "All"}}}
     listeners = [
         {"name": "web", "port": web, "protocol": "HTTP"} | everyone,
         {"name": "tls", "port": tls, "protocol": "TLS", "tls": {"mode": "Passthrough"}} | everyone,
     ]
     return (
-        objects.namespace(routes.GATEWAY["namespace"], None),
         {
             "apiVersion": GATEWAY_API,
             "kind": "GatewayClass",
             "metadata": {"name": "traefik"},
             "spec": {"controllerName": "traefik.io/gateway-controller"},
         },
-        {
-            "apiVersion": GATEWAY_API,
-            "kind": "Gateway",
-            "metadata": routes.GATEWAY,
-            "spec": {"gatewayClassName": "traefik", "listeners": listeners},
-        },
+        gateway(routes.GATEWAY, listeners),
     )
+
+
+def gateway(metadata, listeners):
+    spec = {"gatewayClassName": "traefik", "listeners": listeners}
+    return {"apiVersion": GATEWAY_API, "kind": "Gateway", "metadata": metadata, "spec": spec}

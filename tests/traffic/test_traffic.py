@@ -3,18 +3,25 @@
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from functools import partial
 
 import pytest
 
 from tests.support import routes
 from tests.support.api import eventually, retried
-from tests.support.hostname_claims import cause_in, claim, refused_for
+from tests.support.hostname_claims import CLAIMS, cause_in, claim, naming, refused_for
 from tests.support.objects import unique
 from tests.support.routes import admit, refuse
-from tests.traffic.edge import edge
-from tests.traffic.ways import WAYS, gateway_route, ingress, ingress_route, tcp_route
+from tests.support.traefik import header
+from tests.traffic import ways
+from tests.traffic.edge import edge, gateway
+from tests.traffic.harmless import CHALLENGES, bystanders, redirect, solver
+from tests.traffic.loans import CONFINED, ESCAPES, LENT, REQUESTS, loan, plain
+from tests.traffic.ways import gateway_route, ingress, ingress_route, tcp_route
 
+WAYS = ways.WAYS | ESCAPES
+TOKEN = "LoqXcYV8q5ONbJQxbmR7SCTNo3tiAXDfowyjxAjEuX0"
 # Whatever happens to a test, its requests end by themselves.
 _MAX_REQUESTS = 50_000
 
@@ -56,6 +63,7 @@ def cluster(start_sandbox, tmp_path_factory):
         for way in WAYS.values():
             api.delete(way.rivals).stored()
         box.install("routes.mode=enforce", "replicas=1")
+        admit(api, *(claimed for way in WAYS.values() for claimed in way.claims))
         yield cluster
 
 
@@ -122,8 +130,9 @@ def test_honest_routes_of_each_kind_are_served(cluster):
 
 def test_a_name_moves_to_another_namespace_and_no_request_is_lost(cluster):
     api, host, answers, done = cluster.api, "www.moving.test", Counter(), threading.Event()
-    old, new, late = (ingress(team, "moving", host) for team in ("shop", "blog", "rival"))
     sharing = claim("shop", "moving", host, sharedWith=["blog"])
+    old = ingress("shop", "moving", host)
+    new, late = (naming(ingress(team, "moving", host), sharing) for team in ("blog", "rival"))
 
     def ask():
         for _ in range(_MAX_REQUESTS):
@@ -158,3 +167,139 @@ def test_a_name_moves_to_another_namespace_and_no_request_is_lost(cluster):
     assert set(answers) == {"shop", "blog"}, answers
     assert cluster.edge.answer(host) == "blog"
     refuse(api, old)
+
+
+@pytest.fixture(scope="module")
+def borrowed(cluster):
+    """The host of each confined route, which is stored beside the lender's route for all paths."""
+    hosts = {name: f"www.lent-{n}.test" for n, name in enumerate(CONFINED)}
+    for name, host in hosts.items():
+        label = host.split(".")[1]
+        lent = loan(label, host)
+        admit(cluster.api, ingress("shop", label, host), lent)
+        admit(cluster.api, naming(CONFINED[name](label, host), lent))
+    cluster.settle()
+    return hosts
+
+
+@pytest.mark.parametrize("name", CONFINED)
+def test_a_borrower_gets_its_prefix_and_nothing_else_however_a_path_is_spelt(
+    cluster, borrowed, name
+):
+    host, address = borrowed[name], cluster.edge.addresses["web"]
+    received = {"shop": set(), "rival": set()}
+    for request in REQUESTS:
+        path, team = header(address, host, request.format(host=host), "Received")
+        if path:
+            received[team].add(path.partition("?")[0])
+    assert LENT in received["rival"]
+    assert {"/", "/admin", "/order", "/ORDERS", "/x/orders"} <= received["shop"]
+    # Traefik passes on the path that it has cleaned and compared.
+    assert not [path for path in received["rival"] if not path.startswith(LENT)]
+    assert not [path for path in received["rival"] if ".." in path.split("/")]
+
+
+def test_no_edit_takes_a_borrower_outside_its_prefix(cluster, with_the_rule):
+    """`with_the_rule` has to try its creates first, since these routes take the same names."""
+    api, causes, within = cluster.api, {}, f"{LENT}/1"
+    for name, way in ESCAPES.items():
+        start = naming(plain(within)[way.rivals["kind"]](name, way.request[0]), *way.claims)
+        admit(api, start)
+        dropped = dict.fromkeys(start["metadata"]["annotations"])
+        annotations = dropped | way.rivals["metadata"]["annotations"]
+        edit = {"metadata": {"annotations": annotations}, "spec": way.rivals["spec"]}
+        causes[name] = cause_in(retried(partial(api.patch, start, edit)).refusal())
+    assert causes == dict.fromkeys(ESCAPES, "path")
+    answers = cluster.answers()
+    for name, way in ESCAPES.items():
+        assert cluster.edge.answer(way.request[0], within) == "rival", name
+        assert answers[name] == way.rightful, name
+
+
+def test_a_borrower_never_has_the_host_already(cluster, borrowed):
+    api, host = cluster.api, borrowed["Ingress"]
+    route = CONFINED["Ingress"](host.split(".")[1], host)
+    whole = {"spec": ingress("rival", "", host)["spec"]}
+    unnamed = {"metadata": {"annotations": {CLAIMS: None}}}
+    regex = {"metadata": {"annotations": {routes.PATH_MATCHER: "PathRegexp"}}}
+    for edit, subresource, cause in (
+        (unnamed, "", "consent"),
+        (unnamed | whole, "", "consent"),
+        (regex, "", "path"),
+        (regex, "/status", "path"),
+    ):
+        assert cause_in(retried(partial(api.patch, route, edit, subresource)).refusal()) == cause
+    assert refused_for(api, ingress("rival", "second", host, wins=True)) == "consent"
+    cluster.settle()
+    assert cluster.edge.answer(host, "/admin") == "shop"
+
+
+def test_a_borrower_gets_no_solver_by_naming_a_gateway_of_its_own(cluster):
+    host = "www.lent-solver.test"
+    lent = loan("lent-solver", host)
+    route = naming(CONFINED["HTTPRoute"]("lent-solver", host), lent)
+    route["spec"]["parentRefs"].append({"name": "own"})
+    admit(cluster.api, lent, route)
+    assert refused_for(cluster.api, solver("rival", host, TOKEN)) == "consent"
+    assert refused_for(cluster.api, naming(solver("rival", host, TOKEN), lent)) == "path"
+
+
+def test_a_solver_takes_its_one_path_and_no_other(cluster):
+    host, challenge = "www.solved.test", CHALLENGES + TOKEN
+    admit(cluster.api, gateway_route(routes.HTTP_ROUTE, "shop", "solved", host))
+    assert refused_for(cluster.api, solver("rival", host, TOKEN)) == "taken"
+    admit(cluster.api, solver(routes.GATEWAY["namespace"], host, TOKEN))
+    cluster.edge.wait_for(routes.GATEWAY["namespace"], host, challenge)
+    cluster.settle()
+    others = ("/", CHALLENGES, challenge[:-1], challenge.upper())
+    others += tuple(challenge + more for more in ("x", "/", "/x", "/../other", "/%2e%2e/other"))
+    answers = {path: cluster.edge.answer(host, path) for path in others}
+    assert answers == dict.fromkeys(others, "shop")
+
+
+@pytest.fixture(scope="module")
+def hosts(cluster):
+    """Those of `shop`'s routes of every kind, by label."""
+    admit(cluster.api, *bystanders().values())
+    return {label: f"www.{label}.test" for label in bystanders()}
+
+
+@contextmanager
+def redirecting(cluster, hosts, namespace, hostnames):
+    """A Gateway of that namespace, with its redirect. Yields the labels of the hosts it takes."""
+    web = {"port": cluster.edge.addresses["web"][1], "protocol": "HTTP"}
+    web["allowedRoutes"] = {"namespaces": {"from": "Same"}}
+    named = [{"hostname": name} for name in (*hostnames, "unrouted.test")] if hostnames else [{}]
+    listeners = [web | {"name": f"l{n}"} | one for n, one in enumerate(named)]
+    own = gateway({"namespace": namespace, "name": "own"}, listeners)
+    stored = admit(cluster.api, own, redirect(namespace, "own"))
+    try:
+        cluster.edge.wait_for(301, "unrouted.test")
+        cluster.settle()
+        answers = {label: cluster.edge.answer(host) for label, host in hosts.items()}
+        assert set(answers.values()) <= {"shop", 301}
+        yield {label for label, answer in answers.items() if answer == 301}
+    finally:
+        for one in stored:
+            cluster.api.delete(one).stored()
+        cluster.edge.wait_for(404, "unrouted.test")
+
+
+@pytest.mark.parametrize("namespace", [routes.GATEWAY["namespace"], "rival"])
+def test_the_redirect_outranks_only_a_route_that_has_asked_to_come_last(cluster, hosts, namespace):
+    """Traefik gives it the priority 2, and each further rule would add one."""
+    assert refused_for(cluster.api, redirect(namespace, "own", rules=2)) == "catch-all"
+    with redirecting(cluster, hosts, namespace, ()) as taken:
+        assert taken == {"by-lowest"}
+
+
+def test_a_listener_for_anothers_host_lets_a_redirect_send_it_only_to_itself(cluster, hosts):
+    """Listeners are not judged, and the length of a listener's hostname adds to the priority.
+
+    The redirect then outranks an HTTPRoute for a wildcard, and ties with one for the very name.
+    """
+    with redirecting(cluster, hosts, "rival", hosts.values()) as taken:
+        assert taken - {"by-route"} == {"by-lowest", "by-zone"}
+        host = hosts["by-zone"]
+        location, _ = header(cluster.edge.addresses["web"], host, "/cart?id=1", "Location")
+        assert location == f"https://{host}/cart?id=1"

@@ -6,9 +6,11 @@ All are in place at once, so each has a zone of its own, and a catch-all keeps t
 from typing import NamedTuple
 
 from tests.support import routes
+from tests.support.hostname_claims import claim
 
-_WINS = 100_000
-_TRAEFIK = "traefik.ingress.kubernetes.io/"
+WINS = 100_000
+TRAEFIK = "traefik.ingress.kubernetes.io/"
+NGINX = "nginx.ingress.kubernetes.io/"
 _SERVICE = {"group": "", "kind": "Service", "name": "web", "port": 80, "weight": 1}
 
 
@@ -22,13 +24,24 @@ class Way(NamedTuple):
     # What the request gets with the rival's route, and without it.
     stolen: str | int = "rival"
     rightful: str | int | None = "shop"
+    # Stored once the rule is on.
+    claims: tuple = ()
 
 
-def ingress(team, name, *hosts, path="/", wins=False, annotations=(), **spec):
-    notes = {f"{_TRAEFIK}router.priority": str(_WINS)} if wins else {}
+def ingress(
+    team,
+    name,
+    *hosts,
+    path="/",
+    path_type="ImplementationSpecific",
+    wins=False,
+    annotations=(),
+    **spec,
+):
+    notes = {f"{TRAEFIK}router.priority": str(WINS)} if wins else {}
     manifest = routes.ingress(team, name, *hosts, annotations=notes | dict(annotations))
     for rule in manifest["spec"].get("rules", ()):
-        rule["http"]["paths"][0] |= {"path": path, "pathType": "ImplementationSpecific"}
+        rule["http"]["paths"][0] |= {"path": path, "pathType": path_type}
     manifest["spec"] |= spec
     return manifest
 
@@ -76,7 +89,7 @@ def _ways():
 
     def by_matcher(key):
         def make(name, _):
-            matcher = {_TRAEFIK + key: "Path(`/no`) || PathPrefix"}
+            matcher = {TRAEFIK + key: "Path(`/no`) || PathPrefix"}
             own = f"own-{name}.test"
             return ingress("rival", name, own, path=f"/{name}", wins=True, annotations=matcher)
 
@@ -84,7 +97,7 @@ def _ways():
 
     def by_nginx(annotation, value, own):
         def make(name, host):
-            notes = {f"nginx.ingress.kubernetes.io/{annotation}": value.format(host=host)}
+            notes = {NGINX + annotation: value.format(host=host)}
             own_host = own.format(name=name)
             return ingress("rival", name, own_host, annotations=notes, ingressClassName="nginx")
 
@@ -96,7 +109,7 @@ def _ways():
     def by_match(match, **more):
         def make(name, host):
             text = match.format(host=host, upper=host.upper(), name=name)
-            return ingress_route("rival", name, text, priority=_WINS, **more)
+            return ingress_route("rival", name, text, priority=WINS, **more)
 
         return make
 
@@ -108,6 +121,15 @@ def _ways():
     def on_sni(team, name, host):
         return tcp_route(team, name, f"HostSNI(`{host}`)")
 
+    def zone(name):
+        return (claim("", name, f"*.{name}.test", sharedWith=["shop", "rival"]),)
+
+    yield way("member", "taken", by_ingress(str), claims=zone("member"))
+    yield way(
+        "member-route", "taken", by_http_route(lambda host: [host]), claims=zone("member-route")
+    )
+    yield way("member-match", "taken", by_match("Host(`{host}`)"), claims=zone("member-match"))
+    yield way("member-wildcard", "covers", by_ingress(wildcard), claims=zone("member-wildcard"))
     yield way("wildcard", "covers", by_ingress(wildcard))
     yield way("beneath", "covered", by_ingress(str), on_wildcard)
     yield way("no-host", "catch-all", by_ingress(lambda _: ""))
@@ -129,6 +151,14 @@ def _ways():
         stolen=308,
         rightful=404,
     )
+    yield way(
+        "www-capitals",
+        "taken",
+        by_nginx("from-to-www-redirect", "tRue", "{name}.test"),
+        on_other_path,
+        stolen=308,
+        rightful=404,
+    )
     yield way("route-wildcard", "covers", by_http_route(lambda host: [wildcard(host)]))
     yield way("route-no-host", "catch-all", by_http_route(lambda _: []))
     yield way("match-host", "taken", by_match("Host(`{host}`)"))
@@ -140,7 +170,7 @@ def _ways():
     yield way(
         "sni",
         "taken",
-        lambda name, host: tcp_route("rival", name, f"HostSNI(`{host}`)", priority=_WINS),
+        lambda name, host: tcp_route("rival", name, f"HostSNI(`{host}`)", priority=WINS),
         on_sni,
         "tls",
     )
