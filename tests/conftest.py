@@ -6,7 +6,7 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
@@ -14,7 +14,8 @@ from hypothesis import settings
 
 from claimkeeper.sandbox.cluster import Sandbox
 from tests.support import routes
-from tests.support.api import Api
+from tests.support.api import Api, eventually
+from tests.support.hostname_claims import claim
 from tests.support.objects import namespace, unique
 from tests.support.servers import Gate
 
@@ -141,6 +142,22 @@ def tenant():
 def ns(api, tenant):
     """A new namespace in `tenant`."""
     return api.namespace(tenant)
+
+
+@pytest.fixture
+def team(box, api):
+    """Makes a namespace, and the client of a user who has only the `edit` role there."""
+    with ExitStack() as clients:
+
+        def make():
+            namespace, user = api.namespace(), unique("user")
+            bind = ("kubectl", "create", "rolebinding", "edit", "--clusterrole=edit")
+            box.run(*bind, f"--user={user}", f"-n={namespace}")
+            client = clients.enter_context(Api(api.environment, user))
+            eventually(lambda: client.create(claim(namespace, "probe", "probe.invalid"), True).ok)
+            return namespace, client
+
+        yield make
 
 
 @pytest.fixture

@@ -1,12 +1,9 @@
 """What HostnameClaims and ClusterHostnameClaims let a team do, at admission."""
 
-from contextlib import ExitStack
-
 import pytest
 
-from tests.support import objects
-from tests.support.api import Api, eventually, retried
-from tests.support.hostname_claims import cause_in, claim, refused_for
+from tests.support.api import eventually, retried
+from tests.support.hostname_claims import CLAIMS, cause_in, claim, naming, refused_for
 from tests.support.ownership import EVERYONE, selecting
 from tests.support.replicas import metric
 from tests.support.routes import MAX_HOSTNAMES, admit, ingress, new_hostname, refuse, with_hostnames
@@ -20,22 +17,6 @@ def sandbox(route_sandbox):
 @pytest.fixture
 def zone():
     return new_hostname()
-
-
-@pytest.fixture
-def team(box, api):
-    """Makes a namespace, and the client of a user who has only the `edit` role there."""
-    with ExitStack() as clients:
-
-        def make():
-            namespace, user = api.namespace(), objects.unique("user")
-            bind = ("kubectl", "create", "rolebinding", "edit", "--clusterrole=edit")
-            box.run(*bind, f"--user={user}", f"-n={namespace}")
-            client = clients.enter_context(Api(api.environment, user))
-            eventually(lambda: client.create(claim(namespace, "probe", "probe.invalid"), True).ok)
-            return namespace, client
-
-        yield make
 
 
 def test_a_claim_keeps_a_name_between_deployments_and_says_whom_to_ask(team, zone):
@@ -53,9 +34,10 @@ def test_a_name_is_shared_and_then_moved_with_no_administrator(team, zone):
     admit(old, web := ingress(shop, "web", zone))
     assert refused_for(new, successor := ingress(blog, "web", zone)) == "taken"
     admit(old, sharing := claim(shop, "www", zone, sharedWith=[blog], contact="#shop"))
-    reply = retried(lambda: new.create(successor))
-    (warning,) = reply.warnings
-    assert (reply.ok, 'may receive its requests; contact: "#shop"' in warning) == (True, True)
+    message = refuse(new, successor)
+    assert (cause_in(message), 'contact: "#shop"' in message) == ("consent", True)
+    assert f"{CLAIMS}: {shop}/www" in message
+    assert retried(lambda: new.create(naming(successor, sharing))).warnings == []
     old.delete(web).stored()
     old.delete(sharing).stored()
     assert refused_for(old, web) == "taken"
@@ -69,8 +51,8 @@ def test_a_team_is_given_a_zone_by_label_and_shares_a_part_of_it(api, team, zone
     admit(api, given)
     assert refused_for(owner, web := ingress(payments, "web", f"*.{zone}")) == "claimed"
     api.label(payments, team=payments)
-    admit(owner, web, claim(payments, "api", f"api.{zone}", sharedWith=[partner]))
-    admit(guest, ingress(partner, "api", f"api.{zone}"))
+    admit(owner, web, part := claim(payments, "api", f"api.{zone}", sharedWith=[partner]))
+    admit(guest, naming(ingress(partner, "api", f"api.{zone}"), part))
     assert refused_for(guest, ingress(partner, "other", f"www.{zone}")) == "claimed"
 
     api.label(payments, team=None)
@@ -89,12 +71,93 @@ def test_an_open_zone_gives_each_name_to_the_first_who_asks(api, team, zone):
     admit(late, ingress(second, "web", f"b.{zone}"))
 
 
-def test_a_claim_on_all_names_allows_no_other_domain_and_warns_of_what_is_stored(api, zone):
+def test_members_of_a_zone_keep_each_other_out(api, team, zone):
+    (prod, first), (preview, second) = team(), team()
+    admit(api, claim("", prod, f"*.{zone}", sharedWith=[prod, preview]))
+    admit(first, ingress(prod, "web", f"www.{zone}"), claim(prod, "kept", f"*.api.{zone}"))
+    for name, cause in {"www": "taken", "v1.api": "claimed", "*": "covers"}.items():
+        assert refused_for(second, ingress(preview, "web", f"{name}.{zone}")) == cause
+        assert refused_for(second, claim(preview, "web", f"{name}.{zone}")) == cause
+    admit(second, ingress(preview, "web", f"pr-1.{zone}"))
+    admit(first, sharing := claim(prod, "www", f"www.{zone}", sharedWith=[preview]))
+    admit(second, naming(ingress(preview, "green", f"www.{zone}"), sharing))
+
+
+def test_a_zones_wildcard_may_not_lie_over_another_teams_zone(api, team, zone):
+    (outer, client), inner = team(), api.namespace()
+    admit(api, claim("", outer, f"*.{zone}", sharedWith=[outer]))
+    admit(api, carved := claim("", inner, f"*.pay.{zone}", sharedWith=[inner]))
+    assert refused_for(client, fallback := ingress(outer, "all", f"*.{zone}")) == "covers"
+    api.delete(carved).stored()
+    admit(client, fallback)
+
+
+def test_one_claim_gives_every_namespace_its_own_name_and_no_other(api, team, zone):
+    (one, client), other = team(), api.namespace()
+    admit(api, claim("", one, f"*.{zone}", openTo=EVERYONE | {"ownNameOnly": True}))
+    admit(client, ingress(one, "web", f"{one}.{zone}", f"*.{one}.{zone}"))
+    message = refuse(client, ingress(one, "theirs", f"{other}.{zone}"))
+    assert (cause_in(message), f'choose "{one}.{zone}"' in message) == ("claimed", True)
+
+
+def test_a_wildcard_on_a_public_suffix_needs_the_clusters_word(api, team):
+    ns, client = team()
+    wildcard = f"*.{ns}"
+    for name in ("*.org", "*.co.uk", wildcard):
+        assert refused_for(client, claim(ns, "all", name)) == "public-suffix"
+        assert refused_for(client, ingress(ns, "all", name)) == "public-suffix"
+    admit(api, claim("", ns, wildcard, sharedWith=[ns]))
+    admit(client, ingress(ns, "all", wildcard))
+
+
+def test_a_chain_of_claims_ends_at_eight(team, zone):
+    ns, client = team()
+    *nested, ninth = (claim(ns, f"c{n}", f"*.{'x.' * n}{zone}") for n in reversed(range(9)))
+    admit(client, *nested)
+    assert refused_for(client, ninth) == "limit"
+
+
+@pytest.mark.parametrize(
+    ("terms", "key"),
+    [
+        ({"namespaceSelector": {"matchLabel": {"team": "a"}}}, "matchLabel"),
+        ({"namespaceSelector": {"matchLabels": {"team": None}}}, "matchLabels.team"),
+        ({"namespaceSelector": {"matchLabels": {"team": None, "env": "a"}}}, "matchLabels.team"),
+        ({"namespaceSelector": {"matchLabels": {}}}, "matchLabels"),
+        ({"namespaceSelector": {"matchLabels": None}}, "matchLabels"),
+        ({"namespaceSelector": {"matchExpressions": []}}, "matchExpressions"),
+        (
+            {
+                "namespaceSelector": {
+                    "matchExpressions": [{"key": "a", "operator": "Exists", "value": "b"}]
+                }
+            },
+            "0.value",
+        ),
+        ({"namespaceSelector": {}, "ownNameonly": True}, "ownNameonly"),
+        ({"namespaceSelector": {}, "ownNameOnly": None}, "ownNameOnly"),
+    ],
+)
+def test_a_selector_that_would_select_more_than_it_says_is_refused(api, zone, terms, key):
+    """This client asks for no field validation, so the API server itself refuses no key."""
+    ns = api.namespace()
+    for written in (
+        claim(ns, "zone", f"*.{zone}", openTo=terms),
+        claim("", ns, zone, sharedWith=terms),
+        claim(ns, "api", zone)
+        | {"spec": {"hostnames": [zone], "paths": [{"prefix": "/a", "sharedWith": terms}]}},
+    ):
+        assert key in refuse(api, written)
+    admit(api, stored := claim(ns, "zone", f"*.{zone}", openTo=selecting(team="a")))
+    emptied = {"spec": {"openTo": selecting(team=None)}}
+    assert "matchLabels has no term" in api.patch(stored, emptied).refusal()
+
+
+def test_a_claim_on_all_names_allows_no_other_domain_and_lists_no_route(api, zone):
     ns = api.namespace()
     admit(api, ingress(ns, "web", f"www.{zone}"))
-    closed = claim("", ns, f"*.{zone}")
-    eventually(lambda: f"Ingress {ns}/web" in "".join(api.create(closed, dry_run=True).warnings))
-    assert api.create(claim("", ns, f"*.{zone}", sharedWith=[ns]), dry_run=True).warnings == []
+    reply = retried(lambda: api.create(claim("", ns, f"*.{zone}"), dry_run=True))
+    assert (reply.ok, reply.warnings) == (True, [])
 
     admit(api, everything := claim("", "all", "*"), claim("", ns, f"*.{zone}", openTo=EVERYONE))
     try:
@@ -107,6 +170,17 @@ def test_a_claim_on_all_names_allows_no_other_domain_and_warns_of_what_is_stored
 def test_an_exemption_seizes_no_name(api, zone):
     admit(api, ingress(api.namespace(), "web", zone), ingress("kube-system", "exempt", zone))
     assert refused_for(api, claim("kube-system", "exempt", zone)) == "taken"
+
+
+def test_an_exempt_namespace_holds_its_exact_names_until_a_claim_gives_them(api, team, zone):
+    ns, client = team()
+    admit(api, ingress("kube-system", ns, f"grafana.{zone}", f"*.{zone}"))
+    web = ingress(ns, "web", f"grafana.{zone}")
+    eventually(lambda: client.create(web, dry_run=True).code, 400)
+    assert refused_for(client, web) == "taken"
+    admit(client, ingress(ns, "other", f"shop.{zone}"))
+    admit(api, claim("", ns, f"grafana.{zone}", sharedWith=[ns]))
+    admit(client, web)
 
 
 def test_a_namespace_stores_a_limited_number_of_hostnames_in_routes_and_claims(box, api, zone):

@@ -67,6 +67,16 @@ def test_a_lender_can_be_applied_again_and_no_other_claim_can(lender, left):
     assert answer(left, claim("shop", *lender.hostnames)) in ("taken", "covers")
 
 
+@pytest.mark.parametrize(("planted", "cause"), [(WWW, "taken"), ("*.a.com", "covered")])
+def test_a_route_cannot_lie_in_wait_for_a_claim_that_shares_nothing_with_it(planted, cause):
+    waiting = route("third", planted, names=[SHARE, LOAN], paths=["/orders"])
+    assert answer([waiting], SHARE) == answer([waiting], LOAN) == cause
+
+
+def test_a_lender_that_serves_the_name_is_applied_again_beside_a_former_borrower():
+    assert answer([SHOPS, route("third", WWW, names=[SHARE])], SHARE) == "admitted"
+
+
 def test_anothers_claim_that_names_a_lender_gives_it_nothing_of_mine():
     accomplice = claim("third", "*.b.a.com", names=[ZONE])
     assert answer([accomplice], route("me", "x.b.a.com")) == "admitted"
@@ -95,7 +105,7 @@ def test_a_claim_is_in_force_only_through_its_lender_and_keeps_nothing_from_it()
 def test_naming_a_claim_never_hands_it_the_routes_other_names(beside, expected):
     mixed = route("me", WWW, MINE, names=[SHARE])
     assert answer([SHARE, *beside], mixed) == expected
-    seizure = claim("shop", WWW, MINE, name="www")
+    seizure = claim("shop", WWW, MINE, name="www", sharedWith=["me"])
     assert (answer([*beside, mixed], seizure) == "admitted") == (expected == "consent")
 
 
@@ -200,9 +210,9 @@ def test_a_solver_with_a_sponsor_holds_nothing_and_any_other_is_an_ordinary_rout
     ("text", "named"),
     [
         (" shop/www ,zone,\n", {"shop/www", "zone"}),
-        ("shop/ www,Shop/www,a/b/c,/a,`", set()),
+        ("shop/ www,Shop/www,a/b/c,/a,`,me/own", set()),
         (",".join(f"c{n}" for n in range(99)), {f"c{n}" for n in range(MAX_NAMED)}),
     ],
 )
 def test_the_annotation_is_a_comma_list(text, named):
-    assert named_claims({"annotations": {CLAIMS_ANNOTATION: text}}) == named
+    assert named_claims({"namespace": "me", "annotations": {CLAIMS_ANNOTATION: text}}) == named

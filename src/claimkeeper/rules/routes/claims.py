@@ -116,13 +116,14 @@ class ClaimFact(RouteFact):
 
 
 def named_claims(metadata: Mapping[str, Any]) -> frozenset[str]:
-    """An entry that is no reference names nothing."""
+    """An entry that is no reference names nothing, and no namespace borrows from itself."""
     text = mapping(metadata.get("annotations")).get(CLAIMS_ANNOTATION)
     if not isinstance(text, str):
         return NO_DETAILS.claims
     entries = map(str.strip, text[: 2 * MAX_NAMED * _LONGEST_REFERENCE].split(","))
     named = (one for one in entries if len(one) <= _LONGEST_REFERENCE and _REFERENCE.fullmatch(one))
-    return frozenset(islice(named, MAX_NAMED))
+    own = f"{metadata.get('namespace')}/"
+    return frozenset(one for one in islice(named, MAX_NAMED) if not one.startswith(own))
 
 
 def terms_of(spec: Mapping[str, Any]) -> Terms:

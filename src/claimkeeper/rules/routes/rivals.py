@@ -5,7 +5,7 @@ a wildcard covers the names beneath it. What follows is mostly who is *not* in t
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
@@ -42,6 +42,11 @@ def has_whole(route: RouteFact, hostname: str) -> bool:
     return not (details.solver or hostname in details.confined or hostname in details.unserved)
 
 
+def is_confined(route: RouteFact, hostname: str, prefixes: Iterable[str]) -> bool:
+    paths, lent = route.details.confined.get(hostname), tuple(prefixes)
+    return paths is not None and all(path.startswith(lent) for path in paths)
+
+
 class Rivals:
     """For one writer. It notes what it relied on to pass someone over, for admission to confirm."""
 
@@ -57,6 +62,8 @@ class Rivals:
         self._known, self._stored, self._labels = known, known.holdings, known.holdings.labels
         self._writer, self._namespace = writer, writer.namespace
         self._looks, self._older_than = looks, older_than
+        # Once the writer, if it is a claim, is stored.
+        self._after: Ownership | None = None
         # As ordered sets.
         self.grounds: dict[RouteFact, None] = {}
         self.links: dict[Link, None] = {}
@@ -199,7 +206,7 @@ class Rivals:
                 return False
         if self._older_than and route_rank(self._stored.oldest(namespace, name)) > self._older_than:
             return False
-        return not self._trusts_writer(namespace, name)
+        return not (self._trusts_writer(namespace, name) and self._is_let_in(namespace, name))
 
     def _only_solves(self, namespace: str, name: str) -> bool:
         if not all(route.details.solver for route in self._stored.routes(namespace, name)):
@@ -209,6 +216,31 @@ class Rivals:
         if sponsor := self.sponsor(namespace, name):
             self.grounds[sponsor] = None
         return sponsor is not None
+
+    def _is_let_in(self, namespace: str, name: str) -> bool:
+        """Whether the claim that is being written agrees to that namespace's routes for the name.
+
+        Otherwise a route could lie in wait, naming a claim that its victim has yet to write. A
+        writer that has the name already loses nothing by them, and nor does a claim out of force.
+        """
+        claim = self._writer
+        assert isinstance(claim, ClaimFact)
+        if holder := self.holder(name):
+            self.grounds[holder] = None
+            return True
+        after = self._after = self._after or self._known.supposing(claim, stored=True)
+        touched = (one for one in claim.hostnames if within(name, one) or within(one, name))
+        if not any(after.in_force(claim, one) for one in touched):
+            return True
+        chain = after.chain(name)
+        if not any(claim in link.claims for link in chain):
+            return False
+        if chain[-1].admits(name, namespace, self._labels):
+            return True
+        lent = [
+            prefix for one in chain[-1].claims for prefix in one.lent_to(namespace, self._labels)
+        ]
+        return all(is_confined(route, name, lent) for route in self._stored.routes(namespace, name))
 
     def _trusts_writer(self, namespace: str, name: str) -> bool:
         """Whether the writer is a claim which that namespace has named for the name.

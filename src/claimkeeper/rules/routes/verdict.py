@@ -15,7 +15,7 @@ from claimkeeper.rules.precedence import RouteRank
 from claimkeeper.rules.routes.chains import Link, Ownership
 from claimkeeper.rules.routes.claims import RESERVATION, ClaimFact
 from claimkeeper.rules.routes.names import CATCH_ALL, is_wildcard
-from claimkeeper.rules.routes.rivals import MAX_LOOKS, Rivals, TooMuchBeneath
+from claimkeeper.rules.routes.rivals import MAX_LOOKS, Rivals, TooMuchBeneath, is_confined
 
 # Every verdict on a name goes through all of its claims.
 MAX_CLAIMS_PER_NAME = 4
@@ -188,8 +188,7 @@ class _Judge:
         if lenders and not isinstance(self._writer, ClaimFact):
             named = tuple(claim for claim in lenders if claim.reference in self._named)
             prefixes = tuple(prefix for claim in named or lenders for prefix in lent[claim])
-            paths = self._writer.details.confined.get(hostname)
-            confined = paths is not None and all(path.startswith(prefixes) for path in paths)
+            confined = is_confined(self._writer, hostname, prefixes)
             cause = Cause.CONSENT if not named else Cause.LENT if confined else Cause.PATH
             return Verdict(hostname, cause, link, lenders=named or lenders, prefixes=prefixes)
         if all(claim.kind == RESERVATION for claim in link.claims):
@@ -231,7 +230,8 @@ class _Judge:
         counted = [one for one in over if one.namespace == self._namespace]
         counted += clusters[:1] + [one for one in others if one.namespace]
         if len(counted) > MAX_CHAIN:
-            self._rivals.grounds |= {one: None for one in counted if one.kind != RESERVATION}
+            stored = (one for one in counted if one.kind != RESERVATION and one is not self._writer)
+            self._rivals.grounds |= dict.fromkeys(stored)
         return len(counted) > MAX_CHAIN
 
     def _with_consent(self, found: Verdict) -> Verdict:
