@@ -1,4 +1,9 @@
-"""Keeps views fed: one paged list, then one ordered watch, resumed for as long as it can be."""
+"""Keeps views fed: one paged list, then one ordered watch, renewed until it fails.
+
+A watch that has failed is never resumed. etcd may have been restored meanwhile, and nothing tells:
+the API server takes a version from the lost history as one still to come, or as one of its own.
+A restore that breaks no watch shows as an outage, which has the views listed again too.
+"""
 
 import asyncio
 import logging
@@ -17,8 +22,8 @@ from claimkeeper.cluster.objects import (
     to_target,
 )
 from claimkeeper.kube.client import Client, Json, events
-from claimkeeper.kube.connection import ApiError, ClusterError
-from claimkeeper.ledger.views import View, Views
+from claimkeeper.kube.connection import ApiError, ClusterError, NoAnswer
+from claimkeeper.ledger.views import View, Views, now
 from claimkeeper.rules.facts import RouteFact
 from claimkeeper.rules.index import Index, T
 from claimkeeper.rules.routes.kinds.reading import RouteSource
@@ -31,17 +36,19 @@ log = logging.getLogger(__name__)
 _WATCH_SECONDS = 30
 _FIRST_RETRY_SECONDS = 0.2
 _LAST_RETRY_SECONDS = 3.0
-# A version has been compacted away, or is from before a restore of etcd.
+# The API server's cache cannot serve the version.
 _VERSION_GONE = (410, 504)
 # After a fault of claimkeeper's own. It is likely to recur, and each try lists the whole kind.
 _FAULT_RETRY_SECONDS = 10.0
 _ABSENT_POLL_SECONDS = 5.0
+# A restore keeps etcd away for longer than this. A shorter gap is not worth listing everything.
+_OUTAGE_SECONDS = 10.0
+_PROBE_PAUSE_SECONDS = 2.0
+_PROBE_SECONDS = 3.0
 _NAMESPACES = "/api/v1/namespaces"
 
 
 class Watcher(Generic[T]):
-    _LIST_AGAIN_ON: tuple[int, ...] = _VERSION_GONE
-
     def __init__(
         self, client: Client, path: str, parse: Callable[[Json], T], view: View[T]
     ) -> None:
@@ -54,20 +61,22 @@ class Watcher(Generic[T]):
         self._at: tuple[object, object] = (None, None)
 
     async def run(self) -> None:
-        resumable, pause = False, _FIRST_RETRY_SECONDS
+        pause = _FIRST_RETRY_SECONDS
         while True:
             try:
-                if not resumable:
-                    await self._list()
-                    resumable = True
-                await self._watch_until_stalled()
-                pause = _FIRST_RETRY_SECONDS
+                era = self._view.era
+                await self._list()
+                if era != self._view.era:
+                    self._view.distrust()  # The list may be from before the outage.
+                while self._view.trusted:
+                    await self._watch_until_stalled()
+                    pause = _FIRST_RETRY_SECONDS
             except ClusterError as error:
                 log.warning("watch interrupted", extra={"path": self._path, "cause": str(error)})
-                self.interrupted, asked = True, None
-                if isinstance(error, ApiError):
-                    resumable &= error.code not in self._LIST_AGAIN_ON
-                    asked = error.retry_after
+                self.interrupted = True
+                if _may_be_a_restore(error):
+                    self._view.distrust()
+                asked = error.retry_after if isinstance(error, ApiError) else None
                 await asyncio.sleep(asked or pause * random.uniform(0.5, 1))
                 pause = min(2 * pause, _LAST_RETRY_SECONDS)
             except Exception:
@@ -76,14 +85,14 @@ class Watcher(Generic[T]):
                 about = dict(zip(("namespace", "object"), self._at, strict=True))
                 kind = self._path.rpartition("/")[2]
                 log.exception("internal error in a watch", extra={"kind": kind, **about})
-                self.interrupted, resumable, self._at = True, False, (None, None)
+                self.interrupted, self._at = True, (None, None)
                 await asyncio.sleep(_FAULT_RETRY_SECONDS)
 
     async def _list(self) -> None:
-        """A view may lag, so the API server's cache will do, and that is much quicker than etcd."""
+        """A new view may lag, so the API server's cache will do, which is quicker than etcd."""
         try:
             # Not from 0, for which the server would send everything in one page.
-            await self._load(since=max(self._view.version, 1))
+            await self._load(since=None if self._view.loaded else 1)
         except ApiError as error:
             if error.code not in _VERSION_GONE:
                 raise
@@ -129,6 +138,13 @@ class Watcher(Generic[T]):
                 self._view.put(self._parse(body))
 
 
+def _may_be_a_restore(error: ClusterError) -> bool:
+    """Any other failure is about one kind, and must not fail the writes that need none of it."""
+    if isinstance(error, ApiError):
+        return error.code in (410, 429) or error.code >= 500
+    return isinstance(error, NoAnswer)
+
+
 def _identity(body: Json) -> tuple[object, object]:
     meta = body.get("metadata", {})
     return meta.get("namespace"), meta.get("name")
@@ -158,10 +174,23 @@ def watchers(client: Client, views: Views, tenancy: Tenancy) -> Iterator[Watcher
         yield Watcher(client, kind.path(), to_target, views.targets[kind])
 
 
+async def notice_outages(client: Client, own_namespace: str, views: Views) -> None:
+    """An API server keeps its watches open while etcd is away, but a read goes through to etcd."""
+    answered_at = now()
+    while True:
+        await asyncio.sleep(_PROBE_PAUSE_SECONDS)
+        silent_since = answered_at
+        with suppress(ClusterError):
+            await client.find(f"{_NAMESPACES}/{own_namespace}", timeout=_PROBE_SECONDS)
+            answered_at = now()
+        if now() - silent_since >= _OUTAGE_SECONDS:
+            log.warning("views distrusted", extra={"cause": "no read was answered for 10 s"})
+            for view in (*views.by_name().values(), views.labels):
+                view.distrust()
+
+
 class RouteWatcher(Watcher[RouteFact]):
     """Finds the served version before each list. Without a CRD, the view is empty."""
-
-    _LIST_AGAIN_ON = (404, *Watcher._LIST_AGAIN_ON)
 
     def __init__(self, client: Client, source: RouteSource, view: View[RouteFact]) -> None:
         super().__init__(client, source.plural, partial(to_route_or_claim, source), view)
@@ -171,7 +200,7 @@ class RouteWatcher(Watcher[RouteFact]):
         view = self._view
         while (version := await installed_version(self._client, self._source)) is None:
             view.floor = 0
-            view.replace(Index(), view.version)
+            view.replace(Index(), 0)
             view.stalled.clear()
             with suppress(TimeoutError):
                 async with asyncio.timeout(_ABSENT_POLL_SECONDS):

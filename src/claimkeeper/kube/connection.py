@@ -33,6 +33,10 @@ class ClusterError(Exception):
     """A call did not succeed. Unless it is an ApiError below 500, a write may still have landed."""
 
 
+class NoAnswer(ClusterError):
+    """The connection could not be made, broke, or went silent."""
+
+
 class ApiError(ClusterError):
     """The API server answered with a failure Status."""
 
@@ -195,7 +199,7 @@ class Connection:
         except (aiohttp.ClientError, OSError, orjson.JSONDecodeError) as error:
             cause = f"no answer from {self.configuration.host}: {_describe(error)}"
             self._failed(cause)
-            raise ClusterError(cause) from error
+            raise NoAnswer(cause) from error
 
     def _failed(self, cause: str) -> None:
         now = time.monotonic()

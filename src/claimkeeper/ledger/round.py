@@ -31,6 +31,11 @@ A query is a consistent list, so it shows every stored write whatever the waterm
 that were admitted with no ledger are covered by each view's floor (`floors`). A snapshot can still
 show what has been deleted since, and step 6 catches that.
 
+A restore of etcd takes ledgers and objects back together, so the three states still hold. But it
+gives old versions new meanings, and a replica's copies would pass for current ones. It also breaks
+the watches or causes an outage, and either begins a new era for a view. No round uses that view
+until it is listed again, nor a ledger or a query that was kept from an earlier era.
+
 Early entries
 -------------
 While a late replica waited in step 2, another would change the ledger, again and again. So it
@@ -143,6 +148,7 @@ class Rounds(Generic[A, F]):
         self._snapshots = _Snapshots(reader, counts)
         self._scope, self._store, self._views = scope, store, reader.views
         self._policy, self._random = policy, random
+        self._eras: list[int] = []
 
     def offer(self, ledger: Ledger) -> None:
         """Keeps a stored ledger for the next round, unless a later one is at hand."""
@@ -212,7 +218,8 @@ class Rounds(Generic[A, F]):
                 self._answer(waiter, judged.rulings[waiter])
 
     async def _take(self, reread: bool, create: bool) -> Ledger:
-        if self.ledger is None or reread:
+        before, self._eras = self._eras, [view.era for view in self._views.values()]
+        if self.ledger is None or reread or before != self._eras:
             self.ledger = await self._store.read_ledger(self._scope)
         if self.ledger is None and create:
             self.ledger = await self._store.create_ledger(self._scope)
@@ -359,9 +366,9 @@ class _Snapshots(Generic[F]):
 
     def __init__(self, reader: Reader[F], counts: Counts) -> None:
         self._reader, self._views, self._counts = reader, reader.views, counts
-        # By source: a query that is ahead of the view, and the view's floor when it began. It lists
-        # the whole scope, so it serves a stalled view for as long as it can.
-        self._kept: dict[str, tuple[Listing[F], int]] = {}
+        # By source: a query that is ahead of the view, and the view's floor and era when it began.
+        # It lists the whole scope, so it serves a stalled view for as long as it can.
+        self._kept: dict[str, tuple[Listing[F], tuple[int, int]]] = {}
 
     def behind(self, ledger: Ledger, needs: _Needs[F]) -> bool:
         """Whether every watermark is known, and some view has yet to reach what the round needs."""
@@ -388,16 +395,16 @@ class _Snapshots(Generic[F]):
         self._counts.queries += 1
         self._kept.pop(source, None)
         view = self._views[source]
-        floor, listing = view.floor, await self._reader.query(source, ledger)
+        began, listing = (view.floor, view.era), await self._reader.query(source, ledger)
         if listing.reusable and listing.watermark > view.version:
-            self._kept[source] = listing, floor
+            self._kept[source] = listing, began
         return listing
 
     def _at_hand(self, source: str, ledger: Ledger, needs: _Needs[F]) -> Index[F] | None:
         view = self._views[source]
         if source in self._kept:
-            (index, version, _), floor = self._kept[source]
-            if version <= view.version or floor != view.floor:
+            (index, version, _), began = self._kept[source]
+            if version <= view.version or began != (view.floor, view.era):
                 del self._kept[source]
             elif version >= ledger.watermarks[source] and needs.met_by(source, index, version):
                 return index

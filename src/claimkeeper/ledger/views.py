@@ -32,6 +32,8 @@ class View(Generic[T]):
         # No round may use the view before it has reached this version, whatever a ledger says.
         self.floor = 0
         self.loaded = False
+        # False from `distrust` until the next list. What was read in an earlier era is void.
+        self.trusted, self.era = True, 0
         # Each is called with the old and the new state of an object, after the change.
         self.listeners: list[Callable[[T | None, T | None], None]] = []
         # Set when the view is known to be behind, for the watch to reconnect.
@@ -63,8 +65,18 @@ class View(Generic[T]):
         for new in index:
             if (earlier := before.get(new.namespace, new.name)) != new:
                 self._tell(earlier, new)
-        self.loaded, self.version, self.behind_since = True, 0, None
+        self.loaded, self.trusted, self.version, self.behind_since = True, True, 0, None
         self.advance(version)
+
+    def distrust(self) -> None:
+        """For when the store may have gone back in time, so that its versions mean other things.
+
+        The next list must be a consistent one. It then shows all that the floor stood for.
+        """
+        self.era += 1
+        if self.loaded:
+            self.trusted, self.version, self.floor = False, 0, 0
+            self.stalled.set()
 
     def advance(self, version: int) -> None:
         self.heard_at = now()
@@ -74,15 +86,15 @@ class View(Generic[T]):
         self._moved.clear()
 
     def has_reached(self, watermark: int) -> bool:
-        return self.version >= max(watermark, self.floor)
+        return self.trusted and self.version >= max(watermark, self.floor)
 
     def shared(self, item: T) -> T:
-        """The view's own copy if it has the same version, so that a second list costs little."""
+        """The view's own copy if it is equal, so that a second list costs little."""
         known = self.index.get(item.namespace, item.name)
-        return known if known and (known.uid, known.version) == (item.uid, item.version) else item
+        return known if known is not None and known == item else item
 
     def saw_deleted(self, uid: str) -> bool:
-        return uid in self._deleted
+        return self.trusted and uid in self._deleted
 
     def just_appeared(self, uid: str) -> bool:
         return uid in self._appeared and self._appeared[uid] >= now() - _NEW_SECONDS

@@ -13,7 +13,7 @@ from claimkeeper.cluster.configurations import Configurations
 from claimkeeper.cluster.leases import LedgerLeases, TurnLeases
 from claimkeeper.cluster.settings import Settings
 from claimkeeper.cluster.stores import ClusterRouteStore, ClusterStore
-from claimkeeper.cluster.watchers import RouteWatcher, new_views, watchers
+from claimkeeper.cluster.watchers import RouteWatcher, new_views, notice_outages, watchers
 from claimkeeper.cluster.writers import ClaimWriter, RouteEvents, TakoformWriter
 from claimkeeper.kube.client import Client
 from claimkeeper.kube.election import Election
@@ -112,6 +112,7 @@ class Parts:
     def upkeep(self) -> list[Job]:
         """For when the views are loaded."""
         return [
+            notice_outages(self._client, self._settings.namespace, self.views),
             self.sweeper.run(),
             self.admitter.batchers.follow(self._ledgers.watch),
             self._turns.run(),

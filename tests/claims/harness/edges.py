@@ -67,7 +67,9 @@ class _DomainOracle(Oracle):
         domains = list(state[Kind.DOMAIN].values())
         if kind == NAMESPACE:
             tenants[new.name] = tenant = new.tenant
-            own = [one for one in domains if one.namespace == new.name and tenant]
+            own = [one for one in domains if one.namespace == new.name]
+            if tenant is None:
+                return bool(own)
         elif old and old.subject == new.subject:
             return False
         elif (tenant := tenants[new.namespace]) is None:

@@ -13,7 +13,7 @@ import orjson
 
 from claimkeeper.cluster.settings import Mode, Settings
 from claimkeeper.kube.client import Client
-from claimkeeper.kube.connection import ApiError, ClusterError
+from claimkeeper.kube.connection import ApiError, NoAnswer
 from claimkeeper.ledger.views import now
 from tests.claims.harness.cluster import CLAIMS, CLUSTERS, ROUTE_KINDS, Cluster
 from tests.claims.harness.replica import LONGEST_STALL
@@ -111,7 +111,7 @@ class Wire(Client):
         assert method == "GET"
         await asyncio.sleep(self._network.hop())
         if now() < self.cut_until or self._network.strikes("failed read"):
-            raise ClusterError("no answer")
+            raise NoAnswer("no answer")
         try:
             documents = self._get(path.split("/")[2:], params or {})
         finally:
