@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support import routes
-from tests.support.api import retried
+from tests.support.api import eventually, retried
 from tests.support.hostname_claims import cause_in, refused_for
 from tests.support.objects import domain, unique, worker
 from tests.support.replicas import log_records, metric
@@ -18,6 +18,7 @@ from tests.support.routes import (
     RESERVED,
     ROUTE_KINDS,
     SHARERS,
+    SOLVER,
     TLS_ROUTE,
     admit,
     hostnames_of,
@@ -30,6 +31,7 @@ from tests.support.routes import (
     taken,
     with_hostnames,
 )
+from tests.traffic.harmless import solver
 
 EXTRA_KINDS = (routes.VIRTUAL_SERVER, routes.SERVICE)
 each_kind = pytest.mark.parametrize("kind", ROUTE_KINDS)
@@ -177,13 +179,15 @@ def test_a_wildcard_holds_what_lies_beneath_it_and_a_single_label_is_a_name(
     admit(api, route(kind, other, "web", host))
 
 
-def test_a_host_that_is_only_listed_for_tls_is_not_asked_for(api, ns, other, host):
-    def with_tls(where):
+def test_an_exact_host_for_tls_is_asked_for_and_a_shared_wildcard_is_not(api, ns, other, host):
+    def with_tls(where, listed):
         manifest = ingress(where, "tls", new_hostname())
-        manifest["spec"]["tls"] = [{"hosts": [host], "secretName": "web"}]
+        manifest["spec"]["tls"] = [{"hosts": [listed], "secretName": "web"}]
         return manifest
 
-    admit(api, with_tls(ns), ingress(other, "web", host), with_tls(api.namespace()))
+    admit(api, ingress(other, "web", host))
+    assert taken(host) in refuse(api, with_tls(ns, host))
+    admit(api, with_tls(ns, "*.example.com"), with_tls(other, "*.example.com"))
 
 
 @pytest.mark.parametrize("kind", GATEWAY_KINDS)
@@ -231,13 +235,18 @@ def test_a_create_over_an_existing_name_reserves_nothing(api, ns, other, host, k
 
 
 @pytest.mark.parametrize("exempt", [EXEMPT, "kube-system", "claimkeeper"])
-def test_an_exempt_namespace_is_neither_judged_nor_a_holder(box, api, ns, other, host, exempt):
+def test_an_exempt_namespace_is_never_judged_and_holds_its_name(box, api, ns, other, host, exempt):
+    admit(api, ingress(ns, "web", earlier := new_hostname()))
     before = reviews(box)
-    api.store(*(route(kind, exempt, unique("first"), host, RESERVED) for kind in ROUTE_KINDS))
+    names = host, earlier, RESERVED
+    stored = api.store(*(route(kind, exempt, unique("first"), *names) for kind in ROUTE_KINDS))
     assert reviews(box) == before
-    admit(api, ingress(ns, "web", host))
-    api.store(ingress(exempt, unique("later"), host))
+    # Its writes take no entry, so each replica learns of them by its watch.
+    eventually(lambda: api.create(ingress(other, "web", host), dry_run=True).code, 400)
     assert taken(host) in refuse(api, ingress(other, "web", host))
+    for one in stored:
+        api.delete(one).stored()
+    admit(api, ingress(other, "web", host))
 
 
 def test_a_reserved_hostname_is_for_its_namespaces_alone_even_while_unused(api, ns):
@@ -263,10 +272,25 @@ def test_cert_managers_solvers_come_and_go_beside_their_ingress(api, ns, other, 
     assert taken(host) in refuse(api, ingress(other, "cm-acme-http-solver-x", host))
 
 
-def test_a_refused_solver_is_told_which_namespace_to_exempt(api, host):
-    gateways, solver = api.namespace(), {"acme.cert-manager.io/http01-solver": "true"}
-    admit(api, ingress(api.namespace(), "web", host))
-    assert "exempt" not in refuse(api, route("HTTPRoute", gateways, "web", host))
-    message = refuse(api, route("HTTPRoute", gateways, "cm-acme-http-solver", host, labels=solver))
-    assert f'"{gateways}" holds a shared Gateway, add it to routes.exemptNamespaces' in message
-    assert cause_in(message) == "taken"
+def test_a_solver_passes_only_at_the_holders_gateway_and_only_as_a_solver(api, ns, other, host):
+    gateways, token = api.namespace(), "t" * 43
+    challenge = solver(gateways, host, token)
+    admit(api, web := route("HTTPRoute", ns, "web", host))
+    assert f'is attached to a Gateway in "{gateways}"' in refuse(api, challenge)
+    attached = {"spec": {"parentRefs": [{"namespace": gateways, "name": "shared"}]}}
+    api.patch(web, attached).stored()
+    eventually(lambda: api.create(challenge, dry_run=True).ok)
+    admit(api, challenge)
+    assert refused_for(api, solver(other, host, token)) == "taken"
+    assert refused_for(api, route("HTTPRoute", gateways, "web", host)) == "taken"
+
+    (rule,) = challenge["spec"]["rules"]
+    second_path = {"spec": {"rules": [rule, rule | {"matches": [{"path": {"value": "/"}}]}]}}
+    near_miss = solver(gateways, host, "u" * 43)
+    assert (
+        refused_for(api, near_miss | {"spec": near_miss["spec"] | second_path["spec"]}) == "taken"
+    )
+    for edit in (second_path, {"metadata": {"labels": {SOLVER: None}}}):
+        assert cause_in(change(api, challenge, edit).refusal()) == "taken"
+    assert api.get(challenge)["metadata"]["generation"] == 1
+    api.delete(challenge).stored()
