@@ -1,8 +1,9 @@
 """Random writes that race for nested names: routes of several kinds, claims, and relabelling."""
 
 import itertools
-import re
 from bisect import bisect_right
+from collections import Counter
+from dataclasses import replace
 
 from tests.chaos.history import current_version, replayed
 from tests.chaos.workload import FAILED, ROUTE, STORED, Racing
@@ -11,10 +12,13 @@ from tests.support.api import path_of
 from tests.support.hostname_claims import claim
 from tests.support.objects import unique
 from tests.support.ownership_history import History, Version
+from tests.support.ownership_model import causes
+from tests.support.ownership_writes import CLAIM, CLUSTER_CLAIM, Author, manifest
 
-CLAIM, CLUSTER_CLAIM = "HostnameClaim", "ClusterHostnameClaim"
 KINDS = ("Ingress", "HTTPRoute", routes.LISTENER_SET, routes.INGRESS_ROUTE, routes.VIRTUAL_SERVICE)
-_NAMES = ("*", "a", "b", "*.a", "x.a", "y.a", "*.x.a", "z.x.a")
+# Those that can borrow a path come twice as often.
+_ANY_KIND = (*KINDS, *KINDS[:2] * 2, *[CLAIM] * 4, CLUSTER_CLAIM)
+_NAMES = ("*", "a", "a", "b", "*.a", "x.a", "x.a", "*.x.a", "z.x.a")
 _KEPT = 30
 # The zone in play changes this often, in writes, since a fault can leave names pending.
 _DRIFT = 30
@@ -26,14 +30,17 @@ class ClaimWorkload(Racing):
         self._since = current_version(api)
         self._id = unique("zone")
         self.namespaces = [api.namespace() for _ in range(4)]
+        self._author = Author(self._random, self.namespaces, selectors=[{"team": t} for t in "ab"])
         self._live = []
         # The version of each write that has returned. For a delete, the object's name instead.
         self._returned = []
-        # By the label that each write sets: how many had returned when it was sent.
-        self._began = {}
+        # By the label that each write sets: how many had returned when it was sent, and the object.
+        self._began, self._written = {}, {}
         # Ranges of versions within which the guarantee was not in force.
         self.gaps = []
         self.judged = self.stored_in_gaps = 0
+        # Of the judged versions, by the model's cause for each name that they added.
+        self.causes = Counter()
 
     @property
     def progress(self):
@@ -64,17 +71,19 @@ class ClaimWorkload(Racing):
 
         history = History()
         for change in changes:
-            names, terms, began = _hostnames(change.spec), change.spec, None
             if change.kind == "Namespace":
-                terms = change.labels
-            elif not change.deleted:
-                since = known[self._began[change.labels["write"]]]
-                if not any(since <= last and change.version >= first for first, last in self.gaps):
-                    began = bisect_right(versions, since)
-            place = change.kind, change.namespace or "", change.name
-            history.add(
-                Version(*place, names, terms, change.deleted, began, created=change.created)
-            )
+                history.add(Version("Namespace", "", change.name, terms=change.labels))
+                continue
+            thing, began = self._written[change.labels["write"]], None
+            since = known[self._began[change.labels["write"]]]
+            in_gap = any(since <= last and change.version >= first for first, last in self.gaps)
+            if not (change.deleted or in_gap):
+                began = bisect_right(versions, since)
+            thing = replace(thing, created=change.created)
+            history.add(Version(**vars(thing), deleted=change.deleted, began=began))
+            if began is not None:
+                stored = list(history.states[-2].values())
+                self.causes.update(causes(stored, history.versions[-1]).values())
         self.judged = sum(one.began is not None for one in history.versions)
         return len(changes), history.violations()
 
@@ -94,50 +103,52 @@ class ClaimWorkload(Racing):
         pick.shuffle(writes)
         return writes
 
-    def _manifest(self, kind, namespace, name, zone):
+    def _hostnames(self, zone):
         pick = self._random
-        names = [f"{one}.{zone}" for one in pick.sample(_NAMES, pick.choice([1, 1, 1, 2]))]
-        if kind in KINDS:
-            manifest = routes.route(kind, namespace, name, *names)
-        else:
-            opened = self._audience() if any("*" in one for one in names) else None
-            manifest = claim(namespace, name, *names, sharedWith=self._audience(), openTo=opened)
-        self._began[write := f"w{next(self._serial)}"] = len(self._returned)
-        manifest["metadata"]["labels"] = {"write": write}
-        return manifest
+        names = [*_NAMES, pick.choice(self.namespaces)]  # The last is for `ownNameOnly`.
+        return sorted({f"{one}.{zone}" for one in pick.sample(names, pick.choice([1, 1, 1, 2]))})
 
-    def _audience(self):
-        pick = self._random
-        selector = pick.choice([None, {"matchLabels": {"team": pick.choice("ab")}}])
-        named = pick.sample(self.namespaces, pick.randrange(3))
-        return {"namespaces": named, "namespaceSelector": selector}
+    def _manifest(self, thing):
+        self._began[write := f"w{next(self._serial)}"] = len(self._returned)
+        self._written[write], written = thing, manifest(thing)
+        written["metadata"]["labels"]["write"] = write
+        return written
 
     async def _create(self, zone):
-        kind = self._random.choice([*KINDS, *KINDS, CLAIM, CLAIM, CLAIM, CLUSTER_CLAIM])
-        namespace = "" if kind == CLUSTER_CLAIM else self._random.choice(self.namespaces)
-        manifest = self._manifest(kind, namespace, f"{self._id}-{next(self._serial)}", zone)
-        outcome = await self._send(_family(kind), "POST", path_of(manifest, named=False), manifest)
+        pick, kind = self._random, self._random.choice(_ANY_KIND)
+        namespace = "" if kind == CLUSTER_CLAIM else pick.choice(self.namespaces)
+        name, hostnames = f"{self._id}-{next(self._serial)}", self._hostnames(zone)
+        if (loans := [one for one in self._live if "paths" in one.terms]) and pick.random() < 0.2:
+            hostnames = loans[-1].hostnames[:1]
+        thing = self._author.write(kind, namespace, name, hostnames, self._live)
+        written = self._manifest(thing)
+        outcome = await self._send(_family(kind), "POST", path_of(written, named=False), written)
         if outcome in (STORED, FAILED):  # One that failed may have been stored all the same.
-            self._live.append((kind, manifest))
+            self._live.append(thing)
         else:
-            self._refused.add(manifest["metadata"]["name"])
+            self._refused.add(name)
         return outcome
 
-    async def _update(self, live, zone):
-        kind, old = live
-        new = self._manifest(kind, old["metadata"].get("namespace", ""), "", zone)
-        patch = {"metadata": {"labels": new["metadata"]["labels"]}, "spec": new["spec"]}
-        if kind not in KINDS and self._random.random() < 0.6:
-            patch["spec"] = {"sharedWith": self._audience(), "openTo": None}
-        return await self._send(_family(kind), "PATCH", path_of(old), patch)
+    async def _update(self, old, zone):
+        """The patch sets all that any write sets, so what is stored is the last write alone."""
+        hostnames = old.hostnames if self._random.random() < 0.5 else self._hostnames(zone)
+        new = self._manifest(self._author.write(*old.key, hostnames, self._live))
+        unset = {"labels": [routes.SOLVER], "annotations": [routes.CLAIMS, routes.EXTERNAL_DNS]}
+        metadata = {part: dict.fromkeys(unset[part]) | new["metadata"][part] for part in unset}
+        spec = new["spec"]
+        if old.is_claim:
+            spec = {"paths": None} | spec
+            for field in ("sharedWith", "openTo"):
+                spec[field] = _replacing(spec.get(field))
+        patch = {"metadata": metadata, "spec": spec}
+        return await self._send(_family(old.kind), "PATCH", path_of(new), patch)
 
-    async def _delete(self, live):
-        kind, manifest = live
-        outcome = await self._send(_family(kind), "DELETE", path_of(manifest))
+    async def _delete(self, thing):
+        outcome = await self._send(_family(thing.kind), "DELETE", path_of(manifest(thing)))
         if outcome == FAILED:
-            self._live.insert(0, live)
+            self._live.insert(0, thing)
         elif outcome == STORED:
-            self._returned.append(manifest["metadata"]["name"])
+            self._returned.append(thing.name)
         return outcome
 
     async def _relabel(self, namespace):
@@ -153,12 +164,6 @@ def _family(kind):
     return ROUTE if kind in KINDS else kind
 
 
-def _hostnames(spec):
-    """Of each kind, as this workload writes them."""
-    names = [*spec.get("hostnames", ()), *spec.get("hosts", ())]
-    names += [rule["host"] for rule in spec.get("rules", ()) if "host" in rule]
-    names += [listener["hostname"] for listener in spec.get("listeners", ())]
-    for route in spec.get("routes", ()):
-        text = re.fullmatch(r"\w+\(`(.+?)\$?`\)", route["match"])[1]
-        names.append(text.replace("^.+", "*").replace("\\", ""))
-    return tuple(names)
+def _replacing(audience):
+    """For a merge patch. Every selector here has the same one key."""
+    return audience and dict.fromkeys(("namespaces", "namespaceSelector", "ownNameOnly")) | audience

@@ -1,6 +1,6 @@
 """Racing writes on a real API server while its parts are killed and frozen.
 
-With `-s` a run prints its figures. CHAOS_WRITES sets the length of the first long one.
+With `-s` a run prints its figures. CHAOS_WRITES and CHAOS_JUDGED set the long ones' lengths.
 """
 
 import os
@@ -14,12 +14,13 @@ from itertools import cycle, islice
 
 import pytest
 
-from tests.chaos.claim_workload import CLAIM, CLUSTER_CLAIM, ClaimWorkload
+from tests.chaos.claim_workload import ClaimWorkload
 from tests.chaos.history import KEEP_HISTORY, current_version, use_watch_cache
 from tests.chaos.workload import FAILED, OVERTAKEN, REFUSED, RETRY, ROUTE, STORED, Workload
 from tests.support import routes
 from tests.support.api import eventually
 from tests.support.objects import CONSUMER, DOMAIN
+from tests.support.ownership_writes import CLAIM, CLUSTER_CLAIM
 from tests.support.replicas import bypassed, metric
 from tests.support.routes import ROUTE_KINDS
 
@@ -30,7 +31,7 @@ TIMEOUT_SECONDS = 5
 ENFORCE = ("routes.mode=enforce", f"timeoutSeconds={TIMEOUT_SECONDS}")
 LONG = int(os.environ.get("CHAOS_WRITES", 100_000))
 # Of routes and claims, counting only those that are stored under the guarantee.
-LONG_JUDGED = 31_000
+LONG_JUDGED = int(os.environ.get("CHAOS_JUDGED", 31_000))
 # The first long run has one fault for every 2,500 writes.
 _CYCLE = [KILL, FREEZE, API_SERVER, KILL, FREEZE, KILL, FREEZE, ETCD, KILL, FREEZE]
 
@@ -171,6 +172,8 @@ def test_no_write_is_stored_that_the_claims_and_routes_forbid(own, writes, fault
     box.wait_until_admitting()
     survive(box, api, workload := ClaimWorkload(box, api), faults, writes)
     print(f"{workload.judged:9,} of those versions were judged as writes under the guarantee")
+    print(f"the model's causes for their names, as each was stored: {dict(workload.causes)}")
+    assert workload.causes.keys() >= {"free", "held", "member", *["lent"] * (len(faults) > 1)}
     for family in (ROUTE, CLAIM, CLUSTER_CLAIM, "Namespace"):
         assert workload.count(STORED, family), family
     for family in (ROUTE, CLAIM):

@@ -3,14 +3,19 @@
 import itertools
 
 from claimkeeper.rules.facts import Details, RouteFact
+from claimkeeper.rules.routes.asking import to_route
 from claimkeeper.rules.routes.claims import (
     CLAIMS_ANNOTATION,
     CLUSTER_CLAIMS,
     HOSTNAME_CLAIMS,
     to_claim,
 )
+from claimkeeper.rules.routes.rule import RouteRule
+from tests.support.ownership_writes import manifest
+from tests.support.routes import EXTRA_KINDS_JSON
 
 _serials = itertools.count(1)
+_SOURCES = RouteRule.parse((), (), extra_kinds=EXTRA_KINDS_JSON).sources
 
 
 def route(namespace, *hostnames, kind="Ingress", names=(), paths=None, gateways=(), **details):
@@ -43,6 +48,13 @@ def claim(namespace, *hostnames, name=None, names=(), **spec):
         "spec": {"hostnames": list(hostnames), **spec},
     }
     return to_claim(HOSTNAME_CLAIMS if namespace else CLUSTER_CLAIMS, body)
+
+
+def fact_of(thing, **metadata):
+    """What the product reads in the manifest of one of the model's things."""
+    body = manifest(thing)
+    body["metadata"] |= {"uid": thing.created, "creationTimestamp": thing.created} | metadata
+    return (to_claim if thing.is_claim else to_route)(_SOURCES[thing.kind], body)
 
 
 def selecting(**labels):

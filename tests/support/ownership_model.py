@@ -1,19 +1,71 @@
-"""The table of routes and claims, as a model that imports nothing of claimkeeper's."""
+"""The rule for routes and claims, as a model that imports nothing of claimkeeper's.
 
-from dataclasses import dataclass
+It looks at everything that is stored for each answer, and keeps no index. Reservations, and the
+limits on the size of a write, are left out.
+"""
+
+from dataclasses import dataclass, field
+from functools import cache
+from typing import NamedTuple
+
+ADMITTING = ("exempt", "held", "member", "lent", "free")
+LONGEST_CHAIN, MOST_TWINS = 8, 4
+# Beside every single label, those that the tests use.
+_PUBLIC_SUFFIXES = ("co.uk",)
 
 
-@dataclass(eq=False)
-class Use:
-    """A route or a claim with one name. The audiences are lists of namespaces."""
+@dataclass(frozen=True, eq=False)
+class Thing:
+    """A route, a claim, or a Namespace, whose `terms` are its labels."""
 
+    kind: str
     namespace: str
     name: str
-    is_claim: bool
-    shared: list
-    opened: list
+    hostnames: tuple = ()
+    # A claim's spec, as it was written.
+    terms: dict = field(default_factory=dict)
+    # The references in its annotation.
+    named: tuple = ()
+    # The only paths that a route matches. None of them stands for all.
+    paths: tuple = ()
+    # Those of `hostnames` that a route asks only of DNS.
+    unserved: tuple = ()
+    solver: bool = False
+    # The namespaces of the Gateways that a route is attached to.
+    gateways: tuple = ()
+    created: str = ""
+
+    def __repr__(self):
+        return " ".join(f"{name}={value}" for name, value in vars(self).items() if value)
+
+    @property
+    def key(self):
+        return self.kind, self.namespace, self.name
+
+    @property
+    def is_claim(self):
+        return "HostnameClaim" in self.kind
+
+    @property
+    def reference(self):
+        return f"{self.namespace}/{self.name}" if self.namespace else self.name
+
+    @property
+    def borrows(self):
+        """A wildcard, or a name for DNS, leaves the whole route unconfined."""
+        acts_on_hosts = self.unserved or any("*" in name for name in self.hostnames)
+        return bool(self.named and self.paths and not acts_on_hosts)
+
+    def holds(self, name):
+        return not (self.solver or self.borrows or name in self.unserved)
 
 
+class Link(NamedTuple):
+    name: str
+    claims: list
+
+
+@cache
 def reaches(pattern, name):
     """Whether the pattern equals or covers the name."""
     above, below = pattern.split(".")[::-1], name.split(".")[::-1]
@@ -22,47 +74,298 @@ def reaches(pattern, name):
     )
 
 
+def beneath(name, wildcard):
+    return name != wildcard and reaches(wildcard, name)
+
+
 def depth(name):
     return name.count("."), "*" not in name
 
 
-def chain(things, name):
-    claims = [one for one in things if one.is_claim and reaches(one.name, name)]
-    claims.sort(key=lambda one: (depth(one.name), one.namespace != ""))
-    start = max((depth(one.name) for one in claims if not one.namespace), default=(-1, False))
-    kept = []
-    for one in (one for one in claims if depth(one.name) >= start):
-        if not (one.namespace and kept) or is_member(kept, one.namespace) or is_open(kept, one):
-            kept.append(one)
-    return kept
+def inside(paths, prefixes):
+    return all(path.startswith(tuple(prefixes)) for path in paths)
 
 
-def is_member(claims, namespace):
-    return any(namespace in (one.namespace, *one.shared) for one in claims)
+def added(old, new):
+    """The names on which a write is judged."""
+    if old is None or set(old.named) != set(new.named) or old.solver or new.solver:
+        return list(new.hostnames)
+    narrows = old.borrows and new.borrows and inside(new.paths, old.paths)
+    if (old.borrows or new.borrows) and not narrows:
+        return list(new.hostnames)
+    return [
+        name
+        for name in new.hostnames
+        if name not in old.hostnames
+        or (name in old.unserved and name not in new.unserved)
+        or (name == "*" and not new.is_claim)
+    ]
 
 
-def is_open(claims, asker):
-    last = claims[-1]
-    twins = [one for one in claims if (one.namespace, one.name) == (last.namespace, last.name)]
-    return last.name != asker.name and any(asker.namespace in one.opened for one in twins)
+def causes(things, new, exempt=()):
+    """By each name that the write adds. `things` has the version that it replaces, if any."""
+    if not new.namespace:
+        return {}
+    old = next((one for one in things if one.key == new.key), None)
+    world = World([one for one in things if not (one is old and new.is_claim)], exempt)
+    return {name: world.cause(new, name) for name in added(old, new)}
 
 
-def model_admits(things, new):
-    me, name = new.namespace, new.name
-    routes, claims = [one for one in things if not one.is_claim], chain(things, name)
-    others = [one for one in things if one.namespace != me]
-    if new.is_claim and any(one.is_claim and one.namespace and one.name == name for one in others):
-        return False
-    if not new.is_claim and any((one.namespace, one.name) == (me, name) for one in routes):
-        return True
-    if is_member(claims, me):
-        return True
-    if claims and not is_open(claims, new):
-        return False
-    for one in others:
-        if reaches(name, one.name) and (not one.is_claim or one in chain(things, one.name)):
+def admits(things, new, exempt=()):
+    return all(cause in ADMITTING for cause in causes(things, new, exempt).values())
+
+
+class World:
+    def __init__(self, things, exempt=()):
+        self._things = sorted(things, key=lambda one: (one.created, one.namespace, one.name))
+        self._exempt, self._chains = exempt, {}
+        self._labels = {one.name: one.terms for one in things if one.kind == "Namespace"}
+        uses = [(name, one) for one in self._things for name in one.hostnames]
+        self._claims = [(name, one) for name, one in uses if one.is_claim]
+        self._routes = [(name, one) for name, one in uses if not one.is_claim and name != "*"]
+
+    def chain(self, name):
+        if name not in self._chains:
+            above = [(listed, one) for listed, one in self._claims if reaches(listed, name)]
+            above.sort(key=lambda use: (depth(use[0]), use[1].namespace != ""))
+            links = []
+            for listed, claim in above:
+                joins = bool(links) and links[-1].name == listed
+                if not claim.namespace and not joins:
+                    links = [Link(listed, [claim])]
+                elif not claim.namespace or self._follows(links, listed, claim):
+                    if not joins:
+                        links.append(Link(listed, []))
+                    links[-1].claims.append(claim)
+            self._chains[name] = links
+        return self._chains[name]
+
+    def deciding(self, name):
+        return links[-1] if (links := self.chain(name)) else None
+
+    def in_force(self, claim, name):
+        return any(link.name == name and claim in link.claims for link in self.chain(name))
+
+    def offering(self, namespace):
+        """The namespaces with a claim that shares with this one, is open to it, or lends to it."""
+        return {
+            claim.namespace
+            for _, claim in self._claims
+            for part in (claim.terms, *claim.terms.get("paths", ()))
+            if any(self._is_in(namespace, part.get(key)) for key in ("sharedWith", "openTo"))
+        }
+
+    def cause(self, new, name):
+        me, link = new.namespace, self.deciding(name)
+        if me in self._exempt and not new.is_claim:
+            return "exempt"
+        if self._exposes(new, name):
+            return "consent"
+        if not new.is_claim and self._has(new, name):
+            return "held"
+        if self._is_public(name):
+            return "public-suffix"
+        if link and not self._admitting(link, me, name):
+            return self._as_borrower(new, link)
+        is_listed = link and link.name == name
+        if new.is_claim and is_listed and {one.namespace for one in link.claims} - {"", me}:
+            return "claimed"
+        if obstacle := self._over_peers(new, link) if is_listed else self._first_come(new, name):
+            return obstacle
+        if new.is_claim and self._is_too_many(new, name):
+            return "limit"
+        if link and self._lacks_consent(new, link, name):
+            return "consent"
+        return "member" if is_listed else "free"
+
+    def _follows(self, links, name, claim):
+        if not links:
+            return not claim.named
+        lenders = list(links[-1].claims)
+        if not self._admitting(links[-1], claim.namespace, name):
             return False
-    floor = depth(claims[-1].name) if claims else (-1, False)
-    over = [r for r in routes if r.name != name and reaches(r.name, name) and depth(r.name) > floor]
-    nearest = max((depth(one.name) for one in over), default=None)
-    return not over or me in {one.namespace for one in over if depth(one.name) == nearest}
+        if links[-1].name == name and links[:-1] and _owns(claim.namespace, lenders):
+            lenders += links[-2].claims
+        return not claim.named or any(one.reference in claim.named for one in lenders)
+
+    def _is_in(self, namespace, audience):
+        audience = audience or {}
+        selector, labels = audience.get("namespaceSelector"), self._labels.get(namespace, {})
+        return namespace in audience.get("namespaces", ()) or (
+            selector is not None and selector.get("matchLabels", {}).items() <= labels.items()
+        )
+
+    def _is_member(self, namespace, claims):
+        return any(
+            namespace == one.namespace or self._is_in(namespace, one.terms.get("sharedWith"))
+            for one in claims
+        )
+
+    def _admitting(self, link, namespace, name):
+        def opens(audience):
+            own = f"{namespace}{link.name[1:]}"
+            is_own = name == own or name.endswith(f".{own}")
+            return self._is_in(namespace, audience) and (is_own or not audience.get("ownNameOnly"))
+
+        return [
+            one
+            for one in link.claims
+            if self._is_member(namespace, [one])
+            or (name != link.name and opens(one.terms.get("openTo")))
+        ]
+
+    def _exposes(self, new, name):
+        """Whether a lender that the object names for another hostname could claim this one."""
+        me, link = new.namespace, self.deciding(name)
+        lenders = {one.partition("/")[0] for one in new.named if "/" in one} - {me}
+        chain = [claim for one in self.chain(name) for claim in one.claims]
+        if _owns(me, chain) or any(one.namespace and one.reference in new.named for one in chain):
+            return False
+        return len(new.hostnames) > 1 and any(
+            not link or self._admitting(link, lender, name) for lender in lenders
+        )
+
+    def _at(self, name):
+        return [one for used, one in self._routes if used == name]
+
+    def _has(self, new, name):
+        own = [one for one in self._at(name) if one.namespace == new.namespace]
+        return (
+            any(one.holds(name) for one in own)
+            or (name in new.unserved and any(name in one.unserved for one in own))
+            or (new.solver and self._is_sponsored(new, name))
+        )
+
+    def _is_sponsored(self, solver, name):
+        return any(one.holds(name) and solver.namespace in one.gateways for one in self._at(name))
+
+    def _is_public(self, name):
+        is_suffix = name.startswith("*.") and (name.count(".") == 1 or name[2:] in _PUBLIC_SUFFIXES)
+        return is_suffix and not any(n == name and not one.namespace for n, one in self._claims)
+
+    def _as_borrower(self, new, link):
+        loans = [
+            (one.reference, loan["prefix"])
+            for one in link.claims
+            for loan in one.terms.get("paths", ())
+            if self._is_in(new.namespace, loan["sharedWith"])
+        ]
+        if new.is_claim or not loans:
+            return "claimed"
+        if not (prefixes := [prefix for lender, prefix in loans if lender in new.named]):
+            return "consent"
+        return "lent" if new.borrows and inside(new.paths, prefixes) else "path"
+
+    def _trusted(self, namespace, name):
+        claims = [one for listed, one in self._claims if reaches(listed, name)]
+        own = [one for one in self._at(name) + claims if one.namespace == namespace]
+        trusted = {reference for one in own for reference in one.named}
+        for _ in claims:
+            trusted |= {r for one in claims if one.reference in trusted for r in one.named}
+        return trusted
+
+    def _is_excused(self, other, name, claim):
+        if claim.reference not in self._trusted(other.namespace, name):
+            return False
+        if other.is_claim or _owns(claim.namespace, [r for r in self._at(name) if r.holds(name)]):
+            return True
+        after = World([*self._things, claim], self._exempt)
+        link = after.deciding(name)
+        if not any(
+            after.in_force(claim, n)
+            for n in claim.hostnames
+            if reaches(n, name) or reaches(name, n)
+        ):
+            return True
+        if not any(claim in one.claims for one in after.chain(name)):
+            return False
+        return (
+            bool(after._admitting(link, other.namespace, name))
+            or after._as_borrower(other, link) == "lent"
+        )
+
+    def _is_in_the_way(self, other, name, new):
+        if other.namespace == new.namespace:
+            return False
+        if other.namespace and new.is_claim and self._is_excused(other, name, new):
+            return False
+        if other.is_claim:
+            return self.in_force(other, name)
+        link = self.deciding(name)
+        if other.namespace in self._exempt:
+            is_given = link and link.name == name
+            return not ("*" in name or other.solver or name in other.unserved or is_given)
+        if other.solver and (self._is_sponsored(other, name) or other.namespace in new.gateways):
+            return False
+        return not link or bool(self._admitting(link, other.namespace, name))
+
+    def _covered_by(self, new, wildcard):
+        """What is in the way beneath a wildcard."""
+        for name, other in self._claims + self._routes:
+            if beneath(name, wildcard) and self._is_in_the_way(other, name, new):
+                inner = [link for link in self.chain(name) if beneath(link.name, wildcard)]
+                is_own = any(_owns(new.namespace, link.claims) for link in inner)
+                if not (other.namespace and is_own):
+                    yield name, other
+
+    def _is_peer(self, namespace, of, claims):
+        others = [one for one in claims if one.namespace != of]
+        return namespace in self._exempt or self._is_member(namespace, others)
+
+    def _over_peers(self, new, link):
+        me = new.namespace
+        for name, other in self._covered_by(new, link.name):
+            last, first = self.deciding(name), self.chain(name)[0]
+            if last.name == name and self._is_member(me, last.claims):
+                continue
+            nested = [one for one in first.claims if beneath(first.name, link.name)]
+            if not other.namespace or self._is_peer(other.namespace, me, link.claims + nested):
+                return "covers"
+        return None
+
+    def _first_come(self, new, name):
+        me, link = new.namespace, self.deciding(name)
+        if name == "*":
+            return "catch-all"
+        if any(self._is_in_the_way(one, name, new) for one in self._at(name)):
+            return "taken"
+        if any(self._covered_by(new, name)):
+            return "covers"
+        over = [(used, one) for used, one in self._routes if beneath(name, used)]
+        own = [depth(used) for used, one in over if one.namespace == me and one.holds(used)]
+        for wildcard, other in over:
+            if link and beneath(link.name, wildcard):
+                continue
+            is_the_zones = link and link.name == wildcard
+            if is_the_zones and not self._is_peer(me, other.namespace, link.claims):
+                continue
+            is_sheltered = me not in self._exempt and any(d >= depth(wildcard) for d in own)
+            if self._is_in_the_way(other, wildcard, new) and not is_sheltered:
+                return "covered"
+        return None
+
+    def _is_too_many(self, new, name):
+        own = [(listed, one) for listed, one in self._claims if one.namespace == new.namespace]
+        if sum(listed == name for listed, _ in own) >= MOST_TWINS:
+            return True
+        after = World([*self._things, new], self._exempt)
+        for end in {name, *(listed for listed, _ in self._claims if beneath(listed, name))}:
+            chain = after.chain(end)
+            counted = {(link.name, one) for link in chain for one in link.claims if one.namespace}
+            counted |= {(n, one) for n, one in (*own, (name, new)) if reaches(n, end)}
+            is_the_clusters = bool(chain) and not chain[0].claims[0].namespace
+            if len(counted) + is_the_clusters > LONGEST_CHAIN:
+                return True
+        return False
+
+    def _lacks_consent(self, new, link, name):
+        admitting = self._admitting(link, new.namespace, name)
+        if any(one.namespace in ("", new.namespace) for one in admitting):
+            return False
+        if not new.is_claim and _owns(new.namespace, self._at(name)):
+            return False
+        return not any(one.reference in new.named for one in admitting)
+
+
+def _owns(namespace, things):
+    return any(one.namespace == namespace for one in things)

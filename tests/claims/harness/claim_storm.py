@@ -10,7 +10,7 @@ from claimkeeper.ledger.request import AlreadyExists, Refused, Undecided
 from claimkeeper.ledger.store import StoreError
 from claimkeeper.ledger.views import now
 from tests.claims.harness import clock
-from tests.claims.harness.claims import PLAIN, WIDER, ClaimWorkload
+from tests.claims.harness.claims import PLAIN, WIDER, ClaimWorkload, strangers_in
 from tests.claims.harness.cluster import (
     EXTRA,
     LEDGERS,
@@ -21,6 +21,7 @@ from tests.claims.harness.oracle import COMMIT_LIMIT
 from tests.claims.harness.replica import Replica
 from tests.claims.harness.simulation import Outcome
 from tests.support.ownership_history import allows
+from tests.support.ownership_model import causes
 
 _STORM_STEPS, _CALM_STEPS = 200, 15
 # A ledger write may land a minute late, and its entries take another minute and some sweeps to go.
@@ -146,14 +147,16 @@ class _Storm:
         if self._cluster.commit(change, began=began if judged else None, ignores=ignores):
             self._tally[f"{change.kind} {'updated' if change.old else 'created'}"] += 1
             self._tally["judged"] += judged
+            stored = list(history.states[-2].values())
+            self._tally.update(causes(stored, history.versions[-1]).values() if judged else ())
             self._tally["judged after a switch"] += judged and switches > 0
 
     def _check_answer(self, change, error, states, ignores, calm):
-        named = set(re.findall(r"\bns\d+", str(error))) - {change.new.namespace}
+        named = strangers_in(error, change, self._cluster.history.states)
         self._require(not named, "no other namespace is named", str(error), change)
         if calm and not isinstance(error, AlreadyExists):
-            new = self._cluster.described(change.kind, change.new)._replace(ignores=ignores)
-            expected = type(None) if allows(states[0], change.old, new) else Refused
+            new = self._cluster.described(change.kind, change.new, ignores=ignores)
+            expected = type(None) if allows(states[0], new) else Refused
             self._require(type(error) is expected, "answers are exact again", repr(error), change)
 
 

@@ -3,24 +3,29 @@
 import re
 
 from claimkeeper.rules.routes.rule import RouteRule
-from tests.claims.harness.cluster import CLAIMS, CLUSTERS, LABELS, ROUTE_KINDS
+from tests.claims.harness.cluster import CLAIMS, CLUSTERS, EXTRA, LABELS, ROUTE_KINDS
 from tests.claims.harness.oracle import Oracle
 from tests.support.ownership_history import allows
+from tests.support.ownership_model import World
+from tests.support.ownership_writes import Author
 from tests.support.routes import EXTRA_KINDS_JSON
 
 PLAIN = RouteRule.parse((), ())
 # Only these settings know the kind EXTRA.
 WIDER = RouteRule.parse((), (), extra_kinds=EXTRA_KINDS_JSON[-1:])
 
-_NAMES = ["*.com", "*.a.com", "a.com", "x.a.com", "y.a.com", "*.x.a.com", "z.x.a.com", "b.com"]
+_NAMES = ["*.com", "*.a.com", "a.com", "x.a.com", "ns0.a.com", "*.x.a.com", "z.x.a.com", "b.com"]
+_SELECTORS = [{}, {"team": "a"}, {"team": "b"}]
 
 
 class ClaimWorkload:
     def __init__(self, cluster, random, kinds):
         self._cluster, self._random, self._kinds = cluster, random, kinds
         self._namespaces = [f"ns{n}" for n in range(random.randint(2, 4))]
-        self._names = random.sample(_NAMES, random.choice([3, 5, 8]))
-        self._claims = random.choice([0, 0.25, 0.5])
+        self._names = random.sample(_NAMES, random.choice([2, 3, 5, 8]))
+        self._claims = random.choice([0, 0.25, 0.25, 0.5])
+        oddities = random.choice([0, 0, 0.2])
+        self._author = Author(random, self._namespaces, selectors=_SELECTORS, oddities=oddities)
         for namespace in self._namespaces:
             cluster.label(namespace, team=random.choice("ab"))
         # From before the rule was turned on, so some may conflict.
@@ -37,23 +42,15 @@ class ClaimWorkload:
         if random.random() < self._claims:
             namespace, kind = ("", CLUSTERS) if random.random() < 0.3 else (namespace, CLAIMS)
         old = cluster.get(kind, namespace, name := random.choice("ab"))
-        hostnames = random.sample(self._names, random.choice([1, 1, 1, 2]))
-        if old and random.random() < 0.6:
+        hostnames = random.sample(self._names, 1 if kind == EXTRA else random.choice([1, 1, 1, 2]))
+        if old and random.random() < 0.5:
             return cluster.delete(kind, old)
-        if kind in (CLAIMS, CLUSTERS):
-            hostnames = old.hostnames if old and random.random() < 0.6 else hostnames
-            terms = {"sharedWith": self._audience(), "openTo": self._audience()}
-            return cluster.claim(namespace, name, *hostnames, **terms)
-        if old:
-            return cluster.rehosting(old, *hostnames)
-        return cluster.route(kind, namespace, name, *hostnames)
-
-    def _audience(self):
-        random = self._random
-        if random.random() < 0.4:
-            wanted = random.choice([{}, {"team": "a"}, {"team": "b"}])
-            return {"namespaceSelector": {"matchLabels": wanted}}
-        return random.sample(self._namespaces, random.randrange(3))
+        hostnames = old.hostnames if old and random.random() < 0.6 else hostnames
+        claims = [*cluster.stored[CLAIMS].values(), *cluster.stored[CLUSTERS].values()]
+        thing = self._author.write(
+            kind, namespace, name, hostnames, map(cluster.as_written, claims)
+        )
+        return cluster.writing(thing, old)
 
 
 class ClaimOracle(Oracle):
@@ -67,8 +64,17 @@ class ClaimOracle(Oracle):
         described = self._cluster.described
         versions = (described(kind, one) for kind in self.KINDS for one in state[kind].values())
         stored = {version.key: version for version in versions}
-        return not allows(stored, change.old, described(change.kind, change.new))
+        return not allows(stored, described(change.kind, change.new))
 
     def check_answer(self, request, error, states):
-        named = set(re.findall(r"\bns\d+", str(error))) - {request.change.new.namespace}
+        named = strangers_in(error, request.change, self._cluster.history.states)
         self.require(not named, "no other namespace is named", str(error), request)
+
+
+def strangers_in(error, change, states):
+    """The namespaces in a message, but for those that the writer names or has an offer from."""
+    named = set(re.findall(r"\bns\d+\b(?!\.\w)", str(error))) - {change.new.namespace}
+    named -= {one.partition("/")[0] for one in change.new.details.claims}
+    for state in states if named else ():
+        named -= World(list(state.values())).offering(change.new.namespace)
+    return named

@@ -14,11 +14,13 @@ from claimkeeper.ledger.entries import Ledger
 from claimkeeper.ledger.store import Conflict
 from claimkeeper.ledger.views import now
 from claimkeeper.rules.facts import Fact, Namespace, NamespaceLabels, RouteFact, Target
-from claimkeeper.rules.routes.claims import CLUSTER_CLAIMS, HOSTNAME_CLAIMS, ClaimFact, terms_of
+from claimkeeper.rules.routes.claims import CLUSTER_CLAIMS, HOSTNAME_CLAIMS
 from claimkeeper.rules.routes.rule import ROUTE_SCOPE
 from claimkeeper.rules.takoform.kinds import Kind
 from claimkeeper.rules.takoform.tenancy import WHOLE_CLUSTER
+from tests.support.ownership import fact_of
 from tests.support.ownership_history import History, Version
+from tests.support.ownership_model import Thing
 from tests.support.routes import SITE
 
 NAMESPACE = "Namespace"
@@ -52,6 +54,12 @@ def changed(fact, **fields):
     return replace(fact, **fields) if is_dataclass(fact) else fact._replace(**fields)
 
 
+def _content(fact):
+    """Tells the versions of one object apart, but for those that the product takes as the same."""
+    claims, confined, *rest = fact.details
+    return fact.uid, fact.hostnames, getattr(fact, "terms", None), claims, *confined.items(), *rest
+
+
 class Cluster:
     def __init__(self, single_tenant=False):
         self.single_tenant = single_tenant
@@ -68,8 +76,8 @@ class Cluster:
         self.turn_listeners = []
         self.after_commit = self.after_swap = lambda *_: None
         self.history = History()
-        # The oracle reads a claim's terms as they were written, not as the product has them.
-        self.specs = {}
+        # The oracle reads an object as it was written, not as the product has it.
+        self._written = {}
         self._serials = itertools.count(1)
         self._deleted_uids = set()
 
@@ -106,7 +114,7 @@ class Cluster:
         """The stored object, or None if the write has lost its precondition."""
         stored = self.put(change.kind, change.new) if self.can_commit(change) else None
         if stored and change.kind in _OF_THE_ROUTE_RULE:
-            self.history.versions[-1] = self.history.versions[-1]._replace(**judged_by)
+            self.history.amend(**judged_by)
         return stored
 
     def add_namespace(self, name, tenant):
@@ -124,34 +132,48 @@ class Cluster:
     def new_namespace(self, name, tenant):
         return Change(NAMESPACE, None, Namespace(name, self._uid(), 0, tenant))
 
-    def route(self, kind, namespace, name, *hostnames):
+    def route(self, kind, namespace, name, *hostnames, **details):
+        """Its creation. `details` are a Thing's, such as `named` and `paths`."""
+        if details:
+            return self.writing(Thing(kind, namespace, name, hostnames, **details))
         uid = self._uid()
         return Change(kind, None, RouteFact(namespace, name, uid, 0, kind, hostnames, created=uid))
 
     def rehosting(self, old, *hostnames):
         return Change(old.kind, old, changed(old, hostnames=hostnames))
 
-    def claim(self, namespace, name, *hostnames, **spec):
+    def editing(self, old, **fields):
+        """The edit of a stored route or claim. `fields` are a Thing's."""
+        return self.writing(replace(self.as_written(old), **fields), old)
+
+    def claim(self, namespace, name, *hostnames, named=(), **spec):
         """Its creation, or its edit. A list for an audience names namespaces."""
-        spec = {k: {"namespaces": v} if isinstance(v, list) else v for k, v in spec.items()}
-        self.specs[terms := terms_of(spec)] = spec
-        kind = CLAIMS if namespace else CLUSTERS
-        if old := self.get(kind, namespace, name):
-            edited = changed(old, hostnames=hostnames, terms=terms, generation=old.generation + 1)
-            return Change(kind, old, edited)
-        uid = self._uid()
-        new = ClaimFact(namespace, name, uid, 0, kind, hostnames, created=uid, terms=terms)
-        return Change(kind, None, new)
+        spec = {
+            key: {"namespaces": value} if key != "paths" and isinstance(value, list) else value
+            for key, value in spec.items()
+        }
+        thing = Thing(CLAIMS if namespace else CLUSTERS, namespace, name, hostnames, spec, named)
+        return self.writing(thing, self.get(*thing.key))
+
+    def writing(self, thing, old=None):
+        thing = replace(thing, created=old.created if old else self._uid())
+        new = fact_of(thing, generation=getattr(old, "generation", -1) + 1)
+        new = changed(new, uid=old.uid, version=old.version) if old else new
+        self._written[_content(new)] = thing
+        return Change(thing.kind, old, new)
+
+    def as_written(self, fact):
+        plain = Thing(fact.kind, fact.namespace, fact.name, fact.hostnames, created=fact.created)
+        return self._written.get(_content(fact), plain)
 
     def label(self, namespace, **labels):
         self.put(LABELS, NamespaceLabels(namespace, namespace, 0, labels))
 
-    def described(self, kind, item):
+    def described(self, kind, item, **more):
         """For the model, which knows none of the product's types."""
         if kind == LABELS:
-            return Version("Namespace", "", item.name, terms=item.labels)
-        terms = self.specs[item.terms] if kind in (CLAIMS, CLUSTERS) else None
-        return Version(kind, item.namespace, item.name, item.hostnames, terms, created=item.created)
+            return Version("Namespace", "", item.name, terms=item.labels, **more)
+        return Version(**vars(self.as_written(item)), **more)
 
     def update(self, kind, old, **spec):
         return Change(kind, old, old._replace(generation=old.generation + 1, **spec))
@@ -194,7 +216,7 @@ class Cluster:
 
     def _announce(self, kind, item, deleted):
         if kind in _OF_THE_ROUTE_RULE:
-            self.history.add(self.described(kind, item)._replace(deleted=deleted))
+            self.history.add(self.described(kind, item, deleted=deleted))
         self.events[kind].append(Event(now(), item, deleted))
         self.changed[kind].set()
         self.changed[kind].clear()

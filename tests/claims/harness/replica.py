@@ -16,7 +16,7 @@ from claimkeeper.rules.index import Index
 from claimkeeper.rules.routes.rule import RouteRule
 from claimkeeper.rules.takoform.holding import Asked
 from claimkeeper.rules.takoform.tenancy import Tenancy
-from tests.claims.harness.cluster import CLAIMS, CLUSTERS, LABELS, LEDGERS, NAMESPACE
+from tests.claims.harness.cluster import LABELS, LEDGERS, NAMESPACE
 from tests.claims.harness.network import Network
 from tests.claims.harness.store import MemoryStore
 
@@ -93,13 +93,8 @@ class Replica:
             held = Asked(old.subject, old.dead_letter) if old else None
             asked = Asked(new.subject, new.dead_letter)
             await admitter.domain_or_consumer(request, kind, write, held, asked)
-        elif kind in (CLAIMS, CLUSTERS):
-            await admitter.routes.claim(request, write, old, new)
         elif kind in self.views.routes:  # The API server does not ask about any other.
-            held = set(old.hostnames if old else ())
-            added = [name for name in new.hostnames if name not in held]
-            change = RouteChange(added, len(new.hostnames) - len(held))
-            await admitter.routes.route(request, kind, write, change)
+            await admitter.routes.decide(request, write, RouteChange.of(old, new, edited=True))
         if self.store.closed:
             raise StoreError("the replica died before it answered")
 

@@ -17,6 +17,7 @@ from claimkeeper.kube.connection import ApiError, NoAnswer
 from claimkeeper.ledger.views import now
 from tests.claims.harness.cluster import CLAIMS, CLUSTERS, ROUTE_KINDS, Cluster
 from tests.claims.harness.replica import LONGEST_STALL
+from tests.support.ownership_writes import manifest
 
 SETTINGS = Settings(routes=Mode.ENFORCE)
 WATCHED = (*ROUTE_KINDS, CLAIMS, CLUSTERS)
@@ -213,17 +214,12 @@ class Wire(Client):
             position += 1
 
 
-def _body(cluster, route):
-    metadata = {
-        "namespace": route.namespace,
-        "name": route.name,
-        "uid": route.uid,
-        "resourceVersion": str(route.version),
-        "creationTimestamp": route.created,
-    } | ({"deletionTimestamp": "now"} if route.terminating else {})
-    if route.kind in (CLAIMS, CLUSTERS):
-        spec = cluster.specs[route.terms] | {"hostnames": route.hostnames}
-        return {"metadata": metadata | {"generation": route.generation}, "spec": spec}
-    rules = [{"host": hostname} for hostname in route.hostnames]
-    spec = {"rules": rules} if route.kind == "Ingress" else {"hostnames": route.hostnames}
-    return {"metadata": metadata, "spec": spec}
+def _body(cluster, fact):
+    body = manifest(cluster.as_written(fact))
+    body["metadata"] |= {
+        "uid": fact.uid,
+        "resourceVersion": str(fact.version),
+        "creationTimestamp": fact.created,
+        "generation": getattr(fact, "generation", 1),
+    } | ({"deletionTimestamp": "now"} if fact.terminating else {})
+    return body
