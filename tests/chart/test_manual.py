@@ -1,6 +1,7 @@
 """Follows the manual's procedures by running the commands that its pages give."""
 
 import asyncio
+import json
 import os
 import re
 import subprocess
@@ -11,9 +12,10 @@ import yaml
 from claimkeeper.sandbox import binaries
 from tests.chart.helm import ROOT
 from tests.support import objects
-from tests.support.api import eventually
+from tests.support.api import eventually, retried
+from tests.support.hostname_claims import claim, naming, refused_for
 from tests.support.objects import CONSUMER, DOMAIN, consumer, domain
-from tests.support.replicas import log_records, metric
+from tests.support.replicas import bypassed, log_records, metric
 from tests.support.reviews import ca_bundle
 from tests.support.routes import ingress
 
@@ -144,5 +146,47 @@ def test_a_bypass_shows_and_a_restore_keeps_the_holders_that_were_served(reader,
         api.wait_for_reason(holder, "Accepted")
     assert [api.get(loser) for loser in losers] == [None, None]
     left_out = reader.run("operating.md", "Backup and restore", 2)
-    assert left_out.splitlines() == [f"{DOMAIN} {ns}/a", f"{CONSUMER} {ns}/a"]
+    assert sorted(left_out.splitlines()) == [f"{CONSUMER} {ns}/a", f"{DOMAIN} {ns}/a"]
     eventually(lambda: metric(replica, "claimkeeper_webhook_faults"), 0)
+
+
+@pytest.mark.parametrize("order", [list, reversed])
+def test_a_restore_puts_claims_back_in_force_in_any_order_of_the_backup(reader, api, order):
+    box, zone = reader.box, f"{objects.unique('zone')}.example.com"
+    box.install(*QUICK)
+    # A list is sorted by namespace, so each borrower and each loser comes first.
+    spaces = loser, user, team, shop = [objects.unique(letter) for letter in "abcd"]
+    api.store(*map(objects.namespace, spaces))
+    top = claim("", f"{shop}-zone", f"*.{zone}", openTo=[shop])
+    lender = claim(shop, "zone", f"*.shop.{zone}", openTo=[team])
+    borrower = naming(claim(team, "zone", f"*.team.shop.{zone}", openTo=[user]), lender)
+    carved_out = claim("", f"{shop}-pay", f"pay.shop.{zone}", sharedWith=[user])
+    kept = [top, lender, borrower, carved_out, claim(user, "pay", f"pay.shop.{zone}")]
+    api.store(*kept)
+    # As 0.3.0 stored a borrower's claim: with no annotation.
+    kept.append(unnamed := claim(user, "www", f"www.team.shop.{zone}"))
+    with bypassed(box, api):
+        retried(lambda: api.create(unnamed), codes=(400,)).stored()
+        api.store(lost := claim(loser, "www", f"www.shop.{zone}"))
+
+    def in_force():
+        return [api.condition(one).get("status") for one in kept]
+
+    def delete_all():
+        for manifest in (*kept, lost):
+            api.delete(manifest)
+
+    eventually(in_force, ["True"] * len(kept))
+    eventually(lambda: api.condition(lost).get("status"), "False")
+    reader.run("operating.md", "Backup and restore")
+    backup = json.loads((file := reader.folder / "backup.json").read_text())
+    file.write_text(json.dumps(backup | {"items": list(order(backup["items"]))}))
+    delete_all()
+
+    reader.run("operating.md", "Backup and restore", 1)
+    eventually(in_force, ["True"] * len(kept))
+    assert [api.get(one)["spec"] for one in kept] == [one["spec"] for one in kept]
+    assert api.get(lost) is None
+    assert f"HostnameClaim {loser}/www" in reader.run("operating.md", "Backup and restore", 2)
+    assert refused_for(api, lost) == "claimed"
+    delete_all()
