@@ -57,6 +57,8 @@ tolerations: {{- toYaml . | nindent 2 }}
 image: {{ include "claimkeeper.image" . | quote }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}
 securityContext:
+  {{- /* The user is left to the image or the platform. One that the image does not know gets group 0. */}}
+  runAsGroup: 65532
   allowPrivilegeEscalation: false
   readOnlyRootFilesystem: true
   capabilities:
