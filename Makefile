@@ -32,9 +32,10 @@ unit: .venv/.installed
 test: .venv/.installed
 	$(PYTEST) -m 'not integration and not soak'
 
-# Real Argo CD, then the suite's core on the oldest supported Kubernetes and Helm.
+# Argo CD, and the image under a real kubelet. Then the suite's core on the oldest supported
+# Kubernetes and Helm.
 integration: .venv/.installed
-	$(BIN)/pytest -m integration
+	$(PYTEST) -m integration
 	$(PYTEST) -m 'core and not soak' --kubernetes 1.30 --helm 3
 
 # The tests that need no cluster, on the oldest and newest supported Python, or on PYTHONS='3.12 3.13'.

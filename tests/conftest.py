@@ -19,7 +19,7 @@ from tests.support.hostname_claims import claim
 from tests.support.objects import namespace, unique
 from tests.support.servers import Gate
 
-_SHARED = ("default_sandbox", "route_sandbox")
+_SHARED = ("default_sandbox", "route_sandbox", "real_node")
 # These wait for minutes on the product's own timers, so a late start would delay the end of a run.
 _LONGEST = ("test_certificates.py", "test_faulty_links.py", "test_route_modes.py")
 

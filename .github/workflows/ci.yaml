@@ -40,10 +40,10 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
-      - name: Allow the namespaces that Argo CD's tests run in
+      - name: Allow the namespaces that Argo CD and the kubelet run in
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: make integration
-        env: {CLAIMKEEPER_TESTS_REQUIRE_ARGOCD: "1"}
+        env: {CLAIMKEEPER_TESTS_REQUIRE_NAMESPACES: "1"}
 
   pythons:
     runs-on: ubuntu-24.04

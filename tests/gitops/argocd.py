@@ -6,34 +6,20 @@ import socket
 import subprocess
 import sys
 import tempfile
-from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, closing, contextmanager
 from pathlib import Path
-
-import pytest
 
 from claimkeeper.sandbox import binaries
 from claimkeeper.sandbox.control_plane import API_PORT
+from claimkeeper.sandbox.node import ServiceProxy
 from tests.gitops.commits import EXAMPLES
+from tests.support import namespaces
 from tests.support.objects import namespace
 
-REQUIRED = "CLAIMKEEPER_TESTS_REQUIRE_ARGOCD"
-UNSHARE = ("unshare", "--map-root-user", "--net", "--pid", "--fork", "--kill-child")
 # Helm and kustomize are of the major versions in Argo CD's own image.
 PACKAGES = ["argocd-cli 3.4.*", "redis-server", "kubernetes-helm 3.*", "kustomize 5.*"]
 PROGRAMS = ("argocd", "redis-server", "helm", "kustomize")
 KINDS = ("Application", "AppProject")
-
-
-def require_namespaces():
-    """Skips on a machine that cannot isolate Argo CD, or fails if these tests have to run."""
-    try:
-        subprocess.run([*UNSHARE, "true"], check=True, capture_output=True, text=True)
-    except (OSError, subprocess.CalledProcessError) as error:
-        cause = str(getattr(error, "stderr", error)).strip()
-        reason = f"Argo CD needs a network namespace, which this machine cannot make: {cause}"
-        if os.environ.get(REQUIRED):
-            pytest.fail(f"{reason}; {REQUIRED} is set, so allow unprivileged user namespaces")
-        pytest.skip(reason)
 
 
 def resource(kind, name, spec):
@@ -84,24 +70,9 @@ def _configure(box, api):
 @asynccontextmanager
 async def _relay(listener, address):
     """Joins each connection to `listener` with one to `address`."""
-    tasks = set()
-
-    async def copy(reader, writer):
-        try:
-            with suppress(OSError):
-                while (data := await reader.read(2**16)) and not writer.is_closing():
-                    writer.write(data)
-        finally:
-            writer.close()
-
-    async def join(reader, writer):
-        tasks.add(asyncio.current_task())
-        far_reader, far_writer = await asyncio.open_connection(*address)
-        await asyncio.gather(copy(reader, far_writer), copy(far_reader, writer))
-
-    async with await asyncio.start_server(join, sock=listener):
+    with closing(ServiceProxy(lambda: [address])) as proxy:
+        await proxy.serve(listener)
         yield
-        await asyncio.gather(*tasks)
 
 
 @contextmanager
@@ -127,7 +98,8 @@ def running(box, api):
         ours, theirs = socket.socketpair()
         with theirs, log.open("w") as output:
             script = Path(__file__).with_name("isolated.py")
-            command = [*UNSHARE, sys.executable, script, *map(str, address)]
+            inside = stack.enter_context(namespaces.unshare("--net"))
+            command = [*inside, sys.executable, script, *map(str, address)]
             process = subprocess.Popen(
                 command, cwd=home, env=environment, stdin=theirs, stdout=output, stderr=output
             )

@@ -5,6 +5,7 @@ import pytest
 from tests.gitops import argocd
 from tests.gitops.applications import Application
 from tests.gitops.commits import example, hostnames, named, shop, versions
+from tests.support import namespaces
 from tests.support.api import at_once, eventually, retried
 from tests.support.hostname_claims import cause_in, claim
 from tests.support.objects import CONSUMER, DOMAIN, QUEUE, domain, queue, unique, worker
@@ -25,7 +26,7 @@ VALUES = {
 
 @pytest.fixture(scope="module")
 def cluster(start_sandbox, tmp_path_factory):
-    argocd.require_namespaces()
+    namespaces.require("--net")
     repositories = tmp_path_factory.mktemp("repositories")
     with start_sandbox() as (box, api), argocd.running(box, api) as check:
 

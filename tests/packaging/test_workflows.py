@@ -14,7 +14,14 @@ from scripts.pythons import claimed
 
 ROOT = Path(__file__).parents[2]
 WORKFLOWS = sorted(ROOT.glob(".github/workflows/*.yaml"))
-SCRIPTS = [ROOT / ".ci/run", *ROOT.glob("scripts/*.sh"), *ROOT.glob("examples/*.sh")]
+SCRIPTS = [
+    ROOT / ".ci/run",
+    *(
+        script
+        for name in ("scripts", "examples", "tests")
+        for script in (ROOT / name).rglob("*.sh")
+    ),
+]
 
 
 @pytest.fixture(scope="module")

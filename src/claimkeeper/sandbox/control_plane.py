@@ -129,7 +129,9 @@ class ControlPlane:
         key = ec.generate_private_key(ec.SECP256R1())
         name = x509.Name.from_rfc4514_string("CN=claimkeeper-sandbox")
         moment = datetime.now(UTC)
-        addresses = x509.SubjectAlternativeName([x509.IPAddress(ip_address(self.host))])
+        # As in any cluster, it is also for the advertised address and the Service `kubernetes`.
+        hosts = (self.host, "127.0.0.1", f"{self.network}.1")
+        addresses = x509.SubjectAlternativeName([x509.IPAddress(ip_address(one)) for one in hosts])
         certificate = (
             x509.CertificateBuilder(name, name, key.public_key(), x509.random_serial_number())
             .not_valid_before(moment - timedelta(hours=1))

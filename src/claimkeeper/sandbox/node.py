@@ -5,6 +5,7 @@ The real controllers decide which pods exist, so scaling, rolling restarts and `
 
 import asyncio
 import itertools
+import socket
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -170,11 +171,15 @@ class ServiceProxy:
 
     async def listen(self, address: str, port: int) -> None:
         try:
-            self._server = await asyncio.get_running_loop().create_server(
-                lambda: _End(self), address, port, backlog=1024
-            )
+            listener = socket.create_server((address, port))
         except OSError as error:
             raise SandboxError(f"cannot serve the Service at {address}:{port}: {error}") from error
+        await self.serve(listener)
+
+    async def serve(self, listener: socket.socket) -> None:
+        self._server = await asyncio.get_running_loop().create_server(
+            lambda: _End(self), sock=listener, backlog=1024
+        )
 
     def next_backend(self) -> tuple[str, int]:
         if not (ready := self._backends()):
