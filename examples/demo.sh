@@ -82,7 +82,7 @@ queues() {
   refused "kubectl apply -f 6-cycle.yaml"
 }
 
-webhooks=$(kubectl get validatingwebhookconfigurations -o 'jsonpath={..webhooks[*].name}')
+webhooks=$(kubectl get validatingwebhookconfigurations -o 'jsonpath={..webhooks[?(@.rules)].name}')
 if [[ $webhooks == *validate-ingress.* ]]; then
   routes
   claims

@@ -66,7 +66,9 @@ class Rendered(list):
 
     @property
     def webhooks(self):
-        return {h["name"].partition(".")[0]: h for one in self for h in one.get("webhooks", ())}
+        """Those that are turned on."""
+        every = (hook for one in self for hook in one.get("webhooks", ()))
+        return {hook["name"].partition(".")[0]: hook for hook in every if "rules" in hook}
 
     @property
     def paths(self):

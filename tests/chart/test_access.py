@@ -71,6 +71,8 @@ def test_a_stock_role_covers_the_four_kinds_but_not_status_or_tenant(box, api, n
         ("", "secrets", "claimkeeper", "claimkeeper-ca", {"get", "patch"}),
         ("", "secrets", "claimkeeper", "", set()),
         ("", "secrets", "default", "claimkeeper-ca", set()),
+        ("apps", "deployments", "claimkeeper", "claimkeeper", {"get"}),
+        ("apps", "deployments", "claimkeeper", "another", set()),
         ("coordination.k8s.io", "leases", "kube-system", "", set()),
         (ADMISSION, "validatingwebhookconfigurations", "", "", {"list"}),
         (ADMISSION, "mutatingwebhookconfigurations", "", "claimkeeper", {"get", "patch"}),
@@ -86,7 +88,7 @@ def test_a_replica_has_only_the_rights_it_uses(
     assert verbs(api, REPLICA, group, resource, namespace, name) == expected
 
 
-def test_without_the_built_in_ca_a_replica_reads_no_secret_and_changes_no_webhook(helm):
+def test_without_the_built_in_ca_a_replica_reads_no_secret(helm):
     def rights(mode):
         chart = helm.render(f"tls.mode={mode}")
         roles = (chart.all(kind)["claimkeeper"] for kind in ("Role", "ClusterRole"))
@@ -96,8 +98,6 @@ def test_without_the_built_in_ca_a_replica_reads_no_secret_and_changes_no_webhoo
     assert rights("builtin") - rights("certManager") == {
         ("get", "secrets"),
         ("patch", "secrets"),
-        ("patch", "mutatingwebhookconfigurations"),
-        ("patch", "validatingwebhookconfigurations"),
     }
 
 

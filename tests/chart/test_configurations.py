@@ -324,7 +324,8 @@ async def test_a_route_webhook_is_narrowed_by_any_write_it_loses(cluster, client
     [
         # A mode is in the path, so every replica follows it already.
         ("mode=warn,routes.mode=warn,replicas=3", set()),
-        ("routes.mode=disabled", set()),
+        ("routes.mode=disabled", {"routes"}),
+        ("takoform.enabled=false", {"takoform"}),
         ("routes.reserved[0].hostname=a.test,routes.reserved[0].namespaces={a}", {"routes"}),
         ("routes.maxHostnamesPerNamespace=1000000", {"routes"}),
         ("routes.allowCatchAll=true,strictReferences=true", {"routes", "takoform"}),

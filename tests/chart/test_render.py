@@ -1,7 +1,5 @@
 """What the chart renders, where no cluster is needed to see it."""
 
-import base64
-
 import pytest
 import yaml
 
@@ -85,8 +83,8 @@ def test_text_that_looks_like_something_else_stays_text(helm):
     ]
     for kind in ("ServiceMonitor", "PrometheusRule", "ConfigMap"):
         assert odd.items() <= chart.one(kind)["metadata"]["labels"].items()
-    for webhook in chart.one("ValidatingWebhookConfiguration")["webhooks"]:
-        assert base64.b64decode(webhook["clientConfig"]["caBundle"]).decode() == PEM
+    annotations = chart.one("ValidatingWebhookConfiguration")["metadata"]["annotations"]
+    assert annotations["tls.claimkeeper.takoform.com/ca-bundle"] == PEM
 
 
 def test_large_numbers_get_no_exponent(helm):
@@ -134,8 +132,8 @@ def test_cert_manager_gets_a_whole_chain_from_its_own_ca_to_the_pods(helm):
     chart = helm.render("tls.mode=certManager", release="edge", namespace="system")
     certificates, issuers = chart.all("Certificate"), chart.all("Issuer")
     for kind in ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"):
-        annotations = chart.one(kind)["metadata"]["annotations"]
-        assert annotations["cert-manager.io/inject-ca-from"] == "system/edge-claimkeeper"
+        # The injector would replace caBundle while replicas of another mode are still serving.
+        assert "cert-manager.io/inject-ca-from" not in chart.one(kind)["metadata"]["annotations"]
     leaf = certificates.pop("edge-claimkeeper")["spec"]
     assert leaf["dnsNames"] == [f"{chart.one('Service')['metadata']['name']}.system.svc"]
     assert chart.pod["volumes"][1]["secret"]["secretName"] == leaf["secretName"]

@@ -20,7 +20,7 @@ def cluster(start_sandbox):
 
 def test_the_rule_holds_with_only_its_own_rights(cluster):
     box, api = cluster
-    assert box.run("kubectl", "get", "mutatingwebhookconfiguration", "-o=name") == ""
+    assert box.run("kubectl", "get", "mutatingwebhookconfiguration", "-o=jsonpath={..rules}") == ""
     assert box.run("kubectl", "get", "crd", "-o=jsonpath={.items[*].spec.names.kind}").split() == [
         "ClusterHostnameClaim",
         "HostnameClaim",

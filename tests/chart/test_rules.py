@@ -61,8 +61,16 @@ def test_a_rule_that_is_off_brings_no_rights(helm):
     assert groups(default) - groups(alone) == {"edge.forms.takoform.com"}
     routes = {source.group for source in RouteRule().sources.values()} - {""}
     assert groups(alone) - groups(default) == routes | {"apiextensions.k8s.io"}
-    kinds = {one["kind"] for one in default} - {one["kind"] for one in alone}
-    assert kinds == {"MutatingWebhookConfiguration"}
+
+
+def test_a_webhook_that_is_off_keeps_its_place_and_matches_nothing(helm):
+    def names(values):
+        return [hook["name"] for one in helm.render(values) for hook in one.get("webhooks", ())]
+
+    assert (
+        names(f"{OFF},singleTenant=true") == names("takoform.enabled=false") == names("mode=warn")
+    )
+    assert helm.render(f"{OFF},singleTenant=true").webhooks.keys() == TAKOFORM
 
 
 @pytest.mark.parametrize(

@@ -115,7 +115,10 @@ SECRET = {"tls": {"mode": "secret", "secret": {"name": "mine", "caBundle": PEM}}
         ({}, "ports.metrics=9443", "a port of its own"),
         ({}, "service.port=8080", "a port of its own"),
         ({"hostNetwork": True}, "ports.webhook=443", "raise ports.webhook"),
+        ({"hostNetwork": True}, "ports.webhook=10250", "is the kubelet's"),
+        (SECRET, f"tls.secret.caBundle={PEM * 1200}", "over 64 KiB"),
     ],
+    ids=lambda value: str(value)[:40],
 )
 def test_values_that_do_not_fit_together_are_refused_with_a_remedy(helm, values, setting, remedy):
     helm.render(values=values)

@@ -1,6 +1,5 @@
 import json
-from base64 import b64encode
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 import pytest
 import urllib3
@@ -8,30 +7,14 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from claimkeeper.webhook.authority import Pair, new_authority, new_leaf, pem_of
+from claimkeeper.webhook.authority import Pair, new_authority, new_leaf
+from claimkeeper.webhook.tls import pem_of
 from tests.support.api import eventually
+from tests.support.certificates import DAY, key_of, tls_secret
 from tests.support.objects import domain, unique
 from tests.support.races import LIGHT, under_load
 from tests.support.replicas import metric
 from tests.support.reviews import CA_SECRET, SERVER_NAME, ca_bundle, post, review_of, served
-
-DAY = timedelta(days=1)
-
-
-def key_of(pair):
-    return pair.to_pem().removeprefix(pem_of(pair.certificate))
-
-
-def tls_secret(name, certificate, key):
-    data = {"tls.crt": b64encode(certificate).decode(), "tls.key": b64encode(key).decode()}
-    metadata = {"namespace": "claimkeeper", "name": name}
-    return {
-        "apiVersion": "v1",
-        "kind": "Secret",
-        "metadata": metadata,
-        "type": "kubernetes.io/tls",
-        "data": data,
-    }
 
 
 def test_leaves_and_the_ca_are_renewed_without_failing_a_request(start_sandbox):

@@ -116,28 +116,12 @@ def failures_while_switching(cluster, modes):
     [
         (DISABLED, WARN, ENFORCE),
         pytest.param((ENFORCE, WARN, DISABLED), marks=pytest.mark.soak),
+        pytest.param((DISABLED, ENFORCE, DISABLED), marks=pytest.mark.soak),
     ],
     ids="-".join,
 )
 def test_a_switch_of_mode_fails_no_write(cluster, modes):
     assert failures_while_switching(cluster, modes) == []
-
-
-@pytest.mark.soak
-@pytest.mark.parametrize(
-    ("before", "after", "code", "words"),
-    [
-        # Helm adds the webhooks without a caBundle, and the replicas fill it in at their next poll.
-        (DISABLED, ENFORCE, 500, "unknown authority"),
-        # Helm takes away the replicas' rights to read routes a moment before their webhooks.
-        (ENFORCE, DISABLED, 503, "not judged"),
-    ],
-)
-def test_a_switch_that_skips_warn_fails_writes_in_one_way_only(cluster, before, after, code, words):
-    failures = failures_while_switching(cluster, (before, after))
-    print(f"{len(failures)} writes failed")
-    for reply in failures:
-        assert (reply.code, words in reply.message) == (code, True), reply.message
 
 
 def test_under_warn_a_claim_cannot_take_a_name_that_no_view_shows_to_be_routed(cluster):

@@ -18,7 +18,8 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from claimkeeper.webhook.authority import Pair, pem_of
+from claimkeeper.webhook.authority import Pair
+from claimkeeper.webhook.tls import pem_of
 from tests.support import objects
 from tests.support.api import eventually
 from tests.support.objects import CONSUMER, DOMAIN, TENANT_LABEL

@@ -19,7 +19,8 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from claimkeeper.kube.client import Client
 from claimkeeper.kube.connection import ClusterError
 from claimkeeper.kube.kubeconfig import proxy_for, read_context
-from claimkeeper.webhook.authority import Pair, pem_of
+from claimkeeper.webhook.authority import Pair
+from claimkeeper.webhook.tls import pem_of
 from tests.support import kubeconfigs
 
 EXEC_VERSION = "client.authentication.k8s.io/v1"

@@ -1,25 +1,23 @@
 {{/*
-What each webhook that is turned on matches, by configuration. `when` names a match condition and
+What each webhook matches while it is turned on, by configuration. `when` names a match condition and
 its template in _conditions.tpl or _route_conditions.tpl. No webhook is called for a DELETE.
 
 A route webhook's path ends in the fingerprint of the settings. The API server so picks the
 rules for all replicas at once, and a replica that has other settings does not judge.
 */}}
 {{- define "claimkeeper.webhooks" -}}
-{{- $mode := .Values.mode }}
+{{- $mode := include "claimkeeper.takoformMode" . }}
+{{- $moves := .Values.singleTenant | ternary "disabled" $mode }}
 {{- $routes := .Values.routes.mode }}
 {{- $takoform := "apiGroups: [edge.forms.takoform.com], apiVersions: [v1beta1]" }}
 {{- $namespaces := `apiGroups: [""], apiVersions: [v1], scope: Cluster` }}
 {{- $writes := "operations: [CREATE, UPDATE], scope: Namespaced" }}
-{{- if .Values.takoform.enabled }}
 Mutating:
   - id: mutate-domain
     mode: {{ $mode }}
     rules: [{ {{ $takoform }}, resources: [workercustomdomains], {{ $writes }} }]
     when: [spec-or-tenant-label-changes, needsMutation]
-{{- end }}
 Validating:
-  {{- if .Values.takoform.enabled }}
   - id: validate-consumer
     mode: {{ $mode }}
     rules: [{ {{ $takoform }}, resources: [queueconsumers], {{ $writes }} }]
@@ -28,10 +26,9 @@ Validating:
     mode: {{ $mode }}
     rules: [{ {{ $takoform }}, resources: [workercustomdomains], {{ $writes }} }]
     when: [spec-changes, specChanges]
-  {{- if not .Values.singleTenant }}
   # Both subresources can change labels too.
   - id: validate-namespace
-    mode: {{ $mode }}
+    mode: {{ $moves }}
     rules: [{ {{ $namespaces }}, resources: [namespaces, namespaces/status, namespaces/finalize], operations: [UPDATE] }]
     when: [tenant-changes, tenantChanges]
   # A domain can outlive a Namespace that was finalized by force, and joins the tenant again with a
@@ -39,12 +36,9 @@ Validating:
   - id: validate-new-namespace
     handler: validate-namespace
     bestEffort: true
-    mode: {{ $mode }}
+    mode: {{ $moves }}
     rules: [{ {{ $namespaces }}, resources: [namespaces], operations: [CREATE] }]
     when: [has-a-tenant, hasTenant]
-  {{- end }}
-  {{- end }}
-  {{- if ne $routes "disabled" }}
   {{- $exempt := include "claimkeeper.exempt" . }}
   {{- $kinds := include "claimkeeper.routeKinds" . | fromJson }}
   {{- $suffix := printf "/%s" (include "claimkeeper.fingerprint" .) | quote }}
@@ -69,13 +63,13 @@ Validating:
   # An exemption covers routes alone: a claim keeps others out, wherever it is. So does warn: a
   # claim that was stored with a warning would be in force once routes are enforced.
   - id: validate-claim
-    mode: enforce
+    mode: {{ $routes }}
+    neverWarns: true
     suffix: {{ $suffix }}
     rules:
       - { apiGroups: [claimkeeper.takoform.com], apiVersions: ["*"], resources: [hostnameclaims], {{ $writes }} }
       - { apiGroups: [claimkeeper.takoform.com], apiVersions: ["*"], resources: [clusterhostnameclaims], operations: [CREATE, UPDATE], scope: Cluster }
     when: [spec-or-lender-changes, claimChanges]
-  {{- end }}
 {{- end }}
 
 {{/*

@@ -3,8 +3,8 @@
 {{- $issuer := .Values.tls.certManager.issuerRef }}
 {{- if not $issuer }}
 {{- /*
-A self-signed serving certificate would change caBundle at each renewal, before the pods have the
-new files. A CA whose key stays the same verifies the old certificate and the new alike.
+A self-signed serving certificate would change caBundle at each renewal. A CA whose key stays the
+same verifies the old certificate and the new alike.
 */}}
 {{- $issuer = dict "name" $name "kind" "Issuer" "group" "cert-manager.io" }}
 apiVersion: cert-manager.io/v1

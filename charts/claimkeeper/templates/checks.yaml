@@ -61,6 +61,9 @@ not remove it where the user once set it, so the steps overwrite it.
 {{- if not (contains "-----BEGIN CERTIFICATE-----" $bundle) }}
 {{- fail "tls.mode=secret needs tls.secret.caBundle as PEM, not base64 or a path; pass --set-file tls.secret.caBundle=ca.crt" }}
 {{- end }}
+{{- if gt (len $bundle) 65536 }}
+{{- fail "tls.secret.caBundle is over 64 KiB; pass only the CAs that sign the webhook's certificate" }}
+{{- end }}
 {{- if contains "PRIVATE KEY-----" $bundle }}
 {{- fail "tls.secret.caBundle holds a private key, which the webhook configurations would publish; pass only the certificates" }}
 {{- end }}
@@ -96,4 +99,8 @@ not remove it where the user once set it, so the steps overwrite it.
 
 {{- if and .Values.hostNetwork (lt (min $ports.webhook $ports.metrics) 1024) }}
 {{- fail "with hostNetwork, a pod that is not root cannot listen below port 1024; raise ports.webhook and ports.metrics" }}
+{{- end }}
+
+{{- if and .Values.hostNetwork (has 10250 (list (int $ports.webhook) (int $ports.metrics))) }}
+{{- fail "with hostNetwork, port 10250 is the kubelet's; choose another for ports.webhook and ports.metrics" }}
 {{- end }}

@@ -1,5 +1,4 @@
 {{- $name := include "claimkeeper.name" . }}
-{{- $builtin := eq .Values.tls.mode "builtin" }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -60,11 +59,12 @@ rules:
     resourceNames: [kubernetes]
     verbs: [get]
   {{- end }}
-  # A replica notices a bypass in its own configurations. The built-in CA patches their caBundle.
+  # A replica notices a bypass in its own configurations, and keeps their caBundle. The policy in
+  # ca-bundle-policy.yaml lets it change nothing else there.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [{{ $name }}]
-    verbs: [get{{ if $builtin }}, patch{{ end }}]
+    verbs: [get, patch]
   # To notice a second release.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations]
@@ -80,6 +80,11 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, list, watch, create, update, delete]
+  # Another replica's CA stays trusted until a rollout has ended.
+  - apiGroups: [apps]
+    resources: [deployments]
+    resourceNames: [{{ $name }}]
+    verbs: [get]
   {{- if not .Values.tls.clientAuth.caConfigMap }}
   # The API server calls only over the Service's IP families.
   - apiGroups: [""]
@@ -87,7 +92,7 @@ rules:
     resourceNames: [{{ $name }}]
     verbs: [get]
   {{- end }}
-  {{- if $builtin }}
+  {{- if eq .Values.tls.mode "builtin" }}
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [{{ $name }}-ca]

@@ -1,12 +1,19 @@
 {{- /*
 The mode is in a webhook's path, so it changes for all replicas at once, even during a rollout.
 Enforcing webhooks fail closed, and warning ones fail open.
+
+A webhook that is turned off is here too, with no rule, so that nothing calls it. It thus has its
+caBundle already when an upgrade turns it on.
 */}}
 {{- $name := include "claimkeeper.name" . }}
+{{- $carried := include "claimkeeper.carried" . | fromJson }}
 {{- range $kind, $webhooks := include "claimkeeper.webhooks" . | fromYaml }}
 {{- range $webhooks }}
+{{- if ne .mode "disabled" }}
 {{- $text := include (printf "claimkeeper.%s" (last .when)) $ }}
 {{- $_ := set . "expression" (regexReplaceAll `\s+` $text " ") }}
+{{- if .neverWarns }}{{ $_ := set . "mode" "enforce" }}{{ end }}
+{{- end }}
 {{- end }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -17,26 +24,29 @@ metadata:
   annotations:
     {{- /* Without this, AKS adds a namespace selector to every webhook. */}}
     admissions.enforcer/disabled: "true"
-    {{- if eq $.Values.tls.mode "certManager" }}
-    cert-manager.io/inject-ca-from: {{ $.Release.Namespace }}/{{ $name }}
-    {{- end }}
     {{- /* From these the replicas can tell that a match condition has been edited. */}}
     {{- range $webhooks }}
+    {{- if .expression }}
     condition.claimkeeper.takoform.com/{{ .id }}: {{ sha256sum .expression | quote }}
     {{- end }}
-    {{- /* From these a stopping replica can tell that its own settings have been replaced. */}}
-    {{- if and (eq $kind "Validating") $.Values.takoform.enabled }}
-    {{- $settings := printf "%s %t %t" $.Values.tenantLabel $.Values.singleTenant ($.Values.strictReferences | default false) }}
-    settings.claimkeeper.takoform.com/takoform: {{ sha256sum $settings | trunc 12 | quote }}
     {{- end }}
-    {{- if and (eq $kind "Validating") (ne $.Values.routes.mode "disabled") }}
-    settings.claimkeeper.takoform.com/routes: "{{ include "claimkeeper.fingerprint" $ }}-{{ int64 $.Values.routes.maxHostnamesPerNamespace }}"
+    {{- if eq $kind "Validating" }}
+    {{- /* From these a replica can tell that its own settings have been replaced. */}}
+    {{- $takoform := printf "%s %t %t" $.Values.tenantLabel $.Values.singleTenant ($.Values.strictReferences | default false) | sha256sum | trunc 12 }}
+    {{- $routes := printf "%s-%d" (include "claimkeeper.fingerprint" $) (int64 $.Values.routes.maxHostnamesPerNamespace) }}
+    settings.claimkeeper.takoform.com/takoform: {{ $.Values.takoform.enabled | ternary $takoform "disabled" | quote }}
+    settings.claimkeeper.takoform.com/routes: {{ ne $.Values.routes.mode "disabled" | ternary $routes "disabled" | quote }}
+    tls.claimkeeper.takoform.com/carried: {{ keys $carried | sortAlpha | join "," | quote }}
+    {{- with $.Values.tls.secret.caBundle }}
+    {{- /* The replicas add these CAs to caBundle. */}}
+    tls.claimkeeper.takoform.com/ca-bundle: {{ quote . }}
+    {{- end }}
     {{- end }}
 webhooks:
   {{- range $webhooks }}
   - name: {{ .id }}.claimkeeper.takoform.com
     admissionReviewVersions: [v1]
-    failurePolicy: {{ if or .bestEffort (eq .mode "warn") }}Ignore{{ else }}Fail{{ end }}
+    failurePolicy: {{ if or .bestEffort (ne .mode "enforce") }}Ignore{{ else }}Fail{{ end }}
     matchPolicy: Equivalent
     timeoutSeconds: {{ if .bestEffort }}{{ min 3 $.Values.timeoutSeconds }}{{ else }}{{ $.Values.timeoutSeconds }}{{ end }}
     clientConfig:
@@ -44,9 +54,9 @@ webhooks:
         name: {{ $name }}
         namespace: {{ $.Release.Namespace | quote }}
         port: {{ $.Values.service.port }}
-        path: {{ if eq .mode "warn" }}/warn{{ end }}/{{ .handler | default .id }}{{ .suffix }}
-      {{- if eq $.Values.tls.mode "secret" }}
-      caBundle: {{ b64enc $.Values.tls.secret.caBundle }}
+        path: {{ if eq .mode "warn" }}/warn{{ end }}/{{ .handler | default .id }}{{ if ne .mode "disabled" }}{{ .suffix }}{{ end }}
+      {{- with get $carried .id }}
+      caBundle: {{ . }}
       {{- end }}
     {{- if eq $kind "Mutating" }}
     sideEffects: None
@@ -54,6 +64,7 @@ webhooks:
     {{- else }}
     sideEffects: NoneOnDryRun
     {{- end }}
+    {{- if ne .mode "disabled" }}
     rules: {{- toYaml .rules | nindent 6 }}
     {{- with .exempt }}
     namespaceSelector:
@@ -63,5 +74,6 @@ webhooks:
     matchConditions:
       - name: {{ first .when }}
         expression: {{ quote .expression }}
+    {{- end }}
   {{- end }}
 {{- end }}

@@ -24,7 +24,7 @@ async def answered(client: Client, namespace: str, name: str) -> bool:
         return False
     for webhook in configuration["webhooks"]:
         warns = webhook["clientConfig"].get("service", {}).get("path", "").startswith("/warn/")
-        if (write := _bad_write(webhook, namespace, warns)) is None:
+        if "rules" not in webhook or (write := _bad_write(webhook, namespace, warns)) is None:
             continue
         path, body = write
         body["metadata"] = {"name": "probe"}

@@ -1,15 +1,13 @@
-"""The built-in CA: shared through a Secret, published in caBundle, and renewed with overlap.
+"""The built-in CA: shared through a Secret, and renewed with overlap.
 
 No replica leads. Each runs the same steps, and compare-and-swap settles their races. A CA gets a
 successor with a third of its life left, signs only once the API server trusts it, and stays trusted
 until it expires. No leaf outlives its CA, and a leaf's key never leaves its replica.
 """
 
-import asyncio
 import logging
 import secrets
 from base64 import b64decode, b64encode
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple, Self
 
@@ -20,8 +18,8 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from claimkeeper.cluster.settings import Settings
 from claimkeeper.kube.client import MERGE_PATCH, Client, Json
-from claimkeeper.kube.connection import ApiError, ClusterError
-from claimkeeper.webhook.tls import ServingTls
+from claimkeeper.webhook.tls import ServingTls, pem_of
+from claimkeeper.webhook.trust import POLL_SECONDS, StoredTrust
 
 # Certificates start early, in case the API server's clock is behind.
 _BACKDATE = timedelta(minutes=5)
@@ -33,10 +31,6 @@ _KEY_PREFIX = "ca-"
 _RENEW_AT = 2 / 3
 # A successor is left this part of its life to reach every API server before it signs.
 _SIGN_FROM = 1 / 12
-_POLL_SECONDS = 5.0
-_HURRY_SECONDS = 0.5
-# After the Secret has been emptied, other replicas need a few polls to give up their old leaves.
-_STRANGER_GRACE = timedelta(seconds=12 * _POLL_SECONDS)
 
 
 class Pair(NamedTuple):
@@ -71,10 +65,6 @@ class Pair(NamedTuple):
     def spent(self, moment: datetime) -> float:
         """The part of its life that has passed."""
         return (moment - self.issued) / max(self.expires - self.issued, timedelta(seconds=1))
-
-
-def pem_of(*certificates: x509.Certificate) -> bytes:
-    return b"".join(one.public_bytes(serialization.Encoding.PEM) for one in certificates)
 
 
 def new_authority(moment: datetime, lifetime: timedelta) -> Pair:
@@ -139,57 +129,24 @@ def _builder(
 
 
 class Authority:
+    # After the Secret has been emptied, other replicas need a few polls to give up their leaves.
+    lag_seconds = 12 * POLL_SECONDS
+
     def __init__(self, client: Client, settings: Settings, tls: ServingTls) -> None:
+        self.poll_seconds = min(POLL_SECONDS, settings.leaf_lifetime / 12)
         self._client, self._tls = client, tls
         self._ca_lifetime = timedelta(seconds=settings.ca_lifetime)
         self._leaf_lifetime = timedelta(seconds=settings.leaf_lifetime)
         self._secret = f"/api/v1/namespaces/{settings.namespace}/secrets/{settings.name}-ca"
-        self._configurations = [
-            f"/apis/admissionregistration.k8s.io/v1/{kind}webhookconfigurations/{settings.name}"
-            for kind in ("mutating", "validating")
-        ]
-        # The route rule alone has no mutating configuration.
-        self._expected = 2 if settings.takoform else 1
         self._leaf: Pair | None = None
 
-    async def run(self) -> None:
-        usual = min(_POLL_SECONDS, self._leaf_lifetime.total_seconds() / 12)
-        while True:
-            settled = False
-            try:
-                settled = await self._tend()
-            except (ClusterError, ValueError) as error:
-                if not (isinstance(error, ApiError) and error.code == 409):
-                    self._tls.failed(error)
-            await asyncio.sleep(usual if settled else min(usual, _HURRY_SECONDS))
-
-    async def _tend(self) -> bool:
-        """Returns whether it found everything in place."""
-        # Read before the Secret, so that a CA which another replica has just added is not undone.
-        found = {path: await self._client.find(path) for path in self._configurations}
-        configurations = {path: body for path, body in found.items() if body}
+    async def renew(self, stored: StoredTrust) -> list[x509.Certificate]:
         moment = datetime.now(UTC)
         authorities = await self._authorities(moment)
         self._tls.expiry["ca"] = authorities[-1].expires.timestamp()
-
-        bundles = [_bundle(hook) for body in configurations.values() for hook in body["webhooks"]]
-        trusted = [ca for ca in authorities if all(ca.certificate in one for one in bundles)]
-        if trusted:
+        if trusted := [ca for ca in authorities if stored.has(ca.certificate)]:
             self._sign(trusted, moment)
-
-        wanted = [ca.certificate for ca in authorities]
-        if moment < authorities[0].issued + _STRANGER_GRACE:
-            strangers = (one for bundle in bundles for one in bundle)
-            wanted += [one for one in dict.fromkeys(strangers) if one not in wanted]
-        wanted = [one for one in wanted if one.not_valid_after_utc > moment]
-        stale = [
-            (path, body)
-            for path, body in configurations.items()
-            if any(set(_bundle(hook)) != set(wanted) for hook in body["webhooks"])
-        ]
-        for path, body in stale:
-            await self._publish(path, body, pem_of(*wanted))
-        return not stale and len(configurations) >= self._expected
+        return [ca.certificate for ca in authorities]
 
     async def _authorities(self, moment: datetime) -> list[Pair]:
         """The unexpired CAs, oldest first, after any renewal that is due."""
@@ -233,23 +190,3 @@ class Authority:
         ):
             self._leaf = leaf = new_leaf(signer, self._tls.dns_name, moment, self._leaf_lifetime)
         self._tls.offer(leaf.to_pem())
-
-    async def _publish(self, path: str, configuration: Json, bundle: bytes) -> None:
-        patch = {
-            "metadata": {"resourceVersion": configuration["metadata"]["resourceVersion"]},
-            "webhooks": [
-                {"name": hook["name"], "clientConfig": {"caBundle": b64encode(bundle).decode()}}
-                for hook in configuration["webhooks"]
-            ],
-        }
-        merge_by_name = "application/strategic-merge-patch+json"
-        await self._client.call("PATCH", path, patch, content_type=merge_by_name)
-        log.info("caBundle updated", extra={"path": path})
-
-
-def _bundle(webhook: Json) -> list[x509.Certificate]:
-    with suppress(ValueError):  # An empty or damaged bundle trusts nothing, and is replaced.
-        return x509.load_pem_x509_certificates(
-            b64decode(webhook["clientConfig"].get("caBundle", ""))
-        )
-    return []

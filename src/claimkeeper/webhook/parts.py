@@ -83,6 +83,11 @@ class Parts:
         ).webhooks()
         own = TakoformHandlers(self.admitter, store, views, settings).webhooks()
         self.webhooks = (own if settings.takoform else []) + self.route_webhooks
+        # The API server calls these while a rollout turns their rule on.
+        self.turned_off = [
+            *(() if settings.takoform else (one.id for one in own)),
+            *(() if settings.routes else (one.id for one in self.route_webhooks)),
+        ]
 
     @property
     def stalled(self) -> bool:

@@ -18,9 +18,11 @@ from claimkeeper.webhook.authority import Authority
 from claimkeeper.webhook.callers import AddressLookup, Callers
 from claimkeeper.webhook.engine import Engine
 from claimkeeper.webhook.metrics import Metrics
+from claimkeeper.webhook.mounted import MountedCertificate
 from claimkeeper.webhook.parts import Parts
 from claimkeeper.webhook.server import ReviewServer, monitoring_app
 from claimkeeper.webhook.tls import ServingTls
+from claimkeeper.webhook.trust import CaBundles
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +47,8 @@ class Replica:
             settings.client_names,
             callers=None if settings.client_ca_file else callers,
             not_ready=lambda: self._aside,
-            unable=() if settings.routes else route_ids,
+            unable=parts.turned_off,
+            find_superseded=parts.superseded_webhooks,
             fingerprints=dict.fromkeys(route_ids if settings.routes else (), fingerprint),
         )
         self._stop = asyncio.Event()
@@ -57,11 +60,12 @@ class Replica:
         self._take_signals()
         settings, client = self._settings, self._client
         monitoring = monitoring_app(self._metrics, self._not_ready)
-        certificates = (
-            self._tls.follow(settings.tls_dir)
+        source = (
+            MountedCertificate(settings.tls_dir, self._tls)
             if settings.tls_dir
-            else Authority(client, settings, self._tls).run()
+            else Authority(client, settings, self._tls)
         )
+        certificates = CaBundles(client, settings, self._tls, source, self._stop.is_set).run()
         async with (
             _running(certificates, *self._parts.watches()),
             self._listening(monitoring, settings.metrics_port),

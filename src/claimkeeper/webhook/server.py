@@ -1,8 +1,10 @@
 """The two listeners: reviews over HTTPS, and probes and metrics over plain HTTP."""
 
+import asyncio
 import logging
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
+from contextlib import suppress
 from itertools import product
 
 import orjson
@@ -46,6 +48,7 @@ class ReviewServer:
         callers: Callers | None,
         not_ready: Callable[[], str | None],
         unable: Collection[str],
+        find_superseded: Callable[[], Awaitable[Collection[str]]],
         fingerprints: Mapping[str, str],
     ) -> None:
         """The API server keeps a connection to a pod, ready or not, until that is closed.
@@ -64,7 +67,7 @@ class ReviewServer:
         for ending, mode in product(("", "/{fingerprint:[0-9a-f]+}"), ("", "/{mode:warn}")):
             self.app.router.add_post(f"{mode}/{{webhook}}{ending}", self._serve)
         self._bodies, self._callers = bodies.Bodies(), callers
-        self._not_ready, self._unable = not_ready, unable
+        self._not_ready, self._unable, self._find_superseded = not_ready, unable, find_superseded
         self._engine, self._metrics, self._client_names = engine, metrics, client_names
 
     async def _serve(self, request: web.Request) -> web.Response:
@@ -76,24 +79,30 @@ class ReviewServer:
             refusal = await self._callers.refusal(request.remote) if request.remote else _NO_ADDRESS
             if refusal:
                 return self._reject(403, refusal)
-        if (webhook := self._engine.webhooks.get(request.match_info["webhook"])) is None:
+        id_ = request.match_info["webhook"]
+        if id_ not in self._engine.webhooks and id_ not in self._unable:
             return self._reject(404, "no webhook has this path; upgrade the chart with the image")
         deadline = began + _budget(request.query.get("timeout", ""))
         warn = "mode" in request.match_info
         if (request.content_length or 0) > _ABSURD_BYTES:
             return self._reject(413, bodies.TOO_LARGE)
         asked_for = request.match_info.get("fingerprint")
-        outdated = webhook.id in self.superseded or asked_for != self._fingerprints.get(webhook.id)
+        outdated = id_ in (*self.superseded, *self._unable) or asked_for != self._fingerprints.get(
+            id_
+        )
         try:
             review = await self._bodies.read(request.content, deadline)
             if outdated and review.uid:
                 answer, response = _OTHER_SETTINGS.unadmitted(review.uid, warn=warn)
             elif isinstance(review, Review):
+                webhook = self._engine.webhooks[id_]
                 answer, response = await self._engine.decide(webhook, review, deadline, warn=warn)
+                if answer.outcome is Outcome.ERROR and await self._replaced(id_, deadline):
+                    answer, response = _OTHER_SETTINGS.unadmitted(review.uid, warn=warn)
             elif review.uid:
                 # A verdict, since a webhook that fails open would pass over an HTTP error.
                 # Even under warn an unread route is not admitted: it could be over any limit.
-                is_route = webhook.id in self._fingerprints
+                is_route = id_ in self._fingerprints
                 answer, response = review.answer.unadmitted(review.uid, warn=warn and not is_route)
             else:
                 code = 429 if review.answer.outcome is Outcome.RETRY else 413
@@ -101,10 +110,10 @@ class ReviewServer:
         except MalformedReview as fault:
             return self._reject(400, f"not a valid AdmissionReview: {fault}")
 
-        self._metrics.decided(webhook.id, answer, now() - began)
+        self._metrics.decided(id_, answer, now() - began)
         if answer.outcome is not Outcome.ADMITTED:
             about = {
-                "webhook": webhook.id,
+                "webhook": id_,
                 "rule": answer.rule,
                 **_about(review),
                 "cause": answer.message,
@@ -117,9 +126,16 @@ class ReviewServer:
             "response": response,
         }
         reply = web.Response(body=orjson.dumps(body), content_type="application/json")
-        if self.draining or outdated or webhook.id in self._unable or self._not_ready():
+        if self.draining or outdated or self._not_ready():
             reply.force_close()
         return reply
+
+    async def _replaced(self, id_: str, deadline: float) -> bool:
+        """An upgrade that turns off a rule or a kind takes away the rights before the webhook."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout_at(deadline):
+                return id_ in await self._find_superseded()
+        return False
 
     def _reject(self, status: int, text: str) -> web.Response:
         self._metrics.rejected.labels(status).inc()

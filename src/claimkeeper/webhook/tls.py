@@ -8,10 +8,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from cryptography import x509
+from cryptography.hazmat.primitives.serialization import Encoding
 
 log = logging.getLogger(__name__)
 
-_POLL_SECONDS = 1.0
+
+def pem_of(*certificates: x509.Certificate) -> bytes:
+    return b"".join(one.public_bytes(Encoding.PEM) for one in certificates)
 
 
 class ServingTls:
@@ -27,12 +30,15 @@ class ServingTls:
         self.listening = self._current = self._new_context()
         self.listening.sni_callback = self._choose
 
-    def offer(self, pem: bytes) -> None:
-        """Serves this chain and key, and the present client CA, if they are fit to serve."""
+    def offer(self, pem: bytes) -> bool:
+        """Serves this chain and key, and the present client CA, if they are fit to serve.
+
+        Returns whether they are.
+        """
         try:
             client_ca = self._client_ca_file.read_text() if self._client_ca_file else None
             if (pem, client_ca) == self._offered:
-                return
+                return True
             leaf = x509.load_pem_x509_certificates(pem)[0]
             self._check(leaf)
             context = self._new_context()
@@ -44,26 +50,18 @@ class ServingTls:
                 context.load_verify_locations(cadata=client_ca)
         except (OSError, ValueError, x509.ExtensionNotFound) as error:
             self.failed(error)
-            return
+            return False
         self._current, self._offered, self._last_fault = context, (pem, client_ca), ""
         self.expiry["serving"] = leaf.not_valid_after_utc.timestamp()
         self.loaded.set()
         log.info("serving a new certificate", extra={"expires": leaf.not_valid_after_utc})
+        return True
 
     def failed(self, error: Exception) -> None:
         self.failures += 1
         if str(error) != self._last_fault:
             self._last_fault = str(error)
             log.error("certificate not updated", extra={"cause": str(error)})
-
-    async def follow(self, folder: Path) -> None:
-        """Serves a mounted Secret's `tls.crt` and `tls.key`, as they change."""
-        while True:
-            try:
-                self.offer(b"\n".join((folder / n).read_bytes() for n in ("tls.crt", "tls.key")))
-            except OSError as error:
-                self.failed(error)
-            await asyncio.sleep(_POLL_SECONDS)
 
     def _check(self, leaf: x509.Certificate) -> None:
         start, end = leaf.not_valid_before_utc, leaf.not_valid_after_utc
