@@ -49,6 +49,7 @@ def test_an_existing_secret_is_followed_and_a_bad_pair_leaves_the_last_good_one(
     first, second = (new_leaf(authority, SERVER_NAME, now, n * DAY) for n in (1, 2))
     expired = new_leaf(authority, SERVER_NAME, now - 2 * DAY, DAY)
     misnamed = new_leaf(authority, "other.example.com", now, DAY)
+    stranger = new_leaf(new_authority(now, 30 * DAY), SERVER_NAME, now, DAY)
     with start_sandbox() as (box, api):
         api.apply(tls_secret("own", pem_of(first.certificate), key_of(first))).stored()
         bundle = pem_of(authority.certificate).decode()
@@ -59,6 +60,7 @@ def test_an_existing_secret_is_followed_and_a_bad_pair_leaves_the_last_good_one(
         with under_load(api, LIGHT) as load:
             for certificate, key, complaint in (
                 (b"not PEM", key_of(second), "PEM"),
+                (pem_of(stranger.certificate), key_of(stranger), "add its CA to tls.secret"),
                 (pem_of(second.certificate), key_of(first), "KEY_VALUES_MISMATCH"),
                 (pem_of(expired.certificate), key_of(expired), "renew it"),
                 (pem_of(misnamed.certificate), key_of(misnamed), f"not for {SERVER_NAME}"),

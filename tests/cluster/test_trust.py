@@ -11,11 +11,14 @@ from tests.support.certificates import issue, no_write_fails, own_secret
 from tests.support.objects import domain, unique
 from tests.support.releases import CURRENT, Release, start_from, upgrade
 from tests.support.replicas import uninstall
-from tests.support.reviews import ca_bundle, served
+from tests.support.reviews import VALIDATING, ca_bundle, served
 from tests.support.routes import ingress, refuse
 
 ENFORCE = "routes.mode=enforce,shutdownDelaySeconds=1"
 ONE = "replicas=1"
+HELMS_OWN = dict.fromkeys(
+    ("meta.helm.sh/release-name", "meta.helm.sh/release-namespace"), "claimkeeper"
+)
 PORTS = "service.port=28443,ports.webhook=29443,ports.metrics=28080"
 
 
@@ -92,11 +95,7 @@ def test_neither_the_pods_nor_the_webhooks_have_to_change_first(box, api, writes
     part = [one for one in yaml.safe_load_all(text) if one["kind"].endswith(first)]
     with writes() as more_rounds:
         for one in part:
-            # As Helm's own manager, which leaves its labels and annotations in place.
-            one["metadata"]["annotations"] = api.get(one)["metadata"]["annotations"] | one[
-                "metadata"
-            ].get("annotations", {})
-            one["metadata"]["annotations"].pop("deployment.kubernetes.io/revision", None)
+            one["metadata"].setdefault("annotations", {}).update(HELMS_OWN)
             api.apply(one, manager="helm", force=True).stored()
         if first == "Deployment":
             eventually(lambda: len(box.node.replicas), 2)
@@ -171,3 +170,35 @@ def test_an_upgrade_from_0_3_0_can_enforce_routes_at_once(box, api, old, writes,
         upgrade(box, ENFORCE, "routes.strict=true", *values)
         assert_served_under(box, authority)
         upgrade(box, "timeoutSeconds=11")
+
+
+@pytest.mark.soak
+def test_an_upgrade_from_0_3_0_by_helm_template_keeps_a_ca_bundle_that_has_a_second_owner(
+    box, api, old, writes
+):
+    """Argo CD renders without the cluster and applies on the server side."""
+    _, values = own_secret(api, unique("own"))
+
+    def sync(chart, *more):
+        settings = (f"--set={one}" for one in (PORTS, ENFORCE, ONE, *values, *more))
+        template = ("helm", "template", "claimkeeper", chart, "-n=claimkeeper", "--skip-tests")
+        text = box.run(*template, "--kube-version=1.30.0", "--set=crds.install=false", *settings)
+        box.run("kubectl", "apply", "--server-side", "--field-manager=gitops", "-f=-", stdin=text)
+        box.wait_until_admitting()
+        return text
+
+    # For the CRDs.
+    old.install(box, ENFORCE, ONE, "routes.strict=true")
+    uninstall(box)
+    sync(old.chart, "routes.strict=true")
+    with writes():
+        for path in (VALIDATING, VALIDATING.replace("validating", "mutating")):
+            stored = api.request("GET", path).stored()
+            webhooks = [
+                {"name": one["name"], "clientConfig": {"caBundle": one["clientConfig"]["caBundle"]}}
+                for one in stored["webhooks"]
+            ]
+            api.apply(stored | {"metadata": {"name": "claimkeeper"}, "webhooks": webhooks}).stored()
+        start_from(box, CURRENT)
+        text = sync(CHART)
+    box.run("kubectl", "delete", "-f=-", stdin=text)

@@ -2,14 +2,16 @@
 
 import pytest
 
+from claimkeeper.webhook.tls import pem_of
 from tests.gitops import argocd
 from tests.gitops.applications import Application
 from tests.gitops.commits import example, hostnames, named, shop, versions
 from tests.support import namespaces
 from tests.support.api import at_once, eventually, retried
+from tests.support.certificates import issue, no_write_fails
 from tests.support.hostname_claims import cause_in, claim
 from tests.support.objects import CONSUMER, DOMAIN, QUEUE, domain, queue, unique, worker
-from tests.support.reviews import served
+from tests.support.reviews import ca_bundle, served
 from tests.support.routes import INGRESS, admit, ingress, new_hostname, refuse, stored_routes, taken
 
 pytestmark = pytest.mark.integration
@@ -296,6 +298,30 @@ def test_replacing_the_chart_loses_the_ca_and_the_replicas_make_another(cluster,
     assert f"{ns}/first" in refuse(api, domain(ns, "second", "replaced.example.com"))
 
 
+def test_no_write_fails_while_a_sync_changes_tls_mode_and_turns_a_rule_on(cluster, api, ns):
+    box, _, chart, _ = cluster
+    authority = issue(api, "own")
+    secret = {"mode": "secret", "secret": {"name": "own", "caBundle": pem_of(authority).decode()}}
+
+    def sync(**values):
+        chart.edit({"spec": {"source": {"helm": {"valuesObject": values}}}})
+        source = api.get(chart.manifest)["spec"]["source"]
+        chart.until(lambda: chart.status()["sync"]["comparedTo"]["source"], source)
+        chart.synced()
+        box.wait_until_admitting()
+        return {leaf.issuer for leaf in served(box)}
+
+    with no_write_fails(
+        api,
+        lambda name: domain(ns, name, f"{name}.example.com"),
+        lambda name: ingress(ns, name, f"{name}.example.com"),
+    ):
+        assert sync(tls=secret, routes={"mode": "disabled"}) == {authority.subject}
+        assert authority.subject not in sync(tls=None, routes={"mode": "enforce"})
+    admit(api, ingress(ns, "held", host := new_hostname()))
+    assert taken(host) in refuse(api, ingress(api.namespace(), "rival", host))
+
+
 def test_the_chart_is_upgraded_and_deleted_as_an_application(cluster, api, ns):
     box, _, chart, _ = cluster
 
@@ -303,9 +329,9 @@ def test_the_chart_is_upgraded_and_deleted_as_an_application(cluster, api, ns):
         return box.run("kubectl", "-n=claimkeeper", "get", *arguments)
 
     def authority():
-        bundles = "-o=jsonpath={.webhooks[*].clientConfig.caBundle}"
-        secret = kubectl_get("secret/claimkeeper-ca", "-o=jsonpath={.data}")
-        return secret, kubectl_get("validatingwebhookconfiguration/claimkeeper", bundles)
+        # The replica's own CA comes first. That of an earlier mode may go at any moment.
+        own, _, _ = ca_bundle(api).partition("-----END")
+        return kubectl_get("secret/claimkeeper-ca", "-o=jsonpath={.data}"), own
 
     (kept,) = api.store(domain(ns, "kept", "kept.example.com"))
     before, crds = authority(), kubectl_get("crd", "-o=name")
@@ -322,7 +348,9 @@ def test_the_chart_is_upgraded_and_deleted_as_an_application(cluster, api, ns):
     api.delete(chart.manifest).stored()
     chart.until(lambda: api.get(chart.manifest), None)
     kinds = "deployment,service,secret,clusterrole,flowschema"
-    kinds += ",validatingwebhookconfiguration,mutatingwebhookconfiguration"
+    kinds += (
+        ",validatingwebhookconfiguration,mutatingwebhookconfiguration,validatingadmissionpolicy"
+    )
     assert kubectl_get(kinds, "-l=app.kubernetes.io/name=claimkeeper", "-o=name") == ""
     assert kubectl_get("crd", "-o=name") == crds
     assert api.get(kept)["metadata"]["uid"] == kept["metadata"]["uid"]

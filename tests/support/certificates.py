@@ -75,4 +75,5 @@ def no_write_fails(api, *makers):
             stop.set()
         running.result()
     print(f"{len(replies) * len(makers):,} writes")
-    assert [one.message for some in replies for one in some if not one.ok] == []
+    failures = [one.message for some in replies for one in some if not one.ok]
+    assert not failures, f"{len(failures)} writes failed, the first with: {failures[0]}"

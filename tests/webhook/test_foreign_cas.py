@@ -79,6 +79,8 @@ async def test_a_foreign_ca_stays_until_the_rollout_has_ended_and_the_lag_has_pa
             await bundles.tend()
             return b64decode(api.get(configuration)["webhooks"][0]["clientConfig"]["caBundle"])
 
+        assert await trusted() == pem_of(OWN, FOREIGN), "it has nothing to serve yet"
+        tls.loaded.set()
         roll("old", 1, pods=1)
         roll("new", 1, pods=2)
         assert await trusted() == pem_of(OWN, FOREIGN)

@@ -99,8 +99,7 @@ class CaBundles:
         stored = StoredTrust(
             [bundle for some in bundles.values() for bundle in some], next(filter(None, given), "")
         )
-        if not (own := await self._source.renew(stored)):
-            return self._tls.loaded.is_set()
+        own = await self._source.renew(stored)
 
         foreign = [one for bundle in stored.bundles for one in bundle if one not in own]
         wanted = unexpired([*own, *await self._still_in_use(foreign)])
@@ -110,8 +109,9 @@ class CaBundles:
         return not stale and len(configurations) == len(self._paths)
 
     async def _still_in_use(self, foreign: Sequence[x509.Certificate]) -> list[x509.Certificate]:
-        # A stopping replica outlasts the rollout, and its successors' CAs are foreign to it.
-        if not foreign or self._stopping() or await self._rolling():
+        # A replica that is stopping, or has nothing to serve, cannot tell what the others use.
+        in_service = self._tls.loaded.is_set() and not self._stopping()
+        if not foreign or not in_service or await self._rolling():
             self._foreign_since = {}
             return list(foreign)
         self._foreign_since = {one: self._foreign_since.get(one, now()) for one in foreign}
