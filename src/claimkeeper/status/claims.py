@@ -6,6 +6,7 @@ import logging
 import math
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack
+from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple, Protocol
 
@@ -69,9 +70,7 @@ class ClaimStatuses:
     ) -> None:
         self._routes, self._survey, self._writer = routes, conflicts.survey, writer
         self._due: dict[ClaimKey, _Due] = {}
-        # A write that a sync may be waiting for takes turns apart from the other writes.
-        self._awaited, self._others = FairQueue[ClaimKey](), FairQueue[ClaimKey]()
-        self._added = asyncio.Event()
+        self._queue = FairQueue[ClaimKey]()
         self._listed_at = self._may_list_at = -math.inf
         self._began = 0
 
@@ -98,12 +97,7 @@ class ClaimStatuses:
                 listen(self._routes.views[kind].listeners, self._changed)
             listen(self._routes.labels.listeners, force.relabelled)
             listen(self._survey.listeners, recounted)
-            while True:
-                for key in self._next_writes():
-                    await self._write(key)
-                    await asyncio.sleep(_WRITE_PAUSE_SECONDS)
-                self._added.clear()
-                await self._added.wait()
+            await self._queue.serve(self._write, partial(asyncio.sleep, _WRITE_PAUSE_SECONDS))
 
     def _changed(self, old: ClaimFact | None, _new: ClaimFact | None) -> None:
         if old:
@@ -121,35 +115,28 @@ class ClaimStatuses:
 
     def _withdraw(self, key: ClaimKey) -> None:
         self._due.pop(key, None)
-        for turns in (self._awaited, self._others):
-            turns.discard(key[1], key)
+        self._queue.discard(key[1], key)
 
     def _enqueue(self, key: ClaimKey) -> None:
         if due := self._due.get(key):
             said = _reported(due.claim)
             unseen = said is None or said.generation != due.claim.generation
-            fresh = unseen and due.claim.version > self._began
-            (self._awaited if fresh else self._others).add(key[1], key)
-            self._added.set()
+            # A sync may be waiting for it.
+            self._queue.add(key[1], key, first=unseen and due.claim.version > self._began)
 
-    def _next_writes(self) -> Iterator[ClaimKey]:
-        while self._awaited or self._others:
-            for turns in (self._awaited, self._awaited, self._awaited, self._others):
-                if turns and (key := turns.pop()[1]) in self._due:
-                    yield key
-
-    async def _write(self, key: ClaimKey) -> None:
+    async def _write(self, _namespace: str, key: ClaimKey) -> bool:
         due = self._due[key]
         try:
             if due.lost is None or await self._borne_out(due, due.lost):
                 await self._writer.report(due.claim, due.report)
-                return
+                return True
         except Conflict:
-            return  # The claim has changed, and that change has it judged again.
+            return True  # The claim has changed, and that change has it judged again.
         except StoreError as error:
             about = dict(zip(("kind", "namespace", "object"), key, strict=True))
             log.warning("status not written", extra=about | {"cause": str(error)})
         asyncio.get_running_loop().call_later(_RETRY_SECONDS, self._enqueue, key)
+        return True
 
     async def _borne_out(self, due: _Due, hostname: str) -> bool:
         """A passing false alarm would fail a sync."""

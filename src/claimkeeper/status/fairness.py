@@ -1,8 +1,10 @@
 """Background work that no namespace can make long for the others, or costly for reviews."""
 
 import asyncio
+import heapq
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from itertools import count
 from time import perf_counter
 from typing import Generic, TypeVar
 
@@ -15,14 +17,28 @@ _REST = 9
 _LONGEST_REST_SECONDS = 1.0
 # Changes that come together are handled together.
 _GATHER_SECONDS = 0.05
+# A namespace that has had no turn lately may take this many before the busy ones get another.
+_HEAD_START = 32
+# A write that takes this long counts as one more turn.
+_SECONDS_A_TURN = 0.05
 
 
 class FairQueue(Generic[T]):
-    """A queue without duplicates for each namespace. The namespaces take turns."""
+    """A queue without duplicates for each namespace. The one that has had fewest turns goes next.
+
+    That is start-time fair queuing. The clock is the count of the latest namespace to be served,
+    and one that joins starts no further behind it than the head start.
+    """
 
     def __init__(self) -> None:
-        self._queues: OrderedDict[str, OrderedDict[T, None]] = OrderedDict()
+        self._queues: dict[str, OrderedDict[T, None]] = {}
         self._size = 0
+        self._clock = 0.0
+        self._turns: OrderedDict[str, float] = OrderedDict()
+        # Each namespace of `_queues` is here once, by a count of turns that may since have risen.
+        self._order: list[tuple[float, int, str]] = []
+        self._serial = count()
+        self._added = asyncio.Event()
 
     def __len__(self) -> int:
         return self._size
@@ -30,28 +46,79 @@ class FairQueue(Generic[T]):
     def count(self, namespace: str) -> int:
         return len(self._queues.get(namespace, ()))
 
-    def add(self, namespace: str, item: T) -> None:
+    def add(self, namespace: str, item: T, *, first: bool = False) -> None:
         if (queue := self._queues.get(namespace)) is None:
             queue = self._queues[namespace] = OrderedDict()
+            heapq.heappush(self._order, (self._charge(namespace, 0), next(self._serial), namespace))
         self._size += item not in queue
         queue[item] = None
+        if first:
+            queue.move_to_end(item, last=False)
+        self._added.set()
 
     def pop(self) -> tuple[str, T]:
-        namespace, queue = next(iter(self._queues.items()))
-        item = next(iter(queue))
-        self._queues.move_to_end(namespace)
-        self.discard(namespace, item)
+        turns, namespace = self._next()
+        self._clock = max(self._clock, turns)
+        self._charge(namespace, 1)
+        self.discard(namespace, item := next(iter(self._queues[namespace])))
         return namespace, item
 
     def discard(self, namespace: str, item: T) -> None:
         if item in (queue := self._queues.get(namespace, OrderedDict())):
             del queue[item]
             self._size -= 1
-            if not queue:
-                del self._queues[namespace]
 
     def drop(self, namespace: str) -> None:
-        self._size -= len(self._queues.pop(namespace, ()))
+        if queue := self._queues.get(namespace):
+            self._size -= len(queue)
+            queue.clear()
+
+    async def serve(
+        self,
+        write: Callable[[str, T], Awaitable[bool]],
+        rest: Callable[[], Awaitable[None]],
+        writers: int = 1,
+    ) -> None:
+        """Runs until cancelled. `write` returns whether it called the API server, and so must rest.
+
+        One more writer serves only those with a head start, so slow writes cannot hold them all.
+        """
+
+        async def work(*, only_quiet: bool) -> None:
+            loop = asyncio.get_running_loop()
+            while True:
+                while not self or (only_quiet and self._next()[0] >= self._clock):
+                    self._added.clear()
+                    await self._added.wait()
+                (namespace, item), began = self.pop(), loop.time()
+                called = await write(namespace, item)
+                self._charge(namespace, (loop.time() - began) / _SECONDS_A_TURN)
+                await (rest() if called else asyncio.sleep(0))
+
+        async with asyncio.TaskGroup() as tasks:
+            for number in range(writers + 1):
+                tasks.create_task(work(only_quiet=number == writers))
+
+    def _charge(self, namespace: str, turns: float) -> float:
+        earliest = self._clock - _HEAD_START
+        self._turns[namespace] = max(self._turns.pop(namespace, earliest), earliest) + turns
+        # The first was charged longest ago. One that is this far behind need not be remembered.
+        oldest = next(iter(self._turns))
+        if oldest != namespace and self._turns[oldest] <= earliest:
+            del self._turns[oldest]
+        return self._turns[namespace]
+
+    def _next(self) -> tuple[float, str]:
+        """There must be an item."""
+        while True:
+            listed, _, namespace = self._order[0]
+            if not self._queues[namespace]:
+                heapq.heappop(self._order)
+                del self._queues[namespace]
+            elif (turns := self._turns.get(namespace, listed)) > listed:
+                heapq.heapreplace(self._order, (turns, next(self._serial), namespace))
+            else:
+                return listed, namespace
 
 
 class Slices:

@@ -19,8 +19,9 @@ from claimkeeper.rules.routes.rivals import Rivals
 from claimkeeper.status.conflicts import GLANCE, Conflicts, Glance, StoredRoutes, Use
 from claimkeeper.status.fairness import FairQueue, Slices
 
-# Past either, a namespace's waiting jobs give way to one pass over every name.
-_MOST_JOBS, _MOST_JOBS_OF_ALL = 4096, 65_536
+# Past the first, a namespace's waiting jobs give way to one pass over every name. While all
+# namespaces together are past the second, each may keep only a few.
+_MOST_JOBS, _MOST_JOBS_OF_ALL, _FEW_JOBS = 4096, 65_536, 64
 
 
 class _Job(Enum):
@@ -61,7 +62,8 @@ class Recount:
     ) -> None:
         if not names:
             return
-        if queue.count(namespace) + len(names) > _MOST_JOBS or len(queue) > _MOST_JOBS_OF_ALL:
+        most = _MOST_JOBS if len(queue) <= _MOST_JOBS_OF_ALL else _FEW_JOBS
+        if queue.count(namespace) + len(names) > most:
             self._start_over(namespace)
             return
         for name in names:

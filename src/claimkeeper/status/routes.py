@@ -3,6 +3,8 @@
 import asyncio
 import logging
 from collections.abc import Iterator
+from functools import partial
+from itertools import islice
 from typing import Protocol
 
 from claimkeeper.ledger.store import StoreError
@@ -12,7 +14,7 @@ from claimkeeper.rules.routes.chains import Ownership
 from claimkeeper.rules.routes.holdings import conflict_of, conflicts_on
 from claimkeeper.rules.wording import quoted
 from claimkeeper.status.conflicts import Conflicts, Glance, Grounds, StoredRoutes
-from claimkeeper.status.fairness import SLICE_SECONDS, FairQueue, Slices
+from claimkeeper.status.fairness import FairQueue, Slices
 from claimkeeper.status.recount import Recount
 from claimkeeper.status.survey import Involvement, RouteKey, Survey
 
@@ -43,14 +45,19 @@ class RouteConflicts:
         """For one term of office: one Event on each route that has a part, until cancelled."""
         untold = _Untold(self.survey)
         self.survey.listeners.append(untold.surveyed)
+
+        async def tell_next(namespace: str, _: None) -> bool:
+            if (found := untold.next_of(namespace)) is None:
+                return False
+            key, part = found
+            part.told_in = untold  # Already, or a new survey could give it to the other writer.
+            if not await self._tell(namespace, key, part):
+                part.told_in = None
+                untold.look_again(namespace)
+            return True
+
         try:
-            while True:
-                namespace, key, part = await untold.take()
-                if await self._tell(namespace, key, part):
-                    part.told_in = untold
-                else:
-                    untold.failed.add(namespace)
-                await asyncio.sleep(_EVENT_PAUSE_SECONDS)
+            await untold.turns.serve(tell_next, partial(asyncio.sleep, _EVENT_PAUSE_SECONDS))
         finally:
             self.survey.listeners.remove(untold.surveyed)
 
@@ -97,38 +104,36 @@ class _Untold:
         self._survey = survey
         # By namespace, the rest of its last survey.
         self._left: dict[str, Iterator[tuple[RouteKey, Involvement]]] = {}
-        # The namespaces to go through once more.
-        self.failed: set[str] = set()
-        self._turns, self._added = FairQueue[None](), asyncio.Event()
+        # The namespaces that are to be gone through once more.
+        self._again: set[str] = set()
+        self.turns = FairQueue[None]()
         for namespace in survey.routes:
             self.surveyed(namespace)
 
     def surveyed(self, namespace: str, _claims: object = ()) -> None:
         self._left[namespace] = iter(self._survey.routes.get(namespace, {}).items())
-        self._turns.add(namespace, None)
-        self._added.set()
+        self.turns.add(namespace, None)
 
-    async def take(self) -> tuple[str, RouteKey, Involvement]:
-        while True:
-            while not self._turns:
-                self._added.clear()
-                await self._added.wait()
-            namespace, _ = self._turns.pop()
-            for passed, (key, part) in enumerate(self._left[namespace]):
-                if part.told_in is not self:
-                    self._turns.add(namespace, None)
-                    return namespace, key, part
-                if passed == _PASSED_OVER_A_TURN:
-                    self._turns.add(namespace, None)
-                    break
-            else:
-                self._finished(namespace)
-            await asyncio.sleep(SLICE_SECONDS)
+    def next_of(self, namespace: str) -> tuple[RouteKey, Involvement] | None:
+        """None if this turn has found nothing to tell."""
+        passed = 0
+        for key, part in islice(self._left.get(namespace, ()), _PASSED_OVER_A_TURN):
+            passed += 1
+            if part.told_in is not self:
+                self.turns.add(namespace, None)
+                return key, part
+        if passed == _PASSED_OVER_A_TURN:
+            self.turns.add(namespace, None)
+        elif self._left.pop(namespace, None) and namespace in self._again:
+            self._again.remove(namespace)
+            self.look_again(namespace)
+        return None
 
-    def _finished(self, namespace: str) -> None:
-        del self._left[namespace]
-        if namespace in self.failed:
-            self.failed.remove(namespace)
+    def look_again(self, namespace: str) -> None:
+        """Once this pass over its routes has ended."""
+        if namespace in self._left:
+            self._again.add(namespace)
+        else:
             asyncio.get_running_loop().call_later(_RETRY_SECONDS, self.surveyed, namespace)
 
 

@@ -61,37 +61,34 @@ class TakoformStatuses:
         """For one term of office: runs until cancelled."""
         try:
             with self.worklist.following():
-                async with asyncio.TaskGroup() as writers:
-                    for _ in range(_WRITERS):
-                        writers.create_task(self._work())
+                await self.worklist.queue.serve(self._write, self._give_way, _WRITERS)
         finally:
             self.worklist, self._busy = Worklist(self._views), {}
 
-    async def _work(self) -> None:
-        while True:
-            kind, fact = await self.worklist.take()
-            key = Key(kind, fact.namespace, fact.name)
-            if key in self._busy:
-                self._busy[key] = True  # Its present writer takes it up again.
-                continue
-            self._busy[key], wrote = False, True
-            try:
-                wrote = await self._reverify(kind, fact)
-            except Conflict:
-                pass  # The object has changed, and that change will mark it.
-            except Exception as error:
-                # One object's fault, even an unforeseen one, must not end the replica.
-                about = {"kind": kind, "namespace": fact.namespace, "object": fact.name}
-                log.warning(
-                    "status not written",
-                    extra=about | {"cause": str(error)},
-                    exc_info=not isinstance(error, StoreError),
-                )
-                self._later(key)
-                await asyncio.sleep(_BUSY_PAUSE_SECONDS)
-            if self._busy.pop(key):
-                self.worklist.mark(key)
-            await (self._give_way() if wrote else asyncio.sleep(0))
+    async def _write(self, namespace: str, key: Key) -> bool:
+        if (fact := self.worklist.begin(key)) is None:
+            return False
+        if key in self._busy:
+            self._busy[key] = True  # Its present writer takes it up again.
+            return False
+        self._busy[key], wrote = False, True
+        try:
+            wrote = await self._reverify(key.kind, fact)
+        except Conflict:
+            pass  # The object has changed, and that change will mark it.
+        except Exception as error:
+            # One object's fault, even an unforeseen one, must not end the replica.
+            about = {"kind": key.kind, "namespace": namespace, "object": fact.name}
+            log.warning(
+                "status not written",
+                extra=about | {"cause": str(error)},
+                exc_info=not isinstance(error, StoreError),
+            )
+            self._later(key)
+            await asyncio.sleep(_BUSY_PAUSE_SECONDS)
+        if self._busy.pop(key):
+            self.worklist.mark(key)
+        return wrote
 
     async def _give_way(self) -> None:
         far_behind = len(self.worklist) > _FAR_BEHIND

@@ -1,6 +1,5 @@
 """Which objects need judging again after a change: those that it can affect, and no others."""
 
-import asyncio
 import math
 from collections import OrderedDict, deque
 from collections.abc import Callable, Iterator
@@ -12,6 +11,7 @@ from claimkeeper.ledger.views import View, Views, now
 from claimkeeper.rules.facts import Fact, Namespace, Reason, Target
 from claimkeeper.rules.takoform.holding import HOLDING_KINDS
 from claimkeeper.rules.takoform.kinds import REFERENCES, Kind
+from claimkeeper.status.fairness import FairQueue
 from claimkeeper.status.judgement import references
 
 # The rate of new names is taken over this many.
@@ -28,21 +28,22 @@ class Worklist:
     def __init__(self, views: Views) -> None:
         self.last_new_name = -math.inf
         self._views = views
-        # A fresh change goes ahead of the first pass over everything, which can be long.
-        self._recent: OrderedDict[Key, float] = OrderedDict()
+        self.queue = FairQueue[Key]()
+        # When each change in the queue was marked.
+        self._marked: OrderedDict[Key, float] = OrderedDict()
         self._new_names: deque[float] = deque(maxlen=_RATE_SAMPLE)
+        # The first pass over everything can be long, so it joins the queue an object at a time.
         self._first_pass: list[tuple[Kind, list[Fact]]] = []
-        self._marked = asyncio.Event()
         # From a target and a kind to the names of that kind's objects that refer to it.
         self._referrers: dict[tuple[Key, Kind], set[str]] = {}
         self._cycle_losers: dict[str, set[str]] = {}
 
     def __len__(self) -> int:
-        return len(self._recent) + sum(len(facts) for _, facts in self._first_pass)
+        return len(self.queue) + sum(len(facts) for _, facts in self._first_pass)
 
     def longest_wait(self) -> float:
         """Of the changes that are still to be judged."""
-        return now() - next(iter(self._recent.values()), now())
+        return now() - next(iter(self._marked.values()), now())
 
     def names_a_second(self) -> float:
         if len(self._new_names) < _RATE_SAMPLE:
@@ -65,31 +66,29 @@ class Worklist:
             for name, targets in self._views.targets.items():
                 listen(targets, partial(self._target_changed, Kind(name)))
             listen(self._views.namespaces, self._namespace_changed)
+            self._go_on()
             yield
 
     def mark(self, key: Key) -> None:
-        self._recent.setdefault(key, now())
-        self._marked.set()
+        self._marked.setdefault(key, now())
+        self.queue.add(key.namespace, key)
 
-    async def take(self) -> tuple[Kind, Fact]:
-        """The next object to judge. From here on, a change to what it depends on marks it."""
-        while True:
-            if self._recent:
-                key, _ = self._recent.popitem(last=False)
-            elif self._first_pass:
-                kind, facts = self._first_pass[-1]
-                if not facts:
-                    self._first_pass.pop()
-                    continue
-                listed = facts.pop()
-                key = Key(kind, listed.namespace, listed.name)
+    def begin(self, key: Key) -> Fact | None:
+        """For a key from the queue. From here on, a change to what it depends on marks it."""
+        self._marked.pop(key, None)
+        self._go_on()
+        if fact := self._views.holders[key.kind].index.get(key.namespace, key.name):
+            self._remember(key.kind, fact)
+        return fact
+
+    def _go_on(self) -> None:
+        while self._first_pass and not self.queue:
+            kind, facts = self._first_pass[-1]
+            if facts:
+                fact = facts.pop()
+                self.queue.add(fact.namespace, Key(kind, fact.namespace, fact.name))
             else:
-                self._marked.clear()
-                await self._marked.wait()
-                continue
-            if fact := self._views.holders[key.kind].index.get(key.namespace, key.name):
-                self._remember(key.kind, fact)
-                return key.kind, fact
+                self._first_pass.pop()
 
     def _remember(self, kind: Kind, fact: Fact) -> None:
         for field, name in references(kind, fact):
@@ -108,7 +107,9 @@ class Worklist:
     def _holder_changed(self, kind: Kind, old: Fact | None, new: Fact | None) -> None:
         if old:
             self._forget(kind, old)
-            self._recent.pop(Key(kind, old.namespace, old.name), None)
+            self._marked.pop(key := Key(kind, old.namespace, old.name), None)
+            self.queue.discard(old.namespace, key)
+            self._go_on()
         if new and (old is None or old.subject != new.subject):
             self.last_new_name = now()
             self._new_names.append(self.last_new_name)

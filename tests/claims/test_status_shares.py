@@ -1,0 +1,71 @@
+"""A quiet namespace's status and Events, beside namespaces that keep the writers busy."""
+
+import asyncio
+from collections import Counter
+
+import pytest
+
+from claimkeeper.ledger.views import now
+from claimkeeper.rules.takoform.kinds import Kind
+from claimkeeper.status.fairness import FairQueue
+from tests.claims.harness.clock import in_virtual_time
+from tests.claims.harness.scenes import consumer, two_tenants
+from tests.claims.harness.status import elect
+
+
+@pytest.mark.parametrize("write_seconds", [0, 20])
+@pytest.mark.parametrize("busy", [1, 3, 100])
+@in_virtual_time
+async def test_a_quiet_namespaces_status_is_right_within_five_seconds(busy, write_seconds):
+    cluster = two_tenants()
+    writer = elect(cluster).store
+    report = writer.report
+
+    async def slowly(kind, fact, *rest):
+        await asyncio.sleep(write_seconds if fact.namespace != "shop" else 0)
+        await report(kind, fact, *rest)
+
+    async def flood():
+        for n in range(10**6):
+            cluster.commit(consumer(cluster, f"busy{n % busy}", f"n{n}"))
+            await asyncio.sleep(0.02)
+
+    writer.report = slowly
+    flooding = asyncio.create_task(flood())
+    await asyncio.sleep(60)
+    for n in range(5):
+        cluster.commit(consumer(cluster, "shop", f"n{n}"))
+    await asyncio.sleep(5)
+    flooding.cancel()
+    judged = Counter(
+        (f.namespace == "shop", bool(f.report)) for f in cluster.stored[Kind.CONSUMER].values()
+    )
+    assert judged[True, True] == 5
+    assert judged[False, False] > 1000
+
+
+@in_virtual_time
+async def test_busy_namespaces_share_the_writers_by_the_time_that_they_take():
+    queue, served = FairQueue(), Counter()
+
+    async def write(namespace, _):
+        served[namespace] += 1
+        await asyncio.sleep({"slow": 1, "quick": 0.05}[namespace])
+        return False
+
+    for n in range(5000):
+        queue.add("slow", n)
+        queue.add("quick", n)
+    with pytest.raises(TimeoutError):
+        async with asyncio.timeout_at(now() + 100):
+            await queue.serve(write, None)
+    assert 8 < served["quick"] / served["slow"] < 14
+
+
+def test_a_queue_forgets_the_namespaces_that_have_gone():
+    queue = FairQueue()
+    for n in range(10_000):
+        queue.add("steady", n)
+        queue.add(f"ns{n}", n)
+        assert {queue.pop(), queue.pop()} == {("steady", n), (f"ns{n}", n)}
+    assert max(len(queue._turns), len(queue._queues), len(queue._order)) < 100
