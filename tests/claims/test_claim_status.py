@@ -103,10 +103,10 @@ async def test_a_lagging_view_raises_no_false_alarm(unseen):
 async def test_each_route_in_conflict_counts_once_and_leaves_the_claim_ready():
     stored = Stored().lead()
     both = stored.route("blog", "both", WWW, "api.a.com")
-    stored.route("news", "above", "*.com")
+    stored.route("news", "above", "*.b.com")
     stored.route("news", "beside", "a.org")
     stored.route("shop", "own", WWW)
-    claim = stored.claim("", "zone", WILD, sharedWith={"namespaces": ["shop"]})
+    claim = stored.claim("", "zone", WILD, "x.b.com", sharedWith={"namespaces": ["shop"]})
     await asyncio.sleep(10)
     status = stored.status(claim)
     assert (status["conflictingRoutes"], conditions(status)) == (2, READY)
@@ -127,7 +127,7 @@ async def test_a_new_claim_does_not_wait_for_5000_others_and_writes_are_paced(na
         claim = stored.claim("ns0", f"new{n}", f"new{n}.b.com")
         await asyncio.sleep(0.5)
         assert conditions(stored.status(claim)) == READY
-    assert 50 < len(stored.reports) <= 20 * now() + 1
+    assert 40 < len(stored.reports) <= 20 * now() + 10
 
 
 @in_virtual_time

@@ -56,7 +56,7 @@ async def test_exempt_namespaces_and_those_of_a_reservation_are_not_blamed():
     stored = Stored(RouteRule(reserved={WWW: frozenset({"shop", "blog"})})).lead()
     for namespace in ("stranger", "shop", "blog", "kube-system"):
         stored.route(namespace, "site", WWW)
-    for namespace in ("kube-system", "shop"):
+    for namespace in ("shop", "kube-system"):
         stored.route(namespace, "other", "b.com")
     await asyncio.sleep(30)
     assert (stored.conflicts.hostnames, stored.told()) == ({WWW}, [("stranger", "site")])
@@ -78,14 +78,14 @@ async def test_a_catch_all_is_reported_unless_allowed_and_blames_nobody_else(all
 async def test_a_route_that_loses_its_right_is_told_whom_to_ask(how):
     stored = Stored().lead()
     stored.label("blog", team="a")
-    stored.claim("shop", "zone", WILD, sharedWith=BY_TEAM, contact="#oncall")
+    stored.claim("shop", "zone", WWW, sharedWith=BY_TEAM, contact="#oncall")
     stored.route("blog", "site", WWW)
     stored.route("shop", "site", WWW)
     await asyncio.sleep(10)
     assert (stored.conflicts.hostnames, stored.events) == (set(), [])
 
     if how == "edit":
-        stored.claim("shop", "zone", WILD, contact="#oncall")
+        stored.claim("shop", "zone", WWW, contact="#oncall")
     else:
         stored.label("blog", team="b")
     await asyncio.sleep(10)

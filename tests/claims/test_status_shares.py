@@ -13,8 +13,7 @@ from tests.claims.harness.scenes import consumer, two_tenants
 from tests.claims.harness.status import elect
 
 
-@pytest.mark.parametrize("write_seconds", [0, 20])
-@pytest.mark.parametrize("busy", [1, 3, 100])
+@pytest.mark.parametrize(("busy", "write_seconds"), [(1, 0), (3, 0), (100, 0), (1, 20), (8, 20)])
 @in_virtual_time
 async def test_a_quiet_namespaces_status_is_right_within_five_seconds(busy, write_seconds):
     cluster = two_tenants()

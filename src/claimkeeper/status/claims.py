@@ -31,8 +31,9 @@ from claimkeeper.status.routes import RouteConflicts
 
 log = logging.getLogger(__name__)
 
-# A status write costs the API server about as much as a create: at most 20 a second.
-_WRITE_PAUSE_SECONDS = 0.05
+# A status write costs the API server about as much as a create. Each of four writers makes at
+# most 10 a second.
+_WRITE_PAUSE_SECONDS = 0.1
 _RETRY_SECONDS = 2.0
 # The cluster's claims are listed for at most a tenth of the time, and at most once a second.
 _LIST_REST, _LIST_PAUSE_SECONDS = 9, 1.0
@@ -70,7 +71,8 @@ class ClaimStatuses:
     ) -> None:
         self._routes, self._survey, self._writer = routes, conflicts.survey, writer
         self._due: dict[ClaimKey, _Due] = {}
-        self._queue = FairQueue[ClaimKey]()
+        # A write that a sync may be waiting for takes turns apart from the other writes.
+        self._awaited, self._others = FairQueue[ClaimKey](), FairQueue[ClaimKey]()
         self._listed_at = self._may_list_at = -math.inf
         self._began = 0
 
@@ -97,7 +99,10 @@ class ClaimStatuses:
                 listen(self._routes.views[kind].listeners, self._changed)
             listen(self._routes.labels.listeners, force.relabelled)
             listen(self._survey.listeners, recounted)
-            await self._queue.serve(self._write, partial(asyncio.sleep, _WRITE_PAUSE_SECONDS))
+            rest = partial(asyncio.sleep, _WRITE_PAUSE_SECONDS)
+            async with asyncio.TaskGroup() as writers:
+                for queue in (self._awaited, self._others):
+                    writers.create_task(queue.serve(self._write, rest))
 
     def _changed(self, old: ClaimFact | None, _new: ClaimFact | None) -> None:
         if old:
@@ -115,14 +120,15 @@ class ClaimStatuses:
 
     def _withdraw(self, key: ClaimKey) -> None:
         self._due.pop(key, None)
-        self._queue.discard(key[1], key)
+        for queue in (self._awaited, self._others):
+            queue.discard(key[1], key)
 
     def _enqueue(self, key: ClaimKey) -> None:
         if due := self._due.get(key):
             said = _reported(due.claim)
             unseen = said is None or said.generation != due.claim.generation
-            # A sync may be waiting for it.
-            self._queue.add(key[1], key, first=unseen and due.claim.version > self._began)
+            fresh = unseen and due.claim.version > self._began
+            (self._awaited if fresh else self._others).add(key[1], key)
 
     async def _write(self, _namespace: str, key: ClaimKey) -> bool:
         due = self._due[key]
@@ -145,7 +151,7 @@ class ClaimStatuses:
         grounds = Grounds(self._routes)
         known = Ownership(self._routes.rule, Glance(self._routes, {}, grounds.labels))
         chain = [claim for link in known.chain(hostname) for claim in link.claims]
-        if any(claim.uid == due.claim.uid for claim in chain):
+        if known.in_force(due.claim, hostname):
             return False
         return await grounds.hold(claim for claim in chain if claim.kind != RESERVATION)
 

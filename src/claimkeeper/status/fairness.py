@@ -46,14 +46,12 @@ class FairQueue(Generic[T]):
     def count(self, namespace: str) -> int:
         return len(self._queues.get(namespace, ()))
 
-    def add(self, namespace: str, item: T, *, first: bool = False) -> None:
+    def add(self, namespace: str, item: T) -> None:
         if (queue := self._queues.get(namespace)) is None:
             queue = self._queues[namespace] = OrderedDict()
             heapq.heappush(self._order, (self._charge(namespace, 0), next(self._serial), namespace))
         self._size += item not in queue
         queue[item] = None
-        if first:
-            queue.move_to_end(item, last=False)
         self._added.set()
 
     def pop(self) -> tuple[str, T]:
