@@ -1,11 +1,9 @@
 """What a policy can ask of a request: to confirm an admission, and to write no entry early."""
 
 import asyncio
-from contextlib import suppress
 
 import pytest
 
-from claimkeeper.admission.route_policy import RoutePolicy
 from claimkeeper.ledger.request import Refused, Undecided
 from tests.claims.harness.clock import in_virtual_time
 from tests.claims.harness.cluster import Cluster
@@ -61,21 +59,16 @@ async def test_a_confirmation_that_fails_or_hangs_holds_up_nobody_and_leaves_no_
     assert [entry.name for entry in cluster.pending()] == ["other"]
 
 
-class NeverEarly(RoutePolicy):
-    def may_be_passed(self, ask):
-        return True
-
-
-@pytest.mark.parametrize("policy", [RoutePolicy, NeverEarly])
 @in_virtual_time
-async def test_a_policy_can_forbid_entries_ahead_of_their_verdict(policy):
+async def test_a_late_replica_takes_back_an_entry_that_went_in_ahead_of_a_refusal():
     cluster, entered = Cluster(), set()
-    ahead, late = Replica(cluster, routes=RULE), Replica(cluster, routes=RULE, policy=policy)
+    ahead, late = Replica(cluster, routes=RULE), Replica(cluster, routes=RULE)
     late.watching.clear()
     for label in ("www", "other"):
         await ahead.write(ingress(cluster, "ns0", label))
         await settle()
     cluster.after_swap = lambda ledger: entered.update(one.namespace for one in ledger.pending)
-    with suppress(Refused):
-        assert not await late.write(ingress(cluster, "ns1", "www"))
-    assert ("ns1" in entered) == (policy is RoutePolicy)
+    with pytest.raises(Refused):
+        await late.write(ingress(cluster, "ns1", "www"))
+    await settle()
+    assert "ns1" in entered - {one.namespace for one in cluster.pending()}

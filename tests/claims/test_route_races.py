@@ -23,8 +23,8 @@ WWW, ZONE = "www.a.com", "*.a.com"
 AT_ONCE = 0.05
 
 
-def site(cluster, namespace, hostname, kind="Ingress"):
-    return cluster.route(kind, namespace, hostname, hostname)
+def site(cluster, namespace, hostname, kind="Ingress", **details):
+    return cluster.route(kind, namespace, hostname, hostname, **details)
 
 
 async def started(cluster, *lags, **parts):
@@ -63,7 +63,7 @@ async def test_a_label_that_was_taken_away_shares_nothing_on_a_late_replica(poli
     cluster.commit(cluster.claim("shop", "zone", ZONE, sharedWith=selecting(team="shop")))
     (late,) = await started(cluster, 100, policy=policy)
     cluster.label("blog")
-    refused = await is_refused(late.write(site(cluster, "blog", WWW)))
+    refused = await is_refused(late.write(site(cluster, "blog", WWW, named=("shop/zone",))))
     assert refused == (not cluster.history.violations()) == (policy is RoutePolicy)
 
 
@@ -71,20 +71,23 @@ def open_zone(cluster):
     return cluster.claim("", "zone", ZONE, sharedWith=["shop"], openTo=EVERYONE)
 
 
-def own_zone(cluster):
-    return cluster.claim("shop", "zone", ZONE, openTo=EVERYONE)
+def clusters_listing(cluster):
+    return cluster.claim("", "www", WWW, sharedWith=["shop"])
+
+
+def own_listing(cluster):
+    return cluster.claim("shop", "www", WWW)
 
 
 @pytest.mark.parametrize(
     ("claim_is", "policy"),
     [
         *((claim_is, RoutePolicy) for claim_is in ("known", "pending", "settled")),
-        ("known", mutants.EntersEarlyNearClaims),
         ("pending", mutants.OverlooksNewClaims),
         ("settled", mutants.OverlooksNewClaims),
     ],
 )
-@pytest.mark.parametrize("zone", [open_zone, own_zone])
+@pytest.mark.parametrize("zone", [clusters_listing, own_listing])
 @in_virtual_time
 async def test_a_late_replica_finds_no_gap_where_a_member_replaced_its_route(
     zone, claim_is, policy
@@ -96,7 +99,7 @@ async def test_a_late_replica_finds_no_gap_where_a_member_replaced_its_route(
     old = await ahead.write(site(cluster, "shop", WWW))
     await settle()
     # This round settles the route's entry, and only a later one settles the claim's.
-    await ahead.write(zone(cluster))
+    listing = await ahead.write(zone(cluster))
     await settle()
     if claim_is != "pending":
         await ahead.sweeper.sweep()
@@ -106,6 +109,7 @@ async def test_a_late_replica_finds_no_gap_where_a_member_replaced_its_route(
         await asyncio.sleep(0.1)
         assert await ahead.write(site(cluster, "shop", WWW, "HTTPRoute"))
         cluster.delete("Ingress", old)
+        cluster.delete(listing.kind, listing)
 
     rival = is_refused(late.write(site(cluster, "rival", WWW)))
     refused, _ = await asyncio.gather(rival, replace())
@@ -128,24 +132,28 @@ async def test_siblings_never_wait_for_each_other():
 
 @pytest.mark.parametrize("owner", ["", "shop"])
 @in_virtual_time
-async def test_aborted_writes_hold_up_no_member_of_a_claim(owner):
+async def test_aborted_writes_hold_up_no_member_of_a_claim_that_lists_the_name(owner):
     cluster = Cluster()
-    cluster.commit(cluster.claim(owner, "zone", ZONE, sharedWith=["shop", "blog"], openTo=EVERYONE))
-    replicas = await started(cluster, 0.002, 0.002)
-    await replicas[0].decide(site(cluster, "stranger", WWW))
-    for name in (WWW, ZONE, WWW):
+    loan = {"prefix": "/orders", "sharedWith": {"namespaces": ["orders"]}}
+    cluster.commit(cluster.claim(owner, "www", WWW, sharedWith=["shop", "blog"], paths=[loan]))
+    replicas, named = await started(cluster, 0.002, 0.002), (f"{owner}/www".lstrip("/"),)
+    await replicas[0].decide(site(cluster, "orders", WWW, named=named, paths=("/orders",)))
+    for kind in ("Ingress", "HTTPRoute"):
         for namespace, replica in zip(("shop", "blog"), replicas, strict=True):
-            await replica.decide(site(cluster, namespace, name), seconds=2 * AT_ONCE)
-    assert len(cluster.pending()) == 7
+            written = site(cluster, namespace, WWW, kind, named=named)
+            await replica.decide(written, seconds=2 * AT_ONCE)
+    assert len(cluster.pending()) == 5
 
 
 @in_virtual_time
-async def test_a_members_aborted_claim_within_a_zone_does_not_hold_up_its_owner():
+async def test_a_members_pending_claim_holds_up_the_zones_owner_for_that_name_alone():
     cluster = Cluster()
     cluster.commit(cluster.claim("shop", "zone", ZONE, sharedWith=["blog"]))
     (replica,) = await started(cluster, 0.002)
-    await replica.decide(cluster.claim("blog", "www", WWW))
-    await replica.decide(site(cluster, "shop", WWW), seconds=AT_ONCE)
+    await replica.decide(cluster.claim("blog", "www", WWW, named=("shop/zone",)))
+    await replica.decide(site(cluster, "shop", "api.a.com"), seconds=AT_ONCE)
+    with pytest.raises(Undecided):
+        await replica.decide(site(cluster, "shop", WWW))
 
 
 @in_virtual_time
@@ -197,7 +205,7 @@ async def test_one_tenants_aborted_claim_does_not_slow_a_late_replica(member):
 
 @pytest.mark.parametrize("lag", [0.3, 1, 100])
 @in_virtual_time
-async def test_a_late_replica_gets_its_turn_where_it_may_not_enter_early(lag):
+async def test_a_late_replica_gets_its_turn_in_an_open_zone(lag):
     cluster = Cluster()
     cluster.commit(cluster.claim("", "zone", ZONE, openTo=EVERYONE))
     assert await longest_wait_beside_a_busy_replica(cluster, lag) < 6

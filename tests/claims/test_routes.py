@@ -25,7 +25,7 @@ WWW = "www.example"
         (["ns0"], "ns1", WWW, "route"),
         (["ns0", "ns1"], "ns1", WWW, None),
         (["ns0", "ns1"], "ns2", WWW, "route"),
-        ([EXEMPT], "ns0", WWW, None),
+        ([EXEMPT], "ns0", WWW, "route"),
         (["ns0"], EXEMPT, WWW, None),
         (["ns0"], "ns1", SHARED, None),
         (["ns2"], "ns1", SHARED, None),
@@ -48,7 +48,7 @@ async def test_a_hostname_belongs_to_one_namespace(stored, namespace, hostname, 
         await write
     assert (refusal.value.rule, refusal.value.holder) == (
         rule,
-        "HTTPRoute ns0/site" if stored else "",
+        f"HTTPRoute {stored[0]}/site" if stored else "",
     )
     assert not cluster.pending()
 

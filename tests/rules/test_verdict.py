@@ -93,6 +93,18 @@ CASES = {
         ],
         *("*.a.com", "covers", "covers"),
     ),
+    "in an inner zone, under a fellow member's outer wildcard": (
+        [
+            SHARED_ZONE,
+            claim("", "*.x.a.com", sharedWith=["me", "other"]),
+            route("other", "*.a.com"),
+        ],
+        *("y.x.a.com", "covered", "covered"),
+    ),
+    "in an inner zone, under a stranger's outer wildcard": (
+        [SHARED_ZONE, claim("", "*.x.a.com", sharedWith=["me"]), route("other", "*.a.com")],
+        *("y.x.a.com", "admitted", "admitted"),
+    ),
     "a route that the zone does not admit is in nobody's way": (
         [SHARED_ZONE, route("third", "x.a.com", "*.x.a.com", "z.y.a.com")],
         *("x.a.com", "admitted", "admitted"),

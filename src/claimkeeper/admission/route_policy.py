@@ -72,10 +72,6 @@ class RoutePolicy(Policy[RouteCase, RouteFact]):
     def asks_for_more(self, ask: RouteCase, stored: RouteFact) -> bool:
         return not set(ask.added).isdisjoint(added(stored, ask.writer))
 
-    def may_be_passed(self, ask: RouteCase) -> bool:
-        """Whoever passes a write of an exact name does so by a claim that decides both."""
-        return ask.covers_claims
-
     async def unconfirmed(self, ask: RouteCase) -> Sequence[RouteFact] | None:
         """A view can still show what is deleted, while another already shows its successor.
 

@@ -51,9 +51,6 @@ class RouteCase:
     labels_used: list[tuple[str, NamespaceLabels | None]] = field(default_factory=list)
     # By namespace, as last read live. They take the place of the view's.
     labels: dict[str, NamespaceLabels | None] = field(default_factory=dict)
-    # From the latest verdict: whether it adds a wildcard at or over a claim. The members of that
-    # claim do not wait for it.
-    covers_claims: bool = False
 
     @property
     def brings(self) -> Mapping[str, int]:
@@ -101,9 +98,6 @@ class RouteRuling:
         if len(self._claims) <= MAX_CLAIMS_READ:
             case.rests_on |= dict.fromkeys(self._claims)
             case.rests_on |= dict.fromkeys(_other_grounds(self._verdicts))
-        case.covers_claims = any(
-            is_wildcard(name) and any(stored.claimed_within(name, set())) for name in case.added
-        )
 
     def given(self, pending: Sequence[Entry]) -> Ruling[RouteFact]:
         if len(self._claims) > MAX_CLAIMS_READ:
@@ -165,8 +159,8 @@ class RouteRuling:
         if name is None or link is None:
             return True
         if not one.is_claim:
-            first_come = link.hostname != found.hostname
-            return first_come and within(name, link.hostname)
+            # No route at or above a name that a claim lists can change its verdict, or be wronged.
+            return link.hostname != found.hostname
         *_, first = link.back()
         if first.is_clusters and not within(name, first.hostname):
             return False  # The chain starts beneath it.

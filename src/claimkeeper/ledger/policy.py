@@ -130,10 +130,6 @@ class Policy(ABC, Generic[A, F]):
     def asks_for_more(self, ask: A, stored: F) -> bool:
         """Whether the write asks for anything that this stored object does not hold."""
 
-    def may_be_passed(self, ask: A) -> bool:
-        """Whether a stored object entitles others to pass this write's entry. Just judged."""
-        return False
-
     async def unconfirmed(self, ask: A) -> Sequence[F] | None:
         """Checks a granted write by live reads, outside the round. None lets the admission stand.
 

@@ -45,7 +45,7 @@ let some writes pass, and one that had passed could delete what was in the way, 
 verdict found a gap that never was. Three conditions rule that out:
 
 - A write enters early only while the views of the entitling sources have reached their
-  watermarks, and show nothing that lets others pass it.
+  watermarks. What those show entitles nobody to pass who could be in that write's way.
 - Its verdict stands only if those watermarks are unchanged afterwards. Whoever gains the right to
   pass has settled the entitling object in the same round, and so has raised one.
 - The reader of such a scope never lets a watermark fall back to a value that it has had.
@@ -283,9 +283,7 @@ class Rounds(Generic[A, F]):
         return _Judged(rulings, entered, ledger)
 
     def _may_enter_early(self, waiter: Waiter[A, F], ledger: Ledger) -> bool:
-        if waiter.passed or self._policy.may_be_passed(waiter.ask):
-            return False
-        return all(
+        return not waiter.passed and all(
             self._views[source].has_reached(ledger.watermarks[source])
             for source in self._policy.entitling
         )

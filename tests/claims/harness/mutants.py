@@ -211,11 +211,6 @@ class TrustsLabels(RoutePolicy):
         return await super().unconfirmed(ask)
 
 
-class EntersEarlyNearClaims(RoutePolicy):
-    def may_be_passed(self, ask):
-        return False
-
-
 class OverlooksNewClaims(RoutePolicy):
     """Enters early, and lets that verdict stand, whatever the claims' watermarks say."""
 

@@ -100,18 +100,16 @@ class Rivals:
         return next((Obstacle(hostname, one) for one in users), None)
 
     def above(self, hostname: str) -> Obstacle | None:
-        """A wildcard route at or beneath the deciding link, unless the writer has a nearer one."""
-        link, shelter = self._known.last_link(hostname), None
+        """A wildcard route over the name, unless the writer has one that is at least as near."""
+        shelter = None
         for wildcard in self._known.wildcards_above(hostname):
-            if link and not within(wildcard, link.hostname):
-                break
             if shelter is None and self._namespace not in self._known.rule.exempt:
                 shelter = self.holder(wildcard)
-            listing = link if link and link.hostname == wildcard else None
             for user in self._stored.users(wildcard):
-                if listing and not self._is_peer(self._namespace, user, listing):
-                    continue
-                if not self._stands(user, wildcard):
+                clash = user != self._namespace and self._clash(
+                    wildcard, user, hostname, self._namespace
+                )
+                if not clash or not self._stands(user, wildcard):
                     continue
                 if shelter is None:
                     return Obstacle(wildcard, user)
@@ -154,19 +152,28 @@ class Rivals:
 
     def lies_under(self, wildcard: str, name: str, namespace: str) -> bool:
         """Whether that namespace's route for that name is in the way of the writer's wildcard."""
+        return self._clash(wildcard, self._namespace, name, namespace) and self._stands(
+            namespace, name
+        )
+
+    def _clash(self, wildcard: str, owner: str, name: str, user: str) -> bool:
+        """Whether, by the claims, only one of them may be: a wildcard, and a name beneath it.
+
+        The owner of a claim's own wildcard may lie over those whom that claim is open to, or whom
+        it has let in itself, but not over its peers.
+        """
         outer, inner = self._known.last_link(wildcard), self._known.last_link(name)
         listed = outer is not None and outer.hostname == wildcard
         if inner is None or (inner is outer and not listed):
-            return self._stands(namespace, name)
+            return True
         self.links[inner] = None
-        if inner.hostname == name or not inner.has_member(self._namespace, self._labels):
+        if inner.hostname == name or not inner.has_member(owner, self._labels):
             return False
-        if namespace not in self._known.rule.exempt:
-            zone = next(one for one in inner.back() if one is outer or one.before is None)
-            links = (inner, zone)
-            if not listed or not all(self._is_peer(namespace, self._namespace, z) for z in links):
-                return False
-        return self._stands(namespace, name)
+        if outer:
+            self.links[outer] = None
+        zone = next(one for one in inner.back() if one is outer or one.before is None)
+        is_peer = all(self._is_peer(user, owner, link) for link in (inner, zone))
+        return user in self._known.rule.exempt or (listed and is_peer)
 
     def _claim_in_the_way(self, wildcard: str, name: str, namespace: str) -> Link | None:
         outer, inner = self._known.last_link(wildcard), self._known.last_link(name)
