@@ -170,7 +170,11 @@ def test_the_chart_passes_the_namespaces_on_and_with_client_auth_grants_nothing(
         return helm.render(values={"trustedCallerNamespaces": value}).settings.trusted_callers
 
     def resources(*settings):
-        rules = [rule for one in helm.render(*settings) for rule in one.get("rules", ())]
+        rules = [
+            rule
+            for one in helm.render("routes.mode=disabled", *settings)
+            for rule in one.get("rules", ())
+        ]
         return {resource for rule in rules for resource in rule.get("resources", ())}
 
     assert trusted(["a", "b"]) == {"claimkeeper", "a", "b"}
