@@ -18,20 +18,26 @@ _NODE = Path(__file__).with_name("node")
 
 
 @contextmanager
+def prepared():
+    """Yields the words that run a command in new namespaces, made fit for a node."""
+    with namespaces.unshare(*NAMESPACES, all_users=True) as inside:
+        yield [*inside, "bash", _NODE / "prepare.sh", image.tools()]
+
+
+@contextmanager
 def running(folder, images, kubernetes, helm):
     """Yields an administrator's client. Every program's log is in `folder`."""
     programs = asyncio.run(binaries.control_plane(kubernetes, helm, print))
     (folder / "logs").mkdir()
     kubeconfig, log = folder / "kubeconfig", folder / "logs/node.log"
-    prepare = ["bash", _NODE / "prepare.sh", image.tools()]
     with (
-        namespaces.unshare(*NAMESPACES, all_users=True) as inside,
+        prepared() as inside,
         socket.create_server(("127.0.0.1", 0)) as listener,
         log.open("w") as output,
     ):
         run = [sys.executable, _NODE / "run.py", programs, images, folder, str(listener.fileno())]
         node = subprocess.Popen(
-            [*inside, *prepare, *run],
+            [*inside, *run],
             stdin=subprocess.PIPE,
             stdout=output,
             stderr=output,

@@ -1,4 +1,4 @@
-"""The tests here share one cluster, whose kubelet runs the image that the Dockerfile builds."""
+"""One shared cluster, whose kubelet runs the image that the Dockerfile builds."""
 
 import shutil
 

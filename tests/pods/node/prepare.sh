@@ -16,7 +16,8 @@ done
 # cgroups. Only the settings of the network are this namespace's own.
 mount --bind /proc/sys/net /proc/sys/net
 mount --rbind /proc/sys /proc/sys
-for folder in /proc/sys $(findmnt --submounts --list --noheadings --output TARGET /sys); do
+under_sys=$(findmnt --submounts --list --noheadings --output TARGET /sys)
+for folder in /proc/sys $under_sys; do
   mount -o remount,bind,ro "$folder"
 done
 mount --make-rshared /
