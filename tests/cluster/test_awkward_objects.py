@@ -13,6 +13,7 @@ from tests.support.replicas import bypassed, kill_replicas, log_records, peak_me
 from tests.support.routes import (
     ALL_KINDS,
     EXTRA_KINDS_VALUES,
+    HTTP_PROXY,
     ROUTE_KINDS,
     SERVICE,
     VIRTUAL_SERVER,
@@ -242,13 +243,13 @@ def test_reviews_that_wait_keep_none_of_their_objects(box, api, ns):
     assert not awkward.create(api, pending).ok
 
     def write(number):
-        manifest = ingress(ns, f"n{number}", host)
-        manifest["spec"]["tls"] = [{}] * 100_000
+        manifest = route(HTTP_PROXY, ns, f"n{number}", host)
+        manifest["spec"]["includes"] = [{}] * 100_000
         return api.create(manifest, dry_run=True).code
 
     before = [peak_mebibytes(pod) for pod in box.node.replicas]
     # On a busy machine, some time out instead.
     assert min(at_once(write, range(28))) == 429
     grown = [peak_mebibytes(pod) - was for pod, was in zip(box.node.replicas, before, strict=True)]
-    # Each review's TLS entries take 7 MiB.
+    # Each review's includes take 7 MiB.
     assert max(grown) < 60

@@ -1,5 +1,7 @@
 """The CRDs of routes come, change and go while claimkeeper runs, and so do its rights to them."""
 
+import os
+import signal
 from contextlib import contextmanager
 
 import pytest
@@ -8,11 +10,13 @@ from tests.support.api import eventually, retried
 from tests.support.objects import domain
 from tests.support.replicas import kill_replicas, metric
 from tests.support.routes import (
+    EXTERNAL_DNS,
     EXTRA_KINDS_VALUES,
     GRPC_ROUTE,
     HTTP_PROXY,
     HTTP_ROUTE,
     OPENSHIFT_ROUTE,
+    SERVICE,
     SITE,
     TLS_ROUTE,
     admit,
@@ -71,6 +75,34 @@ def test_the_names_of_a_controllers_or_an_extra_kind_come_and_go_with_its_crd(ap
     assert taken(host) in refuse(api, rival := ingress(api.namespace(), "web", host))
     delete_crd(api, kind)
     admit(api, rival)
+
+
+def test_a_replica_keeps_no_service_that_it_has_not_seen_with_a_name(box, api, ns):
+    plain, named = route(SERVICE, ns, "plain"), route(SERVICE, ns, "named", host := new_hostname())
+    admit(api, plain, named, route(SERVICE, ns, "last", new_hostname()))
+    eventually(lambda: in_view(box, SERVICE), [2, 2])
+
+    # It is not taken for deleted, which would drop the entry of a write that names it again.
+    api.patch(named, {"metadata": {"annotations": None}}).stored()
+    admit(api, heir := ingress(api.namespace(), "heir", host))
+    assert in_view(box, SERVICE) == [2, 2]
+
+    kill_replicas(box)
+    eventually(lambda: in_view(box, SERVICE), [1, 1])
+    api.delete(heir).stored()
+    retried(lambda: api.patch(plain, {"metadata": {"annotations": {EXTERNAL_DNS: host}}})).stored()
+    assert taken(host) in refuse(api, heir)
+
+
+@pytest.mark.soak
+def test_the_entry_of_a_service_that_no_running_replica_saw_with_its_name_expires(box, api, ns):
+    admit(api, service := route(SERVICE, ns, "brief", host := new_hostname()))
+    for pod in box.node.replicas:
+        os.kill(pod.process.pid, signal.SIGSTOP)
+    api.patch(service, {"metadata": {"annotations": None}}).stored()
+    kill_replicas(box)
+    assert pending_routes(api, ns) == ["brief"]
+    admit(api, ingress(api.namespace(), "heir", host))
 
 
 def test_a_holder_still_counts_when_its_version_is_no_longer_served(box, api, ns):

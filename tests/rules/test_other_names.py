@@ -112,21 +112,16 @@ def test_the_limit_of_entries_holds_for_annotations_too():
     assert not mentions(routes.SERVICE, {}, {EXTERNAL_DNS: "," * (MAX_ENTRIES - 1)})
 
 
-def test_a_certificate_asks_for_its_exact_hosts_and_makes_whole_what_its_wildcards_cover():
+def test_a_certificate_asks_for_its_exact_hosts_and_for_none_of_its_wildcards():
     rules = [{"host": host} for host in ("a.com", "x.y.b.com", "c.com")]
     found = mentions(INGRESS, {"rules": rules, "tls": [{"hosts": ["*.b.com", "a.com", "d.com"]}]})
     at = ("spec", "tls", 0, "hosts")
     assert {name: (one.serves, one.whole) for name, one in found.items()} == {
         "a.com": (True, (*at, 1)),
-        "x.y.b.com": (True, (*at, 0)),
+        "x.y.b.com": (True, None),
         "c.com": (True, None),
         "d.com": (False, (*at, 2)),
     }
-
-
-def test_very_many_wildcards_of_certificates_are_taken_to_cover_every_name():
-    tls = [{"hosts": [f"*.{number}.com" for number in range(100)]}]
-    assert mentions(INGRESS, A | {"tls": tls})["a.com"].whole
 
 
 @pytest.mark.parametrize(

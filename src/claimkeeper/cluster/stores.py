@@ -9,12 +9,19 @@ from claimkeeper.kube.client import METADATA_LIST, Client, Json
 from claimkeeper.kube.connection import ApiError, ClusterError
 from claimkeeper.ledger.store import Conflict, StoreError
 from claimkeeper.rules.facts import Fact, Namespace, NamespaceLabels, RouteFact
+from claimkeeper.rules.routes.kinds.catalogue import SERVICES, is_plain_service
 from claimkeeper.rules.routes.kinds.reading import RouteSource
 from claimkeeper.rules.takoform.kinds import Kind
 from claimkeeper.rules.takoform.tenancy import Tenancy
 
 # One small call. Short enough to try again on another connection within a webhook's deadline.
 CALL_SECONDS = 4.0
+# Few Services are kept, so the pages of their list are most of the memory that they cost.
+_SERVICES_A_PAGE = 100
+
+
+def page_size_of(source: RouteSource) -> int | None:
+    return _SERVICES_A_PAGE if source.key == SERVICES.key else None
 
 
 @contextmanager
@@ -62,7 +69,11 @@ class ClusterStore:
 
 
 class ClusterRouteStore:
-    """Routes and claims, whose CRDs can come, change and go. `sources` are by key."""
+    """Routes and claims, whose CRDs can come, change and go. `sources` are by key.
+
+    A Service without a name counts as absent. No list or new view has it, so none could settle an
+    entry from when it had one. That entry expires instead, as that of a write that was not stored.
+    """
 
     def __init__(self, client: Client, sources: Mapping[str, RouteSource]) -> None:
         self._client, self._sources = client, sources
@@ -76,7 +87,7 @@ class ClusterRouteStore:
             try:
                 path = source.path(version, namespace, name)
                 body = await self._client.call("GET", path, timeout=CALL_SECONDS)
-                return to_route_or_claim(source, body)
+                return None if is_plain_service(source, body) else to_route_or_claim(source, body)
             except ApiError as error:
                 if error.code != 404:
                     raise
@@ -89,9 +100,11 @@ class ClusterRouteStore:
         source = self._sources[kind]
         with store_errors():
             if version := await self._discover(source):
-                async with aclosing(self._client.stream(source.path(version))) as bodies:
+                bodies = self._client.stream(source.path(version), page_size=page_size_of(source))
+                async with aclosing(bodies):
                     async for body in bodies:
-                        yield to_route_or_claim(source, body)
+                        if not is_plain_service(source, body):
+                            yield to_route_or_claim(source, body)
 
     async def revision(self, kind: str) -> int:
         source = self._sources[kind]

@@ -21,11 +21,13 @@ from claimkeeper.cluster.objects import (
     to_route_or_claim,
     to_target,
 )
+from claimkeeper.cluster.stores import page_size_of
 from claimkeeper.kube.client import Client, Json, events
 from claimkeeper.kube.connection import ApiError, ClusterError, NoAnswer
 from claimkeeper.ledger.views import View, Views, now
 from claimkeeper.rules.facts import RouteFact
 from claimkeeper.rules.index import Index, T
+from claimkeeper.rules.routes.kinds.catalogue import is_plain_service
 from claimkeeper.rules.routes.kinds.reading import RouteSource
 from claimkeeper.rules.takoform.kinds import Kind
 from claimkeeper.rules.takoform.tenancy import Tenancy
@@ -57,6 +59,7 @@ class Watcher(Generic[T]):
         self._client, self._path = client, path
         self._parse: Callable[[Json], T] = parse
         self._view: View[T] = view
+        self._page: int | None = None
         # The namespace and name of the object that is being taken in, for the log.
         self._at: tuple[object, object] = (None, None)
 
@@ -101,10 +104,12 @@ class Watcher(Generic[T]):
     async def _load(self, since: int | None) -> None:
         index: Index[T] = Index(by_namespace=self._view.index.by_namespace)
         listed = Json()
-        async with aclosing(self._client.stream(self._path, since=since, metadata=listed)) as items:
+        items = self._client.stream(self._path, since=since, metadata=listed, page_size=self._page)
+        async with aclosing(items):
             async for body in items:
                 self._at = _identity(body)
-                index.put(self._view.shared(self._parse(body)))
+                if self._keeps(body):
+                    index.put(self._view.shared(self._parse(body)))
                 self._at = (None, None)
         self._view.replace(index, int(listed["resourceVersion"]))
 
@@ -129,13 +134,15 @@ class Watcher(Generic[T]):
                 del body  # It may be large, and the next event may be long in coming.
 
     def _apply(self, type_: str, body: Json) -> None:
-        match type_:
-            case "BOOKMARK":
-                self._view.advance(int(body["metadata"]["resourceVersion"]))
-            case "DELETED":
-                self._view.remove(self._parse(body))
-            case _:
-                self._view.put(self._parse(body))
+        if type_ == "BOOKMARK" or not self._keeps(body):
+            self._view.advance(int(body["metadata"]["resourceVersion"]))
+        elif type_ == "DELETED":
+            self._view.remove(self._parse(body))
+        else:
+            self._view.put(self._parse(body))
+
+    def _keeps(self, body: Json) -> bool:
+        return True
 
 
 def _may_be_a_restore(error: ClusterError) -> bool:
@@ -194,7 +201,13 @@ class RouteWatcher(Watcher[RouteFact]):
 
     def __init__(self, client: Client, source: RouteSource, view: View[RouteFact]) -> None:
         super().__init__(client, source.plural, partial(to_route_or_claim, source), view)
-        self._source = source
+        self._source, self._page = source, page_size_of(source)
+
+    def _keeps(self, body: Json) -> bool:
+        """A Service that loses its name stays, since leaving the view would mark it as deleted."""
+        meta = body["metadata"]
+        is_known = self._view.index.get(meta.get("namespace", ""), meta["name"]) is not None
+        return is_known or not is_plain_service(self._source, body)
 
     async def _list(self) -> None:
         view = self._view

@@ -123,6 +123,7 @@ class Client(Connection):
         since: int | None = None,
         accept: str = ANY_TYPE,
         metadata: Json | None = None,
+        page_size: int | None = None,
     ) -> AsyncGenerator[Json]:
         """The items of a consistent list, in bounded memory. Other tasks get regular turns.
 
@@ -130,7 +131,9 @@ class Client(Connection):
         `metadata` is filled with the list's own, such as its resourceVersion, when the items end.
         An item with over 20,000 maps and lists may lack the `fieldsV1` of its `managedFields`.
         """
-        batches = self._batches(path, selector, since, accept, {} if metadata is None else metadata)
+        selected = {"labelSelector": selector} if selector else {}
+        query = {"limit": str(page_size or PAGE_SIZE)} | selected
+        batches = self._batches(path, query, since, accept, {} if metadata is None else metadata)
 
         async def read() -> list[Json] | None:
             return await anext(batches, None)
@@ -150,12 +153,11 @@ class Client(Connection):
             await batches.aclose()
 
     async def _batches(
-        self, path: str, selector: str | None, since: int | None, accept: str, metadata: Json
+        self, path: str, query: dict[str, str], since: int | None, accept: str, metadata: Json
     ) -> AsyncGenerator[list[Json]]:
-        selected = {"labelSelector": selector} if selector else {}
         position, throttled = _not_older_than(since), 0
         while True:
-            params, own = {"limit": str(PAGE_SIZE)} | selected | position, Json()
+            params, own = query | position, Json()
             opening = self.open("GET", path, params=params, accept=accept, timeout=_STREAMING)
             try:
                 async with opening as got, aclosing(decoding.batches(got.content, own)) as batches:

@@ -18,8 +18,6 @@ MAX_ENTRIES = 20_000
 # them, and one that is left out only has its solvers judged as ordinary routes.
 MAX_GATEWAYS = 32
 _MAX_NAMESPACE = 63
-# Each is compared with each name. More than these are taken to cover every name of the object.
-_MAX_TLS_WILDCARDS = 32
 
 _NAME = re.compile(r"(?:\*\.)?[A-Za-z0-9_-]++(?:\.[A-Za-z0-9_-]++)*+")
 _NOTHING: dict[str, Any] = {}
@@ -68,7 +66,7 @@ class Mention(NamedTuple):
 class FoundNames:
     """What has been found so far in one object."""
 
-    __slots__ = ("_tls_wildcards", "entries_left", "gateways", "metadata", "names", "solver")
+    __slots__ = ("entries_left", "gateways", "metadata", "names", "solver")
 
     def __init__(self, metadata: dict[str, Any] = _NOTHING) -> None:
         self.metadata = metadata
@@ -78,8 +76,6 @@ class FoundNames:
         self.solver = False
         # The namespaces of the Gateways to which it is attached.
         self.gateways: frozenset[str] = frozenset()
-        # By suffix, such as `.example.com`.
-        self._tls_wildcards: dict[str, Field] = {}
 
     def add(self, value: Any, field: Field, use: Use = Use.RULE) -> None:
         """A value that should be one name. A missing or empty one is none."""
@@ -102,9 +98,7 @@ class FoundNames:
 
     def add_tls(self, value: Any, field: Field) -> None:
         """A wildcard is no name here, since many teams list the one certificate that they share."""
-        if isinstance(value, str) and is_wildcard(value) and (name := plain_name(value)):
-            self._tls_wildcards.setdefault(name[1:], field)
-        else:
+        if not (isinstance(value, str) and is_wildcard(value) and plain_name(value)):
             self.add(value, field, Use.RECORD)
 
     def add_gateway(self, namespace: Any) -> None:
@@ -135,16 +129,6 @@ class FoundNames:
         )
         return values[:left]
 
-    def note_tls_wildcards(self) -> None:
-        """Once all names are found: a certificate for a wildcard is one for each name beneath."""
-        for position, (suffix, field) in enumerate(self._tls_wildcards.items()):
-            covers_all = position == _MAX_TLS_WILDCARDS
-            for name, mention in self.names.items():
-                if not mention.whole and (covers_all or name.endswith(suffix)):
-                    self.names[name] = mention._replace(whole=field)
-            if covers_all:
-                return
-
 
 # Takes an object's spec and its annotations.
 Read = Callable[[FoundNames, dict[str, Any], dict[str, Any]], None]
@@ -163,7 +147,6 @@ class RouteSource(Source):
         body = mapping(body)
         found = FoundNames(mapping(body.get("metadata")))
         self.reader(found, mapping(body.get("spec")), mapping(found.metadata.get("annotations")))
-        found.note_tls_wildcards()
         return found
 
     def reads(self, key: str) -> bool:
