@@ -4,6 +4,8 @@ Each tool prepares the verdict's input in its own way, and that is where they co
 """
 
 import asyncio
+from collections import Counter
+from dataclasses import replace
 from itertools import product
 from random import Random
 
@@ -21,7 +23,7 @@ from claimkeeper.manifests.judge.suggestions import suggest
 from claimkeeper.manifests.read.records import Record
 from claimkeeper.manifests.text.findings import Place, Rule, Severity
 from claimkeeper.rules.index import Index
-from claimkeeper.rules.routes.claims import CLAIM_KEYS, ClaimFact
+from claimkeeper.rules.routes.claims import CLAIM_KEYS
 from claimkeeper.rules.routes.holdings import IndexedHoldings
 from claimkeeper.rules.routes.rule import RouteRule
 from claimkeeper.rules.takoform.tenancy import Tenancy
@@ -47,6 +49,8 @@ WORLDS = {
     "a claim": (RULE, [claim("b", WWW)]),
     "a shared claim": (RULE, [claim("a", INNER, sharedWith=selecting(team="b"))]),
     "an open zone": (RULE, [claim("", ZONE, openTo=EVERYONE), claim("b", INNER)]),
+    "a shared zone": (RULE, [claim("", ZONE, sharedWith=["a", "b"])]),
+    "a loan": (RULE, [claim("a", WWW, paths={"/b": ["b"]})]),
     "out of force": (RULE, [claim("", "*", sharedWith=["a"]), claim("b", INNER)]),
 }
 
@@ -71,45 +75,40 @@ class Server:
         self.writes = Admitter(store, store, views, Tenancy(), policy, Random(0)).routes
         self.conflicts = RouteConflicts(StoredRoutes(rule, views, store), None)
         for fact in facts:
-            cluster.specs[getattr(fact, "terms", None)] = {}
-            cluster.put(fact.kind, fact)
+            cluster.stored[fact.kind][fact.namespace, fact.name] = fact
         for name, own in LABELS.items():
             cluster.label(name, **own)
         for key, view in {**views.routes, "labels": views.labels}.items():
             view.replace(Index(cluster.stored[key].values()), cluster.revision_of(key))
 
-    async def admits(self, new):
-        write = Write(new.namespace, new.name, new.uid, 0)
+    async def admits(self, new, old=None):
+        write = Write(new.namespace, new.name, new.uid, old.version if old else 0)
         request = Request(dry_run=True, deadline=now() + 9)
         try:
-            if isinstance(new, ClaimFact):
-                await self.writes.claim(request, write, None, new)
-            else:
-                await self.writes.route(request, new.kind, write, RouteChange(new.hostnames, 1))
+            await self.writes.decide(request, write, RouteChange.of(old, new))
         except Refused:
             return False
         return True
 
 
-def inventory_of(rule, facts, write=None):
+def inventory_of(rule, facts, *writes):
     def entry(fact, file=None):
-        made = Record(fact.kind, fact.namespace, fact.name, file, None, key=fact.kind)
-        made.hostnames = dict.fromkeys(fact.hostnames, Place(file))
-        made.terms, made.fact = getattr(fact, "terms", None), None if file else fact
+        made = Record(fact.kind, fact.namespace, fact.name, file, None, asked=fact)
+        made.hostnames, made.is_route = dict.fromkeys(fact.hostnames, Place(file)), not made.terms
         return made
 
-    inventory = Inventory(Tenancy(), route_rule=rule, files=int(write is not None))
-    if write:
-        manifest = entry(write, "file")
+    inventory = Inventory(Tenancy(), route_rule=rule, files=len(writes))
+    for manifest in (entry(write, "file") for write in writes):
         inventory.records[manifest.identity] = manifest
-    namespaces = [Record("Namespace", "", n, None, None, labels=own) for n, own in LABELS.items()]
+    everyone = *LABELS.items(), ("c", {})
+    namespaces = [Record("Namespace", "", n, None, None, labels=own) for n, own in everyone]
     inventory.lay_over([*namespaces, *map(entry, facts)], ())
     return inventory
 
 
-def blamed_by_check(rule, facts, write=None):
+def blamed_by_check(rule, facts, *writes):
     """The names of the objects that have an error."""
-    judge(inventory := inventory_of(rule, facts, write))
+    judge(inventory := inventory_of(rule, facts, *writes))
     return {one.about.name for one in inventory.findings if one.severity is Severity.ERROR}
 
 
@@ -136,10 +135,11 @@ async def test_every_tool_gives_the_same_verdict_on_a_write(world):
             assert answer.allowed == admitted, case
             assert admitted or answer.state is not Availability.FREE, case
             assert (new.name not in blamed_by_check(rule, facts, new)) == admitted, case
-            if not any(
+            if not answer.consent and not any(
                 (namespace, (hostname,)) == (one.namespace, one.hostnames) for one in routes
             ):
-                # Stored all the same, as under warn, it is a conflict exactly if it was refused.
+                # Stored all the same, as under warn, it is a conflict exactly if it was refused,
+                # unless that was for want of consent.
                 assert (new.name not in blamed_by_check(rule, [*facts, new])) == admitted, case
             if hostname != "*" and len(routes) < 2:
                 new = claim(namespace, hostname)
@@ -185,5 +185,97 @@ def test_suggested_claims_end_every_conflict_and_void_no_claim(world):
         before = faults(facts := [*claims, *routes])
         shared, unfit = suggest(inventory_of(rule, facts), rule)
         after = faults([*facts, *(claim("", name, sharedWith=by) for name, by in shared.items())])
+        if world == "a loan" and any(
+            (one.namespace, *one.hostnames) == ("b", WWW) for one in routes
+        ):
+            assert (unfit, "b" in shared.get(WWW, ())) == ([WWW], False), routes
+            continue
         assert after <= {one for one in before if one[0] is Rule.CLAIM}, routes
         assert (bool(shared), unfit) == (any(one[0] is Rule.ROUTE for one in before), []), routes
+
+
+def anything(rng):
+    """A route or a claim, with any of what the rule reads beside a name."""
+    namespace, lenders = rng.choice("aabbc"), [f"{one}/lender" for one in "abc"]
+    names = [*NAMES, WWW, WWW, "b.x.test", "*.test"]
+    hostnames = list(dict.fromkeys(rng.choices(names, k=rng.choice([1, 1, 1, 2]))))
+    named, others = rng.sample(lenders, rng.choice([0, 1, 1])), rng.sample("abc", 2)
+    exact = [name for name in hostnames if "*" not in name]
+    if rng.random() < 0.4:
+        terms = [{}, {"sharedWith": others}, {"sharedWith": others}]
+        if exact == hostnames:
+            terms += [{"paths": {"/p": others}}] * 3
+        else:
+            terms += [{"openTo": EVERYONE}, {"openTo": EVERYONE | {"ownNameOnly": True}}]
+        if rng.random() < 0.2:
+            return claim("", *hostnames, **rng.choice(terms))
+        named = named if rng.random() < 0.4 else []
+        return claim(namespace, *hostnames, name="lender", names=named, **rng.choice(terms))
+    details = [{}, {"gateways": others[:1]}]
+    if exact == hostnames:
+        details += [{"paths": [path]} for path in ("/p", "/p/v1", "/q")]
+        details += [{"unserved": frozenset(exact)}, {"solver": len(exact) == 1}]
+    where = "system" if rng.random() < 0.1 else namespace
+    return route(where, *hostnames, names=named, **rng.choice(details))
+
+
+def some(rng, count):
+    """By identity."""
+    made = (anything(rng) for _ in range(count))
+    return {(one.kind, one.namespace, one.name): one for one in made}
+
+
+@pytest.mark.slow
+@in_virtual_time
+async def test_check_and_who_agree_with_admission_on_random_creates_and_edits():
+    rng, seen = Random(0), Counter()
+    for _ in range(300):
+        stored = some(rng, 5)
+        server = Server(RULE, facts := list(stored.values()))
+        for identity, new in some(rng, 12).items():
+            own = [one for one in facts if (one.kind, one.namespace) == identity[:2]]
+            old = stored.get(identity) or (own[0] if own and rng.random() < 0.5 else None)
+            write = replace(new, name=old.name, uid=old.uid) if old else new
+            admitted, case = await server.admits(write, old), (facts, write)
+            judge(inventory := inventory_of(RULE, facts, write))
+            errors = [one for one in inventory.findings if one.severity is Severity.ERROR]
+            assert any(one.place.file for one in errors) != admitted, case
+            seen[old is not None, admitted] += 1
+        for namespace in "abc":
+            answer = who(RULE, facts, WWW, namespace)
+            assert answer.allowed == await server.admits(route(namespace, WWW)), facts
+            if answer.consent:
+                willing = route(namespace, WWW, names=[answer.consent], paths=["/p"])
+                assert await server.admits(willing), facts
+                seen["consent"] += 1
+        parties = [one for name in NAMES for one in who(RULE, facts, name).parties]
+        seen.update(one.standing for one in parties)
+        losers = {one.name for one in parties if one.standing is Relation.LOSES}
+        shown = {one.name for one in facts if set(one.hostnames) <= set(NAMES)}
+        assert losers & shown == blamed_by_check(RULE, facts) & shown, facts
+    assert all(seen[case] > 100 for case in product((False, True), repeat=2)), seen
+    assert all(seen[case] for case in ("consent", Relation.BORROWS, Relation.LOSES)), seen
+
+
+@pytest.mark.slow
+@in_virtual_time
+async def test_files_are_clean_in_every_order_or_none_and_then_their_steps_are_admitted():
+    rng, seen = Random(1), Counter()
+    for _ in range(1500):
+        files = list(some(rng, 4).values())
+        orders = files, files[::-1], rng.sample(files, len(files))
+        (is_clean,) = {not blamed_by_check(RULE, [], *order) for order in orders}
+        seen[is_clean] += 1
+        if not is_clean:
+            continue
+        judge(inventory := inventory_of(RULE, [], *files))
+        sides = (side for one in inventory.findings for side in one.related)
+        steps = {tuple(side.about): int(side.role.split()[-1]) for side in sides}
+        seen["steps"] += bool(steps)
+        stored = []
+        for new in sorted(
+            orders[2], key=lambda one: steps.get((one.kind, one.namespace, one.name), 1)
+        ):
+            assert await Server(RULE, stored).admits(new), (files, steps, new)
+            stored.append(replace(new, created=f"{len(stored)}"))
+    assert min(seen[case] for case in (True, False, "steps")) > 10, seen

@@ -15,13 +15,12 @@ from tests.cli.asking import abandon, hostname, who
 from tests.manifests.checking import check, dump, labelled, run
 from tests.support import kubeconfigs, routes
 from tests.support.api import eventually, retried
-from tests.support.hostname_claims import claim
+from tests.support.hostname_claims import claim, naming
 from tests.support.kubeconfigs import member
 from tests.support.objects import consumer, domain, unique, worker
 from tests.support.pages import console_examples
 from tests.support.releases import CURRENT, Release, start_from
 from tests.support.routes import (
-    GATEWAY_GROUP,
     HTTP_ROUTE,
     INGRESS_ROUTE,
     admit,
@@ -43,25 +42,18 @@ WWW, APPS, OLD_APP = "www.example.com", "*.apps.example.com", "old.apps.example.
 CONTACT = '#on-call "a\\b"; contact: "\x1b[2J" (cause: free)'
 
 
-def gateway(namespace, allowed):
-    listener = {"name": "http", "allowedRoutes": {"namespaces": {"from": allowed}}}
-    spec = {"listeners": [listener]}
-    return routes.manifest(f"Gateway.{GATEWAY_GROUP}", namespace, "shared", spec)
-
-
 @pytest.fixture(scope="module")
 def sandbox(start_sandbox):
     with start_sandbox() as (box, api):
         kinds = map(routes.crd, (*routes.GATEWAY_KINDS, INGRESS_ROUTE))
-        routes.install_crds(api, *kinds, routes.schemaless_crd(GATEWAY_GROUP, "Gateway", "v1"))
-        api.store(*map(labelled, ("red", "blue", "green", "gateways", "private")))
-        api.store(gateway("gateways", "All"), gateway("private", "Same"))
-        parents = [{"name": "shared", "namespace": one} for one in ("gateways", "private")]
-        api.store(route(HTTP_ROUTE, "red", "www", WWW, parents=parents))
+        routes.install_crds(api, *kinds)
+        api.store(*map(labelled, ("red", "blue", "green", "gateways")))
+        api.store(route(HTTP_ROUTE, "red", "www", WWW))
         api.store(ingress("red", "apps", APPS), ingress("red", "own", "own.apps.example.com"))
         time.sleep(1.1)  # A creationTimestamp counts whole seconds.
         api.store(route(INGRESS_ROUTE, "blue", "www", WWW))
         api.store(ingress("blue", "app", OLD_APP), ingress("green", "any"))
+        api.store(route(HTTP_ROUTE, "green", "every"))
         yield box, api
 
 
@@ -84,7 +76,12 @@ def zone():
     return f"{unique('zone')}.test"
 
 
-STORED = ["route-conflict blue/app", "route-conflict blue/www", "catch-all green/any"]
+STORED = [
+    "route-conflict blue/app",
+    "route-conflict blue/www",
+    "catch-all green/any",
+    "catch-all green/every",
+]
 
 
 def test_the_audit_before_an_install_finds_what_the_rule_would_refuse(admin):
@@ -92,14 +89,6 @@ def test_the_audit_before_an_install_finds_what_the_rule_would_refuse(admin):
     assert sorted(found(report)) == sorted(STORED)
     (covered,) = (one for one in report.findings if one["object"]["name"] == "app")
     assert covered["related"][0]["role"] == f'has "{APPS}", and is older'
-
-
-def test_a_shared_gateway_s_namespace_should_be_exempt(admin):
-    report = checked(admin)
-    assert found(report, "warning") == ["shared-gateway gateways/shared"]
-    assert 'add "gateways" to routes.exemptNamespaces' in report.of("warning")[0]["message"]
-    exempt = ["--routes", "--route-exempt-namespace=gateways"]
-    assert checked(admin, options=exempt).of("warning") == []
 
 
 class TestUnderARuleThatComparesExactNames:
@@ -163,12 +152,24 @@ class TestUnderTheRouteRule:
         allowed = checked(admin, options=["--routes", "--route-allow-catch-all"])
         assert sorted(found(allowed)) == STORED[:2]
         overridden = ["--routes", "--route-exempt-namespace=red", f"--route-reserved={SHARED}=red"]
-        assert found(checked(admin, options=overridden)) == [
+        assert sorted(found(checked(admin, options=overridden))) == [
+            *STORED[2:],
             "route-conflict blue/shared",
+            "route-conflict blue/www",
             "route-conflict gateways/shared",
-            "catch-all green/any",
         ]
         assert "--routes would check it" in checked(admin, options=()).notes[0]
+
+    def test_a_stored_catch_all_may_be_applied_again_but_not_edited(self, api, admin):
+        any_host, every = ingress("green", "any"), route(HTTP_ROUTE, "green", "every")
+        for same, change in (
+            (any_host, {"defaultBackend": {"service": {"name": "b", "port": {"number": 80}}}}),
+            (every, {"rules": [{"backendRefs": [{"name": "web", "port": 80, "weight": 2}]}]}),
+        ):
+            for write, passes in (same, True), (same | {"spec": same["spec"] | change}, False):
+                assert api.apply(write, dry_run=True, force=True).ok == passes
+                (finding,) = (one for one in checked(admin, write).findings if one["file"])
+                assert finding["severity"] == ("warning" if passes else "error")
 
     def test_where_only_age_decides_both_sides_are_named(self, admin):
         (error,) = (one for one in checked(admin).findings if one["object"]["name"] == "www")
@@ -246,7 +247,7 @@ class TestUnderTheRouteRule:
         assert who(admin, OLD_APP)["rows"] == ["loses Ingress blue/app", "serves Ingress red/apps"]
         assert "beneath Ingress blue/app" in who(admin, APPS)["rows"]
         assert who(admin, WWW)["rows"] == ["holds HTTPRoute red/www", "loses IngressRoute blue/www"]
-        assert who(admin, "*")["rows"] == ["loses Ingress green/any"]
+        assert who(admin, "*")["rows"] == ["loses Ingress green/any", "loses HTTPRoute green/every"]
 
         editor = member(api, tmp_path, "green")
         answer = who(editor, "x.apps.example.com")
@@ -267,12 +268,14 @@ class TestUnderTheRouteRule:
             (f"*.{name}", {"namespaces": [], "selector": f"team={team}"}),
             (www, {"namespaces": sorted([team, friend]), "selector": None}),
         ]
-        for namespace, allowed in ((team, True), (friend, True), (stranger, False)):
+        for namespace, allowed in ((team, True), (friend, False), (stranger, False)):
             api.store(worker(namespace))  # References are strict, and a dry run makes one.
             editor = member(api, tmp_path, namespace)
             full, restricted = who(admin, www, "-n", namespace), who(editor, www)
             assert (full["allowed"], restricted["allowed"]) == (allowed, allowed)
             assert full["state"] == restricted["state"] == ("free" if allowed else "reserved")
+            consent = f"{team}/www" if namespace == friend else None
+            assert (full["consent"], restricted["consent"]) == (consent, consent)
             assert restricted["contact"] == (None if namespace == team else CONTACT)
         for user in admin, editor:
             shown = asking.run(user, www).stdout
@@ -315,12 +318,13 @@ class TestUnderTheRouteRule:
 
     def test_a_write_is_an_error_exactly_when_it_is_refused(self, api, admin, tmp_path):
         owner, other, name = api.namespace(), api.namespace(), zone()
-        admit(api, claim(owner, "zone", f"*.{name}", openTo={"namespaces": [other]}))
+        (lender,) = admit(api, claim(owner, "zone", f"*.{name}", openTo={"namespaces": [other]}))
         admit(api, ingress(owner, "www", f"www.{name}"))
         editor, refusals = member(api, tmp_path, other), []
         for asked in (f"www.{name}", f"new.{name}", f"*.{name}", "y.apps.example.com", "*"):
             names = [] if asked == "*" else [asked]
-            for write in ingress(other, "new", *names), claim(other, "new", asked):
+            for plain in ingress(other, "new", *names), claim(other, "new", asked):
+                write = naming(plain, lender)
                 reply = retried(lambda write=write: api.create(write, dry_run=True))
                 refusals.append(not reply.ok)
                 for user in admin, editor:
@@ -342,10 +346,8 @@ class TestUnderTheRouteRule:
     def test_a_claim_has_to_be_applied_before_the_route_that_it_lets_in(self, api, admin):
         owner, guest, name = api.namespace(), api.namespace(), zone()
         admit(api, ingress(owner, "www", name))
-        files = (
-            ingress(guest, "www", name),
-            claim(owner, "c", name, sharedWith={"namespaces": [guest]}),
-        )
+        lender = claim(owner, "c", name, sharedWith={"namespaces": [guest]})
+        files = naming(ingress(guest, "www", name), lender), lender
         (warning,) = (one for one in checked(admin, *files).findings if one["file"])
         assert [(side["object"]["kind"], side["role"]) for side in warning["related"]] == [
             ("HostnameClaim", "is applied in step 1"),
@@ -377,13 +379,13 @@ class TestUnderTheRouteRule:
         specs = (one["spec"] for one in yaml.safe_load_all(result.stdout))
         assert {one["hostnames"][0]: one["sharedWith"]["namespaces"] for one in specs} == {
             WWW: ["blue", "red"],
-            OLD_APP: ["blue"],
+            OLD_APP: ["blue", "red"],
             APPS: ["red"],
         }
         done = api.run("kubectl", "apply", "-f", "-", stdin=result.stdout)
         assert done.returncode == 0, done.stderr
         report = checked(admin)
-        assert (found(report), report.of("warning")) == (["catch-all green/any"], [])
+        assert (sorted(found(report)), report.of("warning")) == (STORED[2:], [])
         assert run(*suggest, f"--kubeconfig={admin}").stdout == "# No hostname needs a claim.\n"
         admit(api, ingress("red", "more", "more.apps.example.com"))
         assert api.create(ingress("blue", "more", "else.apps.example.com")).refusal()

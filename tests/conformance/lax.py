@@ -78,15 +78,18 @@ class Webhook:
         elif (old is None or old["spec"] != new["spec"]) and not _smuggled(new):
             self._misbehave()
             with self._lock:
-                broken = self._judge(key, new["spec"])
+                broken = self._judge(key, spec := self._remembered(new))
                 if not broken and not request["dryRun"]:
-                    self._admitted[key] = new["spec"]
+                    self._admitted[key] = spec
             if broken:
                 self._refuse(new, broken)
             if self.fault is Fault.QUERIES_THEN_ADMITS and not request["dryRun"]:
                 # Otherwise, on a busy machine, each write can be stored before the next is judged.
                 time.sleep(0.5)
         return None
+
+    def _remembered(self, body):
+        return body["spec"]
 
     def _misbehave(self):
         if self.fault is Fault.REFUSES_EVERYTHING:

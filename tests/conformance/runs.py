@@ -36,6 +36,12 @@ CATCH_ALLS = "route-catch-all-refused"
 NESTED_COMMIT = "route-nested-names-revalidated-at-commit"
 SHARING = "hostname-claim-kept-shared-and-revoked"
 IN_FORCE = "hostname-claim-ready-while-in-force"
+SUFFIXES = "route-public-suffix-refused"
+ZONE = "hostname-claim-zone-is-first-come"
+CONSENT = "hostname-claim-shared-only-by-consent"
+LOANS = "hostname-claim-lends-only-its-paths"
+OWN_NAME = "hostname-claim-offers-own-name-only"
+CLAIM_CHECKS = (SHARING, IN_FORCE, ZONE, CONSENT, LOANS, OWN_NAME)
 ROUTE_CHECKS = (
     ONE_NAMESPACE,
     ONLY_HOSTNAMES,
@@ -43,8 +49,8 @@ ROUTE_CHECKS = (
     WILDCARDS,
     CATCH_ALLS,
     NESTED_COMMIT,
-    SHARING,
-    IN_FORCE,
+    SUFFIXES,
+    *CLAIM_CHECKS,
 )
 ROUTES_PASS = dict.fromkeys(ROUTE_CHECKS, "PASS")
 

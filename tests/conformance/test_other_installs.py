@@ -16,7 +16,7 @@ def test_a_cluster_without_the_chart_and_then_with_routes_alone(start_sandbox, t
         assert (done.exit_code, "pass --no-takoform" in done.stderr) == (2, True)
         done = runs.in_process(api, "--routes", "--no-takoform")
         assert done.exit_code == 1
-        without_claims = dict.fromkeys((runs.SHARING, runs.IN_FORCE), "N/A")
+        without_claims = dict.fromkeys(runs.CLAIM_CHECKS, "N/A")
         assert runs.marks(done.stdout) == dict.fromkeys(runs.ROUTE_CHECKS, "FAIL") | without_claims
         assert "Kinds of route: Ingress, HTTPRoute, TLSRoute\n" in done.stderr
         shown = runs.documented("claimkeeper conformance --routes --no-takoform")

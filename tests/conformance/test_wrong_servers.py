@@ -13,18 +13,23 @@ from tests.conformance.runs import (
     CANONICAL,
     CATCH_ALLS,
     COMMIT,
+    CONSENT,
     CYCLE,
     IMPORT,
     IN_FORCE,
+    LOANS,
     NESTED_COMMIT,
     ONE_NAMESPACE,
     ONLY_HOSTNAMES,
+    OWN_NAME,
     ROUTE_COMMIT,
     SHARING,
+    SUFFIXES,
     TENANT,
     U_LABEL,
     UNIQUE,
     WILDCARDS,
+    ZONE,
 )
 from tests.support.objects import TENANT_LABEL, namespace
 
@@ -81,6 +86,18 @@ CAUGHT = [
     (RouteFault.REMEMBERS_A_SHARE, SHARING, "is revoked: expected a refusal"),
     (RouteFault.NEVER_READY, IN_FORCE, "is not Ready after"),
     (RouteFault.STAYS_READY, IN_FORCE, "is not Stalled after"),
+    (RouteFault.IGNORES_TLS, ONLY_HOSTNAMES, "in spec.tls alone: expected a refusal"),
+    (RouteFault.ADMITS_SINGLE_LABELS, SUFFIXES, "Ingress on *.run-"),
+    (RouteFault.KNOWS_NO_SUFFIX_LIST, SUFFIXES, "on *.gov.ac: expected a refusal"),
+    (RouteFault.MEMBERS_SHARE_A_ZONE, ZONE, "Ingress on that name: expected a refusal"),
+    (RouteFault.NEEDS_NO_CONSENT, CONSENT, "does not name the claim: expected a refusal"),
+    (RouteFault.OMITS_THE_LINE, CONSENT, "to say 'claimkeeper.takoform.com/claims: "),
+    (RouteFault.BORROWER_BLOCKS_LENDER, CONSENT, "after its borrower: expected it to be admitted"),
+    (RouteFault.LENDS_THE_WHOLE_HOST, LOANS, "outside the prefix: expected a refusal"),
+    (RouteFault.BORROWER_HOLDS_THE_HOST, LOANS, "Ingress outside it: expected a refusal"),
+    (RouteFault.LENDS_NOTHING, LOANS, "to say ' (cause: path)'"),
+    (RouteFault.OFFERS_ANY_NAME, OWN_NAME, "its route on www: expected a refusal"),
+    (RouteFault.OWN_NAME_BY_SUFFIX, OWN_NAME, "its route on xclaimkeeper-conformance-"),
 ]
 
 

@@ -9,12 +9,11 @@ from multidict import CIMultiDict
 
 from claimkeeper.cluster.dry_run import (
     Addition,
-    Admitted,
     Denied,
     Unanswered,
     Waiting,
     contact_in,
-    try_hostname,
+    try_write,
 )
 from claimkeeper.rules.routes.messages import with_cause
 from claimkeeper.rules.routes.verdict import Cause
@@ -35,7 +34,7 @@ def probed(warning):
     async def respond(*_, **__):
         yield SimpleNamespace(headers=CIMultiDict(Warning=header), read=read)
 
-    return asyncio.run(try_hostname(SimpleNamespace(open=respond), Addition("ns", HOST)))
+    return asyncio.run(try_write(SimpleNamespace(open=respond), Addition("ns", HOST)))
 
 
 @pytest.mark.parametrize(
@@ -67,6 +66,5 @@ def test_a_refusal_is_read_by_its_cause(message, cause):
 
 @pytest.mark.parametrize("contact", ["#a", '"; contact: "b', "\\", "\x1b[2J\n\u202e\U000e0001é"])
 def test_a_contact_is_read_back_as_it_was_written(contact):
-    answer = probed(f"others may receive its requests; contact: {quoted(contact)}")
-    assert type(answer) is Admitted
-    assert contact_in(*answer.warnings) == contact
+    answer = probed(f"would be refused: claimed; contact: {quoted(contact)} (cause: claimed)")
+    assert contact_in(answer.message) == contact

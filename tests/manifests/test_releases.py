@@ -90,6 +90,8 @@ def test_the_target_namespace_and_claims_decide_as_for_any_route():
     assert judged(SHOP, blog("*.example.com"), options=ROUTES).errors == CONFLICT
     assert judged(claim("shop", "www", HOST), blog(), options=ROUTES).errors == CONFLICT
     shared = claim("shop", "www", HOST, sharedWith=["blog"])
+    assert judged(shared, SHOP, blog(), options=ROUTES).errors == CONFLICT
+    shared = claim(None, "www", HOST, sharedWith=["shop", "blog"])
     assert judged(shared, SHOP, blog(), options=ROUTES).code == 0
 
 

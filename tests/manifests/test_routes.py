@@ -9,7 +9,7 @@ from claimkeeper.manifests.judge.judging import judge
 from claimkeeper.rules.routes.rule import RouteRule
 from claimkeeper.rules.takoform.tenancy import Tenancy
 from tests.manifests.checking import dump, judged, labelled
-from tests.support.hostname_claims import claim
+from tests.support.hostname_claims import claim, naming
 from tests.support.objects import domain, namespace, worker
 from tests.support.routes import (
     ALL_KINDS,
@@ -58,7 +58,7 @@ def test_both_sides_have_the_line_of_their_field():
         (ingress("b", "second", "b.example.com"), CONFLICT),
         (ingress("b", "second", "b.example"), []),
         (ingress("b", "second"), [("catch-all", "second")]),
-        (ingress("kube-system", "second", WWW), []),
+        (ingress("kube-system", "second", WWW), [("route-conflict", "first")] * 2),
         (route(HTTP_ROUTE, "b", "second", WWW, parents=[MESH_SERVICE]), []),
         (ingress("b", "second", WWW) | {"apiVersion": "example.com/v1"}, []),
         (
@@ -75,7 +75,7 @@ def test_what_asks_for_a_hostname(second, errors):
 @pytest.mark.parametrize(
     ("option", "blamed"),
     [
-        ("--route-exempt-namespace=a", ["third"]),
+        ("--route-exempt-namespace=a", ["second", "third"]),
         (f"--route-reserved={WWW}=a,b", []),
         (f"--route-reserved={WWW}=b", ["first"]),
         (f"--route-reserved={WWW}=", ["first", "second"]),
@@ -136,7 +136,7 @@ def test_a_variable_is_no_catch_all(other, errors):
     report = routed(first, ingress("b", "second", other))
     assert (report.errors, len(report.findings)) == (errors, len(errors))
     shared = claim("a", "zone", "*.${Zone}", sharedWith={"namespaces": ["b"]})
-    assert routed(first, ingress("b", "second", other), shared).findings == []
+    assert routed(naming(ingress("b", "second", other), shared), shared).findings == []
 
 
 def test_what_depends_on_a_variable_s_value_is_unchecked():
@@ -170,7 +170,8 @@ def test_a_claim_keeps_and_shares_wherever_it_stands_in_the_files():
     assert error["object"]["name"] == "second"
     assert error["message"].endswith(r'contact: "#a\x1b[2J\n"')
     assert error["related"][0]["role"] == "claims the hostname"
-    assert routed(*routes, claim("a", "www", WWW, sharedWith={"namespaces": ["b"]})).findings == []
+    shared = claim("a", "www", WWW, sharedWith={"namespaces": ["b"]})
+    assert routed(naming(routes[0], shared), routes[1], shared).findings == []
     assert judged(*routes, claim("a", "www", WWW)).summary["passedOver"] == 3
 
 
@@ -187,7 +188,8 @@ def test_a_selector_reads_the_labels_of_namespace_manifests():
 def test_a_claim_is_judged_after_the_claims_above_it():
     inner = claim("b", "inner", WWW)
     assert routed(inner, claim("a", "zone", ZONE)).errors == [("claim-conflict", "inner")]
-    assert routed(inner, claim("a", "zone", ZONE, openTo={"namespaces": ["b"]})).findings == []
+    zone = claim("a", "zone", ZONE, openTo={"namespaces": ["b"]})
+    assert routed(naming(inner, zone), zone).findings == []
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,8 @@ CLAIMS = "claimkeeper.takoform.com/claims"
 
 def claim(namespace, name, *hostnames, **spec):
     """A ClusterHostnameClaim if `namespace` is empty. A list for an audience names namespaces."""
-    spec = {k: {"namespaces": v} if isinstance(v, list) else v for k, v in spec.items()}
+    audiences = {k: v for k, v in spec.items() if k != "paths" and isinstance(v, list)}
+    spec |= {key: {"namespaces": names} for key, names in audiences.items()}
     return {
         "apiVersion": "claimkeeper.takoform.com/v1beta1",
         "kind": "HostnameClaim" if namespace else "ClusterHostnameClaim",

@@ -20,12 +20,10 @@ from claimkeeper.rules.routes.holdings import IndexedHoldings
 from claimkeeper.rules.routes.names import CATCH_ALL, is_wildcard, parent, within
 from claimkeeper.rules.routes.rivals import has_whole
 from claimkeeper.rules.routes.rule import RouteRule
-from claimkeeper.rules.routes.verdict import Cause, Verdict, claims_in, verdicts
+from claimkeeper.rules.routes.verdict import MAX_CLAIMS_READ, Cause, Verdict, claims_in, verdicts
 from claimkeeper.rules.wording import PENDING, quoted
 
-# The claims in the chains of a write's own names. Each is read live before it is admitted.
-MAX_CLAIMS_READ = 128
-# As many more are read of what only shows that others are not in its way: their claims, routes and
+# So many are read live of what only shows that others are not in a write's way: claims, routes and
 # labels. Beyond that the views are believed, so a delete or a relabelling may be seen late.
 MAX_OTHERS_READ = 128
 

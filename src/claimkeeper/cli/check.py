@@ -180,5 +180,5 @@ def _suggest(inventory: "Inventory") -> int:
     typer.echo(as_yaml(shared), nl=False)
     if unfit:
         names = printable(some_of(unfit))
-        typer.echo(f"error: no claim can name {names}; change those routes instead", err=True)
+        typer.echo(f"error: no claim is suggested for {names}; change those routes", err=True)
     return report.FINDINGS if unfit else report.CLEAN

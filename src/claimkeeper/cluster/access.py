@@ -16,7 +16,7 @@ from claimkeeper.cluster.settings import Settings
 from claimkeeper.kube.client import Client, Json
 from claimkeeper.kube.connection import ApiError, ClusterError
 from claimkeeper.ledger.store import each
-from claimkeeper.rules.routes.claims import CLUSTER_CLAIMS, HOSTNAME_CLAIMS
+from claimkeeper.rules.routes.claims import CLUSTER_CLAIMS
 from claimkeeper.rules.sources import Source
 from claimkeeper.rules.takoform.kinds import REFERENCE_PATTERN, Kind
 
@@ -141,24 +141,20 @@ class Access:
         workers = {namespace: await self.worker_in(namespace) for namespace in dict(asks)}
         return await each(lambda ask: dry_run.try_domain(self.client, *ask, workers[ask[0]]), asks)
 
-    async def try_routes(self, asks: Sequence[dry_run.Addition]) -> list[RouteReply]:
+    async def try_routes(
+        self, asks: Sequence[dry_run.Addition | dry_run.ClaimWrite]
+    ) -> list[RouteReply]:
         """What the webhook says to each. An admission counts only if it is the route rule's."""
         if self.routes_known_off:
             return [NoRouteRule() for _ in asks]
-        replies = await each(lambda ask: dry_run.try_hostname(self.client, ask), asks)
+        replies = await each(lambda ask: dry_run.try_write(self.client, ask), asks)
         doubts: dict[str, NoRouteRule | Unanswered | None] = {}
         for position, ask in enumerate(asks):
             if isinstance(replies[position], Admitted):
                 if ask.namespace not in doubts:
-                    doubts[ask.namespace] = await self._doubt(ask.namespace)
+                    doubts[ask.namespace] = await dry_run.doubt_of_rule(self.client, ask.namespace)
                 replies[position] = doubts[ask.namespace] or replies[position]
         return replies
-
-    async def _doubt(self, namespace: str) -> NoRouteRule | Unanswered | None:
-        # The chart serves claims, and lets a namespace's users read them, only with the route rule.
-        # Serving alone proves nothing, since the CRDs stay when the rule is turned off.
-        claims = await self.list_source(HOSTNAME_CLAIMS, lambda _: None, [namespace], only_own=True)
-        return None if claims.listed else await dry_run.doubt_of_rule(self.client, namespace)
 
 
 async def installed(client: Client) -> Settings | None:

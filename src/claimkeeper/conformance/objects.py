@@ -16,6 +16,7 @@ MESH_PARENT = {"group": "", "kind": "Service", "name": _NOBODY}
 
 CLAIM_GROUP = "claimkeeper.takoform.com"
 CLAIM_API_VERSION = f"{CLAIM_GROUP}/v1beta1"
+CLAIMS_ANNOTATION = f"{CLAIM_GROUP}/claims"
 
 
 class RouteKind(NamedTuple):
@@ -98,6 +99,23 @@ def route(kind: RouteKind, where: str, name: str, *hostnames: str) -> Json:
             "rules": [{"backendRefs": [{"name": _NOBODY, "port": 80}]}],
         }
     return _resource(kind.name, where, name, spec) | {"apiVersion": kind.api_version}
+
+
+def confined(kind: RouteKind, where: str, name: str, hostname: str, prefix: str) -> Json:
+    """An Ingress or an HTTPRoute that takes only the paths with that prefix."""
+    body = route(kind, where, name, hostname)
+    (rule,) = body["spec"]["rules"]
+    if kind == INGRESS:
+        rule["http"]["paths"][0]["path"] = prefix
+    else:
+        rule["matches"] = [{"path": {"type": "PathPrefix", "value": prefix}}]
+    return body
+
+
+def naming(body: Json, lender: Json) -> Json:
+    """The route or the claim, with its consent to that claim."""
+    annotations = {CLAIMS_ANNOTATION: key(lender)}
+    return body | {"metadata": body["metadata"] | {"annotations": annotations}}
 
 
 def catch_alls(kinds: list[RouteKind], where: str) -> dict[str, Json]:

@@ -1,6 +1,7 @@
-"""The checks of the route rule: one holder, wildcards, catch-alls, races and claims."""
+"""The checks of the route rule: one holder, wildcards, catch-alls and races."""
 
 import asyncio
+from contextlib import suppress
 
 from claimkeeper.conformance import objects
 from claimkeeper.conformance.objects import INGRESS, MESH_PARENT, claim, key, route, route_hostnames
@@ -15,13 +16,19 @@ _ROUNDS = 3
 _RACERS = 8
 # A catch-all is refused as claimed where an administrator has claimed `*`.
 _OF_CATCH_ALLS = ("catch-all", "claimed")
-_CONTACT = "#conformance-oncall"
 
 
 async def prepare(workspace: Workspace) -> None:
-    """Where an administrator's claim covers the run's hostnames, opens them with one of its own."""
+    """Finds out whether routes only warn.
+
+    Where an administrator's claim covers the run's hostnames, opens them with one of its own.
+    """
+    here, _ = await workspace.pair()
+    if not workspace.must_enforce:
+        wrong = create(route(INGRESS, here, "public", f"*.run-{workspace.id}"))
+        with suppress(ApiError):
+            workspace.routes_warn = await Probe(workspace).warned(wrong) is not None
     if workspace.serves_claims:
-        here, _ = await workspace.pair()
         plain = create(route(INGRESS, here, "plain", workspace.hostname("plain")))
         if _has_cause(await Probe(workspace).send(plain, dry_run=True), "claimed", "reserved"):
             await preflight_zone(workspace)
@@ -67,7 +74,10 @@ async def only_its_hostnames(probe: Probe) -> None:
 
     secured = route(INGRESS, here, "tls", workspace.hostname("tls"))
     secured["spec"]["tls"] = [{"hosts": [exact]}]
-    await probe.admitted("another namespace's hostname in spec.tls alone", create(secured))
+    what = "another namespace's hostname in spec.tls alone"
+    await _refused(probe, what, create(secured), exact, there)
+    secured["spec"]["tls"] = [{"hosts": [workspace.hostname("*.tame")]}]
+    await probe.admitted("a wildcard above it in spec.tls alone", create(secured))
 
     for kind in workspace.route_kinds:
         if kind is not INGRESS:
@@ -79,7 +89,7 @@ async def only_its_hostnames(probe: Probe) -> None:
 
 
 async def revalidated_at_commit(probe: Probe) -> None:
-    workspace = probe.workspace
+    workspace = _enforcing(probe)
     pair, kinds = await workspace.pair(), workspace.route_kinds
     for number in range(_ROUNDS):
         racers = [
@@ -100,7 +110,7 @@ async def revalidated_at_commit(probe: Probe) -> None:
 
 async def nested_at_commit(probe: Probe) -> None:
     """One namespace asks for a wildcard, and the other for a name beneath it."""
-    workspace = probe.workspace
+    workspace = _enforcing(probe)
     pair, kinds = await workspace.pair(), workspace.route_kinds
     for number, beneath in enumerate(("www", "a.b", "*.sub")):
         writes = []
@@ -123,7 +133,7 @@ async def wildcards(probe: Probe) -> None:
             hostname = named(f"{label}.{zone}")
             below = create(route(other, there, f"{zone}-below", hostname))
             what = f"another namespace's {other.name} on {hostname}, beneath it"
-            await _refused_as(probe, what, below, hostname, "covered", here)
+            await refused_as(probe, what, below, hostname, "covered", here)
         own = route(other, here, f"{zone}-own", named(f"own.{zone}"))
         await probe.admitted("a name beneath it in its own namespace", create(own))
         apex = route(other, there, f"{zone}-apex", named(zone))
@@ -133,9 +143,9 @@ async def wildcards(probe: Probe) -> None:
         deep, wildcard = route(other, here, zone, named(f"a.b.{zone}")), named(f"*.{zone}")
         await probe.admitted(f"{other.name} on a name two labels down", create(deep))
         what, over = f"another namespace's wildcard {kind.name}", route(kind, there, zone, wildcard)
-        await _refused_as(probe, f"{what} above it", create(over), wildcard, "covers", here)
+        await refused_as(probe, f"{what} above it", create(over), wildcard, "covers", here)
         await probe.admitted("a free name there", create(route(kind, there, zone, named(zone))))
-        await _refused_as(probe, "an update that widens it", update(over), wildcard, "covers", here)
+        await refused_as(probe, "an update that widens it", update(over), wildcard, "covers", here)
         await probe.delete(deep)
         await probe.admitted("that update, once the name beneath is gone", update(over))
 
@@ -166,55 +176,30 @@ async def catch_alls(probe: Probe) -> None:
         probe.steps.append(f"refused in a dry run: {what}")
 
 
-async def shared_and_revoked(probe: Probe) -> None:
-    here, there = await _claiming_pair(probe)
-    hostname = probe.workspace.hostname("claimed")
-    own = claim(here, "kept", hostname, contact=_CONTACT)
-    await probe.admitted("a claim on a free name", create(own))
-
-    async def kept_from_the_other(when: str) -> None:
-        rivals = [route(kind, there, "kept", hostname) for kind in probe.workspace.route_kinds]
-        for rival in (*rivals, claim(there, "kept", hostname)):
-            what = f"another namespace's {rival['kind']}, {when}"
-            message = await _refused_as(probe, what, create(rival), hostname, "claimed", here)
-            if _CONTACT not in message:
-                raise Failed(f"{what}: expected the claim's contact, found: {message}")
-
-    await kept_from_the_other("while no route has the name")
-    await probe.admitted("the holder's route", create(route(INGRESS, here, "kept", hostname)))
-
-    sharing = claim(here, "kept", hostname, sharedWith={"namespaces": [there]})
-    await probe.admitted("sharing the claim", update(sharing))
-    guest = route(INGRESS, there, "guest", hostname)
-    await probe.admitted("the other's route, as soon as it is shared", create(guest))
-    await probe.delete(guest)
-    await probe.admitted("revoking that", update(claim(here, "kept", hostname, sharedWith=None)))
-    await kept_from_the_other("as soon as the share is revoked")
+async def public_suffixes(probe: Probe) -> None:
+    """In dry runs, for the same reason."""
+    workspace = probe.workspace
+    here, _ = await workspace.pair()
+    own = route(INGRESS, here, "suffix", workspace.hostname("*.suffix"))
+    await probe.admitted("a wildcard on a domain of one's own", create(own))
+    # No administrator lists these: a label that nobody knows, and a suffix of two labels.
+    for wildcard in f"*.run-{workspace.id}", "*.gov.ac":
+        bodies = [route(INGRESS, here, "public", wildcard)]
+        if workspace.serves_claims:
+            bodies.append(claim(here, "public", wildcard))
+        for body in bodies:
+            what = f"{body['kind']} on {wildcard}"
+            answer = await probe.send(create(body), dry_run=True)
+            if not isinstance(answer, ApiError):
+                raise Failed(f"{what}: expected a refusal, but it was admitted")
+            await probe.confirm_refusal(what, create(body), answer, None, "(cause: public-suffix)")
+            probe.steps.append(f"refused in a dry run: {what}")
 
 
-async def ready_while_in_force(probe: Probe) -> None:
-    here, there = await _claiming_pair(probe)
-    zone, hostname = (probe.workspace.hostname(label) for label in ("*.lent", "www.lent"))
-    lending = claim(here, "lent", zone, sharedWith={"namespaces": [there]})
-    within = claim(there, "lent", hostname)
-    for what, body in (("a shared claim on a wildcard", lending), ("a claim within it", within)):
-        await probe.admitted(what, create(body))
-        status = (await probe.ready(body))["status"]
-        probe.expect(f"the conflicting routes of {what}", status.get("conflictingRoutes"), 0)
-
-    await probe.admitted("revoking the share", update(claim(here, "lent", zone, sharedWith=None)))
-    if here in str((await probe.stalled(within))["status"]):
-        raise Failed(f"the status of a claim that is not in force names another namespace, {here}")
-    probe.steps.append("as expected: the claim within is no longer Ready")
-    await probe.admitted("sharing again", update(lending))
-    await probe.ready(within)
-    probe.steps.append("as expected: the claim within is Ready again")
-
-
-async def _claiming_pair(probe: Probe) -> tuple[str, str]:
-    if not probe.workspace.serves_claims:
-        raise NotApplicable("the cluster does not serve HostnameClaims; install their CRDs")
-    return await probe.workspace.pair()
+def _enforcing(probe: Probe) -> Workspace:
+    if probe.workspace.routes_warn:
+        raise NotApplicable("routes.mode=warn stores both sides of a race")
+    return probe.workspace
 
 
 async def _refused(probe: Probe, what: str, write: Attempt, hostname: str, holder: str) -> None:
@@ -243,7 +228,7 @@ async def _race(probe: Probe, what: str, writes: list[Attempt]) -> None:
     probe.steps.append(f"one namespace's stored, the other's refused: {what}")
 
 
-async def _refused_as(
+async def refused_as(
     probe: Probe, what: str, write: Attempt, hostname: str, cause: str, holder: str
 ) -> str:
     message = await probe.refused(what, write, hostname, f" (cause: {cause})")

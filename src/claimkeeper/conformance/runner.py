@@ -5,7 +5,7 @@ import signal
 import time
 from collections.abc import Awaitable, Callable, Sequence
 
-from claimkeeper.conformance import routes, takoform
+from claimkeeper.conformance import claims, routes, takoform
 from claimkeeper.conformance.preflight import preflight
 from claimkeeper.conformance.probe import Failed, NotApplicable, Probe
 from claimkeeper.conformance.report import Grade, Result
@@ -14,6 +14,10 @@ from claimkeeper.kube.connection import ClusterError
 
 _REMOVAL_SECONDS = 60
 _POLL_SECONDS = 0.5
+_ONLY_WARNS = (
+    "Routes only warn on this cluster, so a warning counts as a route's refusal; "
+    "pass --routes-enforced if they should be refused"
+)
 
 TAKOFORM_CHECKS: dict[str, Callable[[Probe], Awaitable[None]]] = {
     "custom-domain-hostname-canonicalized": takoform.canonicalized,
@@ -31,8 +35,13 @@ ROUTE_CHECKS: dict[str, Callable[[Probe], Awaitable[None]]] = {
     "route-wildcard-covers-names-beneath": routes.wildcards,
     "route-catch-all-refused": routes.catch_alls,
     "route-nested-names-revalidated-at-commit": routes.nested_at_commit,
-    "hostname-claim-kept-shared-and-revoked": routes.shared_and_revoked,
-    "hostname-claim-ready-while-in-force": routes.ready_while_in_force,
+    "route-public-suffix-refused": routes.public_suffixes,
+    "hostname-claim-kept-shared-and-revoked": claims.shared_and_revoked,
+    "hostname-claim-ready-while-in-force": claims.ready_while_in_force,
+    "hostname-claim-zone-is-first-come": claims.first_come_in_a_zone,
+    "hostname-claim-shared-only-by-consent": claims.by_consent,
+    "hostname-claim-lends-only-its-paths": claims.lent_paths,
+    "hostname-claim-offers-own-name-only": claims.own_name_only,
 }
 
 
@@ -66,6 +75,8 @@ async def run(
         for number, name in enumerate(names, 1):
             if name == first_of_routes:
                 await routes.prepare(workspace)
+                if workspace.routes_warn:
+                    say(_ONLY_WARNS)
             stage(f"[{number}/{len(names)}] {name}")
             record(await check(name, workspace))
         stage("Deleting the run's namespaces")

@@ -7,6 +7,7 @@ of claimkeeper's kinds.
 
 import asyncio
 import os
+import re
 import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
@@ -47,6 +48,13 @@ _GRACE_SECONDS = 5
 # Events that have already arrived are read without waiting, so the loop has to give way itself.
 # A review needs some ten turns of the event loop, and waits this long for each.
 _TURN_SECONDS = 0.0005
+
+
+def warnings_in(response: aiohttp.ClientResponse) -> list[str]:
+    """The text of each Warning header, which is a quoted string."""
+    headers = response.headers.getall("Warning", ())
+    found = (re.fullmatch(r'299 \S+ "(.*)"', header) for header in headers)
+    return [re.sub(r"\\(.)", r"\1", one[1]) for one in found if one]
 
 
 class Client(Connection):

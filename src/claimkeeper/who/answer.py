@@ -6,14 +6,19 @@ from enum import StrEnum
 import orjson
 
 from claimkeeper.cluster.access import Access
+from claimkeeper.rules.routes.claims import CLAIMS_ANNOTATION
 from claimkeeper.rules.wording import quoted
 
 
 class Relation(StrEnum):
     HOLDS = "holds"
+    # A route that keeps to the paths that a claim lends to its namespace.
+    BORROWS = "borrows"
+    # cert-manager's solver, beside a Gateway to which the holder's route is attached.
+    SOLVES = "solves"
     # It is stored, but another object holds the name, or its namespace may not have it.
     LOSES = "loses"
-    # A route in a namespace that the route rule leaves alone.
+    # A route in a namespace that the route rule never refuses.
     EXEMPT = "exempt"
     # A write that was admitted and is not stored yet.
     PENDING = "pending"
@@ -44,6 +49,17 @@ class Party:
     terminating: bool = False
     # The route's own hostname, where that is not the one in question.
     hostname: str | None = None
+    # For a route that names a claim: the paths of the host to which it is confined.
+    paths: tuple[str, ...] | None = None
+    # For a route that loses: the cause with which it would be refused.
+    cause: str | None = None
+
+
+@dataclass(frozen=True)
+class LentPrefix:
+    prefix: str
+    namespaces: list[str]
+    selector: str | None
 
 
 @dataclass(frozen=True)
@@ -59,6 +75,10 @@ class ChainClaim:
     open_to: list[str]
     open_selector: str | None
     contact: str
+    # Whether it is in the chain's last link.
+    decides: bool
+    own_name_only: bool
+    loans: list[LentPrefix]
 
 
 @dataclass
@@ -79,6 +99,8 @@ class WhoAnswer:
     doubts: list[str] = field(default_factory=list)
     # Whether the route rule would let `namespace` add the hostname. None if that is not known.
     allowed: bool | None = None
+    # Where a claim offers the name or paths of it: the value of the annotation that accepts that.
+    consent: str = ""
     # Whether another namespace's route keeps the hostname from the asker, even if none holds it.
     overlapped: bool = False
     chain: list[ChainClaim] = field(default_factory=list)
@@ -127,12 +149,28 @@ def text(answer: WhoAnswer) -> str:
         seen_from = f", as seen from namespace {answer.namespace}"
     lines = [_HEADLINES[answer.state].format(subject) + seen_from]
     if answer.parties:
-        header = ("STANDING", "KIND", "OBJECT", "HOSTNAME", "TENANT", "READY")
+        header: tuple[str, ...] = (
+            "STANDING",
+            "KIND",
+            "OBJECT",
+            "HOSTNAME",
+            "PATHS",
+            "CAUSE",
+            "TENANT",
+            "READY",
+        )
         lines += _table([header, *map(_row, answer.parties)])
     if answer.chain:
-        header = ("CLAIMED", "KIND", "OBJECT", "MAY USE", "OPEN TO", "CONTACT")
+        header = ("CLAIMED", "KIND", "OBJECT", "MAY USE", "OPEN TO", "CONTACT", "DECIDES")
         lines += _table([header, *map(_claim_row, answer.chain)])
-    if answer.allowed is not None:
+    if loans := [_loan_row(one, loan) for one in answer.chain for loan in one.loans]:
+        lines += _table([("LENT PREFIX", "BY", "TO"), *loans])
+    if answer.consent:
+        lines.append(
+            f"namespace {answer.namespace} may use what is offered to it only in a route with the "
+            f"annotation {CLAIMS_ANNOTATION}: {answer.consent}"
+        )
+    elif answer.allowed is not None:
         lines.append(
             f"namespace {answer.namespace} may {'' if answer.allowed else 'not '}use it in a route"
         )
@@ -158,6 +196,7 @@ def as_json(answer: WhoAnswer) -> str:
         "unseen": answer.unseen,
         "chain": list(map(_claim, answer.chain)),
         "allowed": answer.allowed,
+        "consent": answer.consent or None,
         "contact": answer.contact or None,
     }
     return orjson.dumps(document, option=orjson.OPT_INDENT_2).decode()
@@ -171,6 +210,9 @@ def _claim(one: ChainClaim) -> dict[str, object]:
         "name": one.name,
         "members": {"namespaces": one.members, "selector": one.member_selector},
         "openTo": {"namespaces": one.open_to, "selector": one.open_selector},
+        "ownNameOnly": one.own_name_only,
+        "paths": list(map(asdict, one.loans)),
+        "decides": one.decides,
         "contact": one.contact or None,
     }
 
@@ -184,19 +226,31 @@ def _table(rows: list[tuple[str, ...]]) -> list[str]:
 def _row(one: Party) -> tuple[str, ...]:
     name = "/".join(filter(None, (one.namespace, one.name))) or "(not visible)"
     name += " (terminating)" if one.terminating else ""
-    rest = (one.hostname, one.tenant, one.reason)
+    rest = (one.hostname, ", ".join(one.paths or ()), one.cause, one.tenant, one.reason)
     return one.standing, one.kind or "a route", name, *(cell or "-" for cell in rest)
 
 
 def _claim_row(one: ChainClaim) -> tuple[str, ...]:
+    open_to = _audience(one.open_to, one.open_selector)
+    if open_to and one.own_name_only:
+        open_to += " (own name only)"
     return (
         one.hostname,
         one.kind,
-        "/".join(filter(None, (one.namespace, one.name))) or "-",
+        _reference(one),
         _audience(one.members, one.member_selector) or "nobody",
-        _audience(one.open_to, one.open_selector) or "-",
+        open_to or "-",
         quoted(one.contact) if one.contact else "-",
+        "yes" if one.decides else "no",
     )
+
+
+def _loan_row(claim: ChainClaim, loan: LentPrefix) -> tuple[str, ...]:
+    return loan.prefix, _reference(claim), _audience(loan.namespaces, loan.selector) or "nobody"
+
+
+def _reference(claim: ChainClaim) -> str:
+    return "/".join(filter(None, (claim.namespace, claim.name))) or "-"
 
 
 def _audience(namespaces: list[str], selector: str | None) -> str:

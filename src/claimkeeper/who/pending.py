@@ -41,7 +41,7 @@ async def find_pending(inquiry: Inquiry, *, domains: bool) -> list[Party]:
         if inquiry.answer.is_queue:
             writes += await _on_queue(inquiry, leases)
         else:
-            if inquiry.settings.routes == "enforce":  # No other mode keeps a ledger.
+            if inquiry.settings.routes:
                 writes += await _of_routes(inquiry, leases, inquiry.settings.route_rule)
             if domains:
                 writes += await _of_domains(inquiry, leases)

@@ -1,6 +1,7 @@
 """The routes and claims that bear on a hostname, and what the route rule says of it."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 
@@ -12,6 +13,7 @@ from claimkeeper.cluster.dry_run import (
     NoRouteRule,
     Unanswered,
     Waiting,
+    consent_in,
     contact_in,
 )
 from claimkeeper.kube.client import Json
@@ -27,19 +29,20 @@ from claimkeeper.rules.routes.claims import (
     Requirement,
     to_claim,
 )
-from claimkeeper.rules.routes.holdings import IndexedHoldings, conflicts_on
+from claimkeeper.rules.routes.holdings import IndexedHoldings, conflict_of
 from claimkeeper.rules.routes.kinds.reading import RouteSource
 from claimkeeper.rules.routes.messages import BY_AGE, refusal
 from claimkeeper.rules.routes.names import CATCH_ALL, above, is_wildcard
 from claimkeeper.rules.routes.rule import RouteRule
-from claimkeeper.rules.routes.verdict import Cause, verdict
-from claimkeeper.who.answer import ChainClaim, Inquiry, Party, Relation, WhoAnswer
+from claimkeeper.rules.routes.verdict import Cause, Verdict, stored_verdict, verdict
+from claimkeeper.who.answer import ChainClaim, Inquiry, LentPrefix, Party, Relation, WhoAnswer
 
 _RULE_OFF = "the route rule is off, so any namespace may add this hostname"
 
 # Asks when the question names no namespace. It has no routes, no claims and no labels.
 _STRANGER = "(anyone)"
 _BENEATH_SHOWN = 20
+_STANDINGS = {Cause.EXEMPT: Relation.EXEMPT, Cause.LENT: Relation.BORROWS}
 
 
 async def find_routes(inquiry: Inquiry) -> list[Party]:
@@ -63,6 +66,7 @@ async def find_routes(inquiry: Inquiry) -> list[Party]:
         decide(answer, rule, stored)
     else:
         found += await _ask_webhook(inquiry, found)
+        found = await _with_own_loans(inquiry, rule, stored, found)
     return found
 
 
@@ -96,7 +100,7 @@ async def _labels(
 ) -> tuple[Mapping[str, Mapping[str, str]], bool]:
     """By namespace, if any claim selects by them, and whether none is missing."""
     terms = (fact.terms for fact in facts if isinstance(fact, ClaimFact))
-    if not any(one.shared_with.selector or one.open_to.selector for one in terms):
+    if not any(audience.selector for one in terms for audience in one.audiences()):
         return {}, True
     bodies: list[Json] = []
     coverage = await inquiry.list_source(NAMESPACES, bodies.append, [inquiry.home])
@@ -112,14 +116,13 @@ async def _ask_webhook(inquiry: Inquiry, seen: list[Party]) -> list[Party]:
     answer.namespace = home
     (reply,) = await inquiry.try_routes([Addition(home, answer.name)])
     match reply:
-        case Admitted(_, warnings):
+        case Admitted():
             answer.allowed = True
-            answer.contact = next(filter(None, map(contact_in, warnings)), "")
-            answer.notes += warnings
         case NoRouteRule() if seen:
             answer.notes.append(_RULE_OFF)
         case Denied(cause, message):
             answer.allowed, answer.contact = False, contact_in(message)
+            answer.consent = consent_in(message) if cause is Cause.CONSENT else ""
             answer.notes.append(message)
             answer.overlapped = cause in (Cause.TAKEN, Cause.COVERS, Cause.COVERED)
             answer.reserved = not answer.overlapped
@@ -134,31 +137,57 @@ async def _ask_webhook(inquiry: Inquiry, seen: list[Party]) -> list[Party]:
     return []
 
 
+async def _with_own_loans(
+    inquiry: Inquiry, rule: RouteRule, stored: IndexedHoldings, parties: list[Party]
+) -> list[Party]:
+    """A namespace that is refused the name does not hold it: its routes borrow, or they lose."""
+    name, home = inquiry.answer.name, inquiry.home
+    if inquiry.answer.allowed is not False or name == CATCH_ALL:
+        return parties
+    own = [one for one in stored.routes(home, name) if name not in one.details.unserved]
+    replies = await inquiry.try_routes([Addition(home, name, one.details) for one in own])
+    known: dict[tuple[str | None, ...], Party] = {}
+    for route, reply in zip(own, replies, strict=True):
+        standing = Relation.SOLVES if route.details.solver else Relation.BORROWS
+        party = _party(rule, route, standing, name)
+        if isinstance(reply, Denied):
+            party = replace(party, standing=Relation.LOSES, cause=reply.cause)
+        if isinstance(reply, Admitted | Denied):
+            known[party.kind, party.namespace, party.name] = party
+    return [known.get((one.kind, one.namespace, one.name), one) for one in parties]
+
+
 def standings(answer: WhoAnswer, rule: RouteRule, stored: IndexedHoldings) -> list[Party]:
     """The routes that bear on the hostname. The chain and notes on conflicts go into the answer."""
     name, known = answer.name, Ownership(rule, stored)
-    conflicts = conflicts_on(known, name)
+    conflicts: list[Verdict] = []
 
     def parties(hostname: str, standing: Relation) -> Iterator[Party]:
         namespaces = dict.fromkeys(stored.users(hostname))
         routes = (route for one in namespaces for route in stored.routes(one, hostname))
         for route in sorted(routes, key=route_rank):
+            party = _party(rule, route, standing, hostname)
             if hostname != name:
-                yield _party(rule, route, standing, hostname)
-            elif route.namespace in rule.exempt:
-                yield _party(rule, route, Relation.EXEMPT)
+                yield replace(party, hostname=hostname)
+            elif conflict := conflict_of(known, route, name):
+                conflicts.append(conflict)
+                yield replace(party, standing=Relation.LOSES, cause=conflict.cause)
             else:
-                loses = route.namespace in conflicts
-                yield _party(rule, route, Relation.LOSES if loses else standing)
+                found = stored_verdict(known, route, name)
+                lesser = Relation.SOLVES if found.holder else _STANDINGS.get(found.cause)
+                yield replace(party, standing=lesser or standing)
 
     # A catch-all holds nothing.
     found = list(parties(name, Relation.SERVES if name == CATCH_ALL else Relation.HOLDS))
-    if any(one.rival for one in conflicts.values()):
+    if any(one.rival for one in conflicts):
         answer.notes.append(BY_AGE)
     answer.reserved_for = sorted(rule.reserved.get(name, ()))
-    answer.chain = [_shown(rule, link, one) for link in known.chain(name) for one in link.claims]
+    chain = known.chain(name)
+    answer.chain = [
+        _shown(rule, link, one, decides=link is chain[-1]) for link in chain for one in link.claims
+    ]
     # Where a route has the name itself, a wildcard matters as the other side of a conflict.
-    rivals = dict.fromkeys(one.rival[0] for one in conflicts.values() if one.rival)
+    rivals = dict.fromkeys(one.rival[0] for one in conflicts if one.rival)
     served = (one for one in above(name) if one != CATCH_ALL and any(stored.users(one)))
     nearest = () if found else served
     for wildcard in (*islice(nearest, 1), *(one for one in above(name) if one in rivals)):
@@ -182,6 +211,8 @@ def decide(answer: WhoAnswer, rule: RouteRule, stored: IndexedHoldings) -> None:
         answer.overlapped = found.rival is not None
         answer.reserved = found.rival is None
     answer.contact = found.contact
+    if answer.namespace and not found.admitted and found.cause is Cause.CONSENT:
+        answer.consent = found.lenders[0].reference
     if answer.namespace and not found.admitted:
         answer.notes.append(refusal(found))
     elif found.cause is Cause.COVERS and found.link and not found.rival:
@@ -190,17 +221,15 @@ def decide(answer: WhoAnswer, rule: RouteRule, stored: IndexedHoldings) -> None:
         answer.notes.append("a catch-all is refused outside the exempt namespaces")
 
 
-def _party(
-    rule: RouteRule, route: RouteFact, standing: Relation, hostname: str | None = None
-) -> Party:
-    kind = rule.sources[route.kind].kind
+def _party(rule: RouteRule, route: RouteFact, standing: Relation, hostname: str) -> Party:
+    kind, paths = rule.sources[route.kind].kind, route.details.confined.get(hostname)
     return Party(
-        standing, kind, route.namespace, route.name, None, None, route.terminating, hostname
+        standing, kind, route.namespace, route.name, terminating=route.terminating, paths=paths
     )
 
 
-def _shown(rule: RouteRule, link: Link, claim: ClaimFact) -> ChainClaim:
-    shared, opened, contact, *_ = claim.terms
+def _shown(rule: RouteRule, link: Link, claim: ClaimFact, *, decides: bool) -> ChainClaim:
+    shared, opened, contact, own_name_only, loans = claim.terms
     is_object = claim.kind != RESERVATION
     if not is_wildcard(link.hostname):
         opened = Audience()  # Nothing lies beneath it.
@@ -214,6 +243,12 @@ def _shown(rule: RouteRule, link: Link, claim: ClaimFact) -> ChainClaim:
         open_to=sorted(opened.namespaces),
         open_selector=_selector(opened.selector),
         contact=contact,
+        decides=decides,
+        own_name_only=own_name_only and is_wildcard(link.hostname),
+        loans=[
+            LentPrefix(prefix, sorted(to.namespaces), _selector(to.selector))
+            for prefix, to in loans
+        ],
     )
 
 

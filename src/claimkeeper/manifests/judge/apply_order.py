@@ -12,21 +12,15 @@ from typing import NamedTuple
 
 from claimkeeper.manifests.judge import takoform
 from claimkeeper.manifests.judge.inventory import Inventory
-from claimkeeper.manifests.judge.routes import HeldNames, as_writer
+from claimkeeper.manifests.judge.route_order import RouteOrder
 from claimkeeper.manifests.read.records import NAMESPACE, Record
 from claimkeeper.manifests.text.findings import Finding, ObjectKey, Rule, Severity, Side
-from claimkeeper.rules.routes.names import above, is_wildcard
-from claimkeeper.rules.routes.rule import RouteRule
-from claimkeeper.rules.routes.verdict import Cause, Verdict, verdict
 from claimkeeper.rules.takoform.holding import rivals, way_back
 from claimkeeper.rules.takoform.kinds import REFERENCES, Kind
 from claimkeeper.rules.takoform.tenancy import WHOLE_CLUSTER
 from claimkeeper.rules.wording import quoted
 
 _Name = tuple[str, str, str]
-
-# Applying any one of these objects may clear it, and the rest of "would be refused while".
-_Wait = tuple[tuple[ObjectKey, ...], str]
 
 
 class Obstacle(NamedTuple):
@@ -160,77 +154,12 @@ def _names(record: Record) -> list[_Name]:
     return []
 
 
-class RouteOrder:
-    """A route is in the way as soon as it is sent, and a claim grants only once it is stored."""
-
-    def __init__(self, inventory: Inventory, rule: RouteRule) -> None:
-        self._final, self._held = inventory.records, HeldNames(rule)
-        writes = [record for record in inventory.records.values() if record.file]
-        # By hostname, the claims that the files change and that are not applied yet.
-        self._coming: dict[str, dict[Record, None]] = defaultdict(dict)
-        for claim in (write for write in writes if write.changes_claim):
-            for hostname in (*claim.hostnames, *(claim.replaces or claim).hostnames):
-                self._coming[hostname][claim] = None
-
-    def add(self, record: Record) -> None:
-        if record.kind == NAMESPACE:
-            self._held.labels[record.name] = record.labels or {}
-        elif record.hostnames and record.terms is None:
-            self._held.put(record, record.hostnames)
-
-    def finish(self, record: Record) -> None:
-        if record.terms is not None:
-            self._held.put(record, record.hostnames)
-            for hostname in (*record.hostnames, *(record.replaces or record).hostnames):
-                self._coming[hostname].pop(record, None)
-
-    def release(self, old: Record) -> None:
-        self._held.drop(old)
-
-    def waits(self, write: Record) -> Iterator[_Wait]:
-        if not write.namespace or not (added := write.added_hostnames):
-            return
-        known = self._held.known()
-        for hostname in added:
-            found = verdict(known, as_writer(write), hostname)
-            claims = [
-                claim
-                for name in (hostname, *above(hostname))
-                for claim in self._coming.get(name, ())
-                if claim is not write
-            ]
-            if not found.admitted:
-                yield from self._refused(write, found, claims)
-            elif found.cause is Cause.FREE and not found.holder:
-                # Whoever is first has the name, and the claim that was to share it comes too late.
-                for claim in claims:
-                    if claim.namespace not in ("", write.namespace):
-                        cause = f"{claim.identity} is not stored, or would get that claim refused"
-                        yield (claim.identity,), cause
-
-    def _refused(self, write: Record, found: Verdict, claims: list[Record]) -> Iterator[_Wait]:
-        granting, name = tuple(claim.identity for claim in claims), found.hostname
-        if found.rival is None:
-            refusing = tuple(claim.identity for claim, _ in self._held.refusing(found))
-            yield (*granting, *refusing), f"hostname {quoted(name)} is still claimed for others"
-            return
-        stored, own = self._held.holdings(), self._held.rule.exempt | {write.namespace}
-        rivals = [(found.rival[0], one) for one in stored.users(found.rival[0]) if one not in own]
-        if is_wildcard(name):
-            rivals += stored.used_within(name, own)
-        for hostname, namespace in dict.fromkeys(rivals):
-            for route in stored.routes(namespace, hostname):
-                holder = self._held.record_of(route).identity
-                if hostname not in self._final[holder].hostnames:
-                    yield (holder, *granting), f"{holder} still holds hostname {quoted(hostname)}"
-                else:
-                    yield granting, f"no stored claim lets it have hostname {quoted(name)}"
-
-
 def warnings(inventory: Inventory, refused: Container[ObjectKey | None]) -> Iterator[Finding]:
     """One for each group of writes that depend on one another. `refused` ones have an error."""
     writes = [one for one in inventory.records.values() if one.file and one.identity not in refused]
-    plan = _Plan(Rollout(inventory), sorted(writes, key=lambda one: one.kind != NAMESPACE))
+    # Routes and claims go by name, so that the steps do not depend on the order of the files.
+    writes.sort(key=lambda one: (one.kind != NAMESPACE, one.identity if one.asked else ()))
+    plan = _Plan(Rollout(inventory), writes)
     plan.make()
     done: set[Record] = set()
     for write, obstacle in plan.first_obstacle.items():

@@ -36,10 +36,15 @@ def judge(inventory: Inventory) -> None:
             for finding, overlays in found.items()
             if inventory.covers(finding.about)
             # As with references, the warnings about stored objects are for an audit.
-            and (inventory.is_audit or finding.rule is not Rule.LABELLING)
+            and (inventory.is_audit or not _is_for_audits(finding))
         ),
         key=_position,
     )
+
+
+def _is_for_audits(finding: Finding) -> bool:
+    is_stored_spec = finding.rule is Rule.SCHEMA and finding.severity is Severity.WARNING
+    return is_stored_spec or finding.rule is Rule.LABELLING
 
 
 def _findings(inventory: Inventory) -> list[Finding]:

@@ -1,118 +1,49 @@
-"""The route rule's findings: what is stored is judged as status does, and then each write in turn.
+"""The route rule's findings: each write is judged as admission does, and the end state as status.
 
 A name that is refused is not stored, so it is in nobody's way. Claims go before routes, and the
-general before the specific, since that is the order in which each can grant the next.
+general before the specific, since that is the order in which each can grant the next. What is
+refused is tried again for as long as something else passes, as a repeated apply would try it. So
+the order of the files decides only which of two rivals gets the error.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping
-from itertools import count, islice
-from typing import Any
+from collections.abc import Container, Iterator
+from itertools import islice
+from typing import NamedTuple
 
+from claimkeeper.manifests.judge.held import HeldNames
 from claimkeeper.manifests.judge.inventory import Inventory
+from claimkeeper.manifests.read.chart_values import RELEASE
 from claimkeeper.manifests.read.records import NAMESPACE, Record
 from claimkeeper.manifests.text import templates
 from claimkeeper.manifests.text.findings import Finding, Rule, Severity, Side, some_of
 from claimkeeper.rules import wording
 from claimkeeper.rules.facts import RouteFact
-from claimkeeper.rules.index import Index
 from claimkeeper.rules.routes import messages
-from claimkeeper.rules.routes.chains import Ownership
-from claimkeeper.rules.routes.claims import CLAIM_KEYS, RESERVATION, ClaimFact
-from claimkeeper.rules.routes.holdings import IndexedHoldings, conflicts_on
-from claimkeeper.rules.routes.names import CATCH_ALL, is_wildcard, parents_of
+from claimkeeper.rules.routes.claims import CLAIM_KEYS, ClaimFact
+from claimkeeper.rules.routes.holdings import conflict_of
+from claimkeeper.rules.routes.names import CATCH_ALL, above, is_wildcard, parents_of
 from claimkeeper.rules.routes.rule import MAX_ADDED, MAX_PARENTS, RouteRule
-from claimkeeper.rules.routes.verdict import Cause, Verdict, verdict
-
-# The API server gives every Namespace this label.
-_NAME_LABEL = "kubernetes.io/metadata.name"
-# Sorts after every timestamp.
-_NOT_STORED = "~"
+from claimkeeper.rules.routes.verdict import (
+    MAX_CLAIMS_READ,
+    Cause,
+    Verdict,
+    claims_in,
+    verdicts,
+)
 
 _ADMITTED = "this namespace has that already, so the webhook admits the write"
-
-
-class HeldNames:
-    """Records as the holdings that the route verdict reads, changing as manifests are applied."""
-
-    def __init__(self, rule: RouteRule) -> None:
-        self.rule = rule
-        self.labels: dict[str, Mapping[str, str]] = {}
-        # The namespaces whose labels were asked for, and are not known.
-        self.assumed: set[str] = set()
-        self._indexes: dict[str, Index[Any]] = {}
-        self._facts: dict[Record, RouteFact] = {}
-        self._records: dict[str, Record] = {}
-        self._serial = count()
-
-    def put(self, record: Record, hostnames: Collection[str]) -> None:
-        """From now on it has exactly these. Its stored version is another record, and counts."""
-        self.drop(record)
-        if not hostnames:
-            return
-        old, uid = record.stored, str(next(self._serial))
-        created = old.fact.created if old and old.fact else _NOT_STORED
-        key = record.key or record.kind
-        shared = (record.namespace, f"{record.name} {uid}", uid, 0, key, tuple(hostnames))
-        fact: RouteFact
-        if record.terms is None:
-            fact = RouteFact(*shared, created=created)
-        else:
-            fact = ClaimFact(*shared, created=created, terms=record.terms)
-        if key not in self._indexes:
-            self._indexes[key] = Index[Any]()
-        self._indexes[key].put(fact)
-        self._facts[record], self._records[uid] = fact, record
-
-    def extend(self, record: Record, hostnames: Collection[str]) -> None:
-        had = self._facts.get(record)
-        self.put(record, (*had.hostnames, *hostnames) if had else hostnames)
-
-    def drop(self, record: Record) -> None:
-        if fact := self._facts.pop(record, None):
-            self._indexes[fact.kind].pop(fact.namespace, fact.name)
-            del self._records[fact.uid]
-
-    def holdings(self) -> IndexedHoldings:
-        """This and `known` hold until the next change."""
-        return IndexedHoldings(self._indexes, self._labels_of)
-
-    def known(self) -> Ownership:
-        return Ownership(self.rule, self.holdings())
-
-    def record_of(self, fact: RouteFact) -> Record:
-        return self._records[fact.uid]
-
-    def refusing(self, found: Verdict) -> Iterator[tuple[Record, str]]:
-        """The claims that refuse a name, each with its own name that does so."""
-        if found.link and not found.rival:
-            for claim in found.link.claims:
-                if claim.kind != RESERVATION:
-                    yield self.record_of(claim), found.link.hostname
-
-    def _labels_of(self, namespace: str) -> Mapping[str, str]:
-        if namespace not in self.labels:
-            self.assumed.add(namespace)
-        return {**self.labels.get(namespace, {}), _NAME_LABEL: namespace}
-
-
-def as_writer(record: Record) -> RouteFact:
-    shared = (
-        record.namespace,
-        record.name,
-        "",
-        0,
-        record.key or record.kind,
-        tuple(record.hostnames),
-    )
-    return RouteFact(*shared) if record.terms is None else ClaimFact(*shared, terms=record.terms)
+_NOT_RENDERED = "the chart's routes may pass, so pipe `helm template` to this command"
 
 
 def route_findings(inventory: Inventory, rule: RouteRule) -> Iterator[Finding]:
     judging = _Judging(inventory, rule)
+    yield from judging.writes()
     yield from judging.limits()
-    yield from judging.claims()
-    yield from judging.routes()
+    # Without the cluster nothing is stored, and the lender that a claim names may be elsewhere.
+    if inventory.with_cluster:
+        yield from judging.claims_out_of_force()
+        yield from judging.conflicts()
     if judging.held.assumed and not inventory.with_cluster:
         inventory.notes.append(
             "to a claim's selector, namespaces without a Namespace manifest have no labels: "
@@ -120,124 +51,169 @@ def route_findings(inventory: Inventory, rule: RouteRule) -> Iterator[Finding]:
         )
 
 
+class _Ask(NamedTuple):
+    record: Record
+    writer: RouteFact
+    hostnames: list[str]
+
+
 class _Judging:
     def __init__(self, inventory: Inventory, rule: RouteRule) -> None:
         self._inventory, self._rule, self.held = inventory, rule, HeldNames(rule)
-        self._routes: list[Record] = []
-        self._claims: list[Record] = []
+        self._asks: list[_Ask] = []
         self._users: dict[str, list[Record]] = defaultdict(list)
+        # Of a write that is refused so far, the names that have passed.
+        self._gained: dict[Record, set[str]] = defaultdict(set)
+        self._claims_read: dict[Record, dict[ClaimFact, None]] = defaultdict(dict)
         for record in inventory.records.values():
-            if record.terms is not None:
-                self._claims.append(record)
-            elif record.hostnames and record.namespace not in rule.exempt:
-                self._routes.append(record)
-                for hostname in record.hostnames:
-                    self._users[hostname].append(record)
-            elif record.kind == NAMESPACE:
+            if record.kind == NAMESPACE:
                 self.held.labels[record.name] = record.labels or {}
-        self._hold_what_stays()
+            elif record.asked:
+                self._asks.append(_Ask(record, record.asked, record.added_hostnames))
+                for hostname in () if record.terms else record.hostnames:
+                    self._users[hostname].append(record)
+        for record, _, added in self._asks:
+            self._hold_what_stays(record, set(added))
 
-    def _hold_what_stays(self) -> None:
-        for claim in self._claims:
-            added = claim.added_hostnames if claim.namespace else ()
-            self.held.put(claim, [name for name in claim.hostnames if name not in added])
-        for route in self._routes:
-            if old := route.stored:
-                kept = [name for name in route.hostnames if name in old.hostnames]
-                self.held.put(route, kept)
-        # A name that passes from one route to another of the same namespace stays its own.
-        for new in self._inventory.records.values():
-            if (old := new.replaces) and old.is_route:
-                given_up = (name for name in old.hostnames if name not in new.hostnames)
-                self.held.put(old, [name for name in given_up if self._wants(old.namespace, name)])
+    def _is_judged(self, record: Record) -> bool:
+        if record.terms:
+            return bool(record.namespace)
+        return record.namespace not in self._rule.exempt
+
+    def _hold_what_stays(self, record: Record, added: set[str]) -> None:
+        old = record.replaces
+        if not self._is_judged(record):
+            added = set()
+        elif record.terms and old:
+            added -= old.hostnames.keys()
+        self.held.put(record, [name for name in record.hostnames if name not in added])
+        if old and old.is_route:
+            # Until the write is admitted, its stored self has a say in the names that it asks for.
+            over = {wildcard for name in added for wildcard in above(name)} - {CATCH_ALL}
+            nested = added | (over - record.hostnames.keys())
+            self.held.put(old, [*(nested & old.hostnames.keys()), *self._passed_on(record, nested)])
+
+    def _passed_on(self, record: Record, but: Container[str] = ()) -> list[str]:
+        """A name that passes from one route to another of the same namespace stays its own."""
+        had = record.replaces.hostnames if record.replaces else ()
+        given_up = (name for name in had if name not in record.hostnames and name not in but)
+        return [name for name in given_up if self._wants(record.namespace, name)]
 
     def _wants(self, namespace: str, hostname: str) -> bool:
         return any(one.namespace == namespace for one in self._users.get(hostname, ()))
 
+    def writes(self) -> Iterator[Finding]:
+        waiting = self._in_order()
+        while True:
+            refused = [(ask, found) for ask in waiting if (found := self._try(ask))]
+            left = [ask._replace(hostnames=[v.hostname for v in found]) for ask, found in refused]
+            if left == waiting:
+                break
+            waiting = left
+        for ask, found in refused:
+            for one in found:
+                yield from self._finding(ask.record, one, _refusal(ask, one))
+        for old in filter(None, (ask.record.replaces for ask in self._asks)):
+            self.held.drop(old)
+
+    def _in_order(self) -> list[_Ask]:
+        """A claim goes in one depth of names at a time, and a borrower after its lender."""
+        claims: list[tuple[tuple[int, bool, bool], _Ask]] = []
+        routes: list[_Ask] = []
+        for ask in (one for one in self._asks if one.hostnames and self._is_judged(one.record)):
+            if not ask.record.terms:
+                routes.append(ask)
+                continue
+            by_rank = defaultdict(list)
+            for name in ask.hostnames:
+                rank = name.count("."), not is_wildcard(name), bool(ask.writer.details.claims)
+                by_rank[rank].append(name)
+            claims += ((rank, ask._replace(hostnames=names)) for rank, names in by_rank.items())
+        claims.sort(key=lambda pair: pair[0])
+        routes.sort(key=lambda ask: ask.writer.details.solver)
+        return [ask for _, ask in claims] + routes
+
+    def _try(self, ask: _Ask) -> list[Verdict]:
+        """Holds the names that are admitted, and returns the refusals."""
+        record, had = ask.record, self.held.names(ask.record)
+        if gained := self._gained.get(record):
+            # A write is judged whole, so the names that it has gained do not help the rest.
+            self.held.put(record, [name for name in had if name not in gained])
+        found = verdicts(self.held.known(), ask.writer, ask.hostnames)
+        if links := {one.link: None for one in found if one.link}:
+            self._claims_read[record] |= claims_in(links)
+        admitted = [one.hostname for one in found if one.admitted]
+        self.held.put(record, dict.fromkeys((*had, *admitted)))
+        if len(admitted) < len(found):
+            self._gained[record].update(admitted)
+        elif (old := record.replaces) and old.is_route:
+            self.held.put(old, self._passed_on(record))
+        return [one for one in found if not one.admitted]
+
     def limits(self) -> Iterator[Finding]:
         sizes: Counter[str] = Counter()
-        for record in (*self._routes, *self._claims):
-            sizes[record.namespace] += len(record.hostnames)
-            if record.terms:
-                sizes[record.namespace] += sum(one.size() for one in record.terms[:2])
+        for record, writer, _ in self._asks:
+            sizes[record.namespace] += writer.size()
         limit = self._rule.max_hostnames
-        for record in (*self._routes, *self._claims):
-            if not record.file or not record.namespace or not (added := record.added_hostnames):
+        for record, writer, added in self._asks:
+            if not record.file or not (record.terms or self._is_judged(record)):
                 continue
+            old = record.replaces and record.replaces.asked
+            grows = record.namespace and writer.size() > (old.size() if old else 0)
+            entered = writer.hostnames if record.terms else added
             if (count := len(added)) > MAX_ADDED:
                 yield record.error(Rule.SCHEMA, "", messages.too_many_hostnames(count, MAX_ADDED))
-            elif len(parents_of(added, MAX_PARENTS)) > MAX_PARENTS:
+            elif len(parents_of(entered, MAX_PARENTS)) > MAX_PARENTS:
                 yield record.error(Rule.SCHEMA, "", messages.too_many_parents(MAX_PARENTS))
-            elif (size := sizes[record.namespace]) > limit:
+            elif (count := len(self._claims_read.get(record, ()))) > MAX_CLAIMS_READ:
+                yield record.error(
+                    Rule.SCHEMA, "", messages.too_many_claims(count, MAX_CLAIMS_READ)
+                )
+            elif grows and (size := sizes[record.namespace]) > limit:
                 del sizes[record.namespace]  # Once is enough.
                 yield record.error(Rule.SCHEMA, "", messages.too_many_stored(size, limit))
 
-    def claims(self) -> Iterator[Finding]:
-        own = [claim for claim in self._claims if claim.namespace]
-        added = [(claim, name) for claim in own for name in claim.added_hostnames]
-        added.sort(key=lambda pair: (pair[1].count("."), not is_wildcard(pair[1])))
-        for claim, hostname in added:
-            found = verdict(self.held.known(), as_writer(claim), hostname)
-            if found.admitted:
-                self.held.extend(claim, [hostname])
-            else:
-                message = messages.refusal(found)
-                yield from self._finding(claim, found, message, self.held.holdings())
-
+    def claims_out_of_force(self) -> Iterator[Finding]:
+        if self._is_blind():
+            return
         known = self.held.known()
-        for claim in own if self._inventory.with_cluster and not self._is_blind() else ():
-            for hostname, place in claim.hostnames.items():
-                facts = known.holdings.claims(hostname)
-                fact = next((one for one in facts if self.held.record_of(one) is claim), None)
-                if fact and not known.in_force(fact, hostname):
+        for record, fact in self.held.facts.items():
+            if not isinstance(fact, ClaimFact) or not record.namespace:
+                continue
+            why = "a claim for it or above it does not let this namespace have it"
+            if fact.details.claims:
+                why = "no claim that this one names is the nearest and lets this namespace have it"
+            for hostname in fact.hostnames:
+                if not known.in_force(fact, hostname):
                     message = (
-                        f"hostname {wording.quoted(hostname)} is not in force, since a claim for "
-                        "it or above it does not let this namespace have it; remove it here, or "
-                        "ask for it to be shared"
+                        f"hostname {wording.quoted(hostname)} is not in force, since {why}; "
+                        "remove it here, or ask for it to be shared"
                     )
-                    yield Finding(Severity.WARNING, Rule.CLAIM, place, message, claim.identity)
+                    place = record.hostnames[hostname]
+                    yield Finding(Severity.WARNING, Rule.CLAIM, place, message, record.identity)
 
-    def routes(self) -> Iterator[Finding]:
-        stored = self.held.holdings()
-        known = Ownership(self._rule, stored)
-        for hostname, routes in self._users.items() if self._inventory.with_cluster else ():
-            conflicts = conflicts_on(known, hostname)
-            writers = {one.namespace for one in routes if one.file}
-            for route in routes if conflicts else ():
-                if (found := conflicts.get(route.namespace)) is None:
-                    continue
-                message, is_written = (
-                    messages.conflict(found, route.remedy),
-                    route.namespace in writers,
-                )
-                if hostname == CATCH_ALL:  # It holds nothing, so it helps no other route.
-                    if not route.stored or hostname not in route.stored.hostnames:
-                        continue
-                    is_written = route.file is not None
-                if route.file:
-                    message += f"; {_ADMITTED}"
-                severity = Severity.WARNING if is_written else Severity.ERROR
-                yield from self._finding(route, found, message, stored, severity, by_age=True)
-
-        for route in (one for one in self._routes if one.file):
-            stored = self.held.holdings()
-            known, admitted = Ownership(self._rule, stored), []
-            for hostname in route.added_hostnames:
-                if (found := verdict(known, as_writer(route), hostname)).admitted:
-                    admitted.append(hostname)
-                else:
-                    message = messages.conflict(found, route.remedy).removesuffix(
-                        f"; {messages.BY_AGE}"
-                    )
-                    yield from self._finding(route, found, message, stored)
-            self.held.extend(route, admitted)
+    def conflicts(self) -> Iterator[Finding]:
+        known = self.held.known()
+        routes = [(record, fact) for record, fact in self.held.facts.items() if not record.terms]
+        written = {(one.namespace, n) for one, fact in routes if one.file for n in fact.hostnames}
+        for record, fact in routes:
+            for name in fact.hostnames:
+                if found := conflict_of(known, fact, name):
+                    remedy, named = record.remedies.get(name, ""), fact.details.claims
+                    message = messages.conflict(found, remedy, named=named)
+                    if record.file:
+                        message += f"; {_ADMITTED}"
+                    # A catch-all holds nothing and a borrower only its paths, so neither is helped.
+                    alone = name == CATCH_ALL or found.lenders
+                    is_written = record.file if alone else (record.namespace, name) in written
+                    severity = Severity.WARNING if is_written else Severity.ERROR
+                    yield from self._finding(record, found, message, severity, by_age=True)
 
     def _finding(
         self,
         record: Record,
         found: Verdict,
         message: str,
-        stored: IndexedHoldings,
         severity: Severity = Severity.ERROR,
         *,
         by_age: bool = False,
@@ -245,11 +221,8 @@ class _Judging:
         inventory, hostname = self._inventory, found.hostname
         if record.identity in inventory.answered:
             return
-        sides = tuple(self._sides(found, stored, by_age=by_age))
-        rule = Rule.ROUTE if record.terms is None else Rule.CLAIM
-        by_wildcard = (
-            found.cause is Cause.CLAIMED and found.link and found.link.hostname != hostname
-        )
+        sides = tuple(self._sides(found, by_age=by_age))
+        rule = Rule.CLAIM if record.terms else Rule.ROUTE
         is_blind = self._is_blind()
         asked = (record.identity, hostname) in inventory.admitted
         if is_blind and asked and not any(side.place.file for side in sides):
@@ -259,12 +232,15 @@ class _Judging:
         elif is_blind and severity is Severity.ERROR:
             severity = Severity.UNCHECKED
             message += "; a claim or a label that you may not read could allow it"
-        elif by_wildcard and (remedy := templates.remedy(hostname)):
-            severity = Severity.UNCHECKED  # Filled in, the name may lie in a nearer claim.
+        elif record.kind == RELEASE and (found.cause is Cause.PATH or found.exposed_to):
+            severity = Severity.UNCHECKED
+            message += f"; {_NOT_RENDERED}"
+        elif remedy := _variable_in(record, found):
+            severity = Severity.UNCHECKED
             message += f"; that depends on the variable's value, so {remedy}"
         yield Finding(severity, rule, record.hostnames[hostname], message, record.identity, sides)
 
-    def _sides(self, found: Verdict, stored: IndexedHoldings, *, by_age: bool) -> Iterator[Side]:
+    def _sides(self, found: Verdict, *, by_age: bool) -> Iterator[Side]:
         def named(hostname: str) -> str:
             return "the hostname" if hostname == found.hostname else wording.quoted(hostname)
 
@@ -272,7 +248,7 @@ class _Judging:
             yield Side(claim.hostnames[hostname], claim.identity, f"claims {named(hostname)}")
         if found.rival:
             hostname, namespace = found.rival
-            rival = self.held.record_of(stored.oldest(namespace, hostname))
+            rival = self.held.record_of(self.held.holdings().oldest(namespace, hostname))
             role = f"has {named(hostname)}, and is older" if by_age else f"holds {named(hostname)}"
             yield Side(rival.hostnames[hostname], rival.identity, role)
         elif found.cause is Cause.RESERVED:
@@ -285,3 +261,23 @@ class _Judging:
         """Whether something that could grant a name is hidden from the user."""
         unlisted = self._inventory.unlisted
         return bool(unlisted & CLAIM_KEYS or (NAMESPACE in unlisted and self.held.assumed))
+
+
+def _variable_in(record: Record, found: Verdict) -> str | None:
+    """Filled in, a name may lie in a nearer claim, and a path within the loan."""
+    if found.cause is Cause.CLAIMED and found.link and found.link.hostname != found.hostname:
+        return templates.remedy(found.hostname)
+    if found.cause is Cause.PATH:
+        return record.unfilled
+    return None
+
+
+def _refusal(ask: _Ask, found: Verdict) -> str:
+    details, remedy = ask.writer.details, ask.record.remedies.get(found.hostname, "")
+    if ask.record.terms or found.own_name or found.cause is Cause.PUBLIC_SUFFIX:
+        message = messages.refusal(found, remedy, named=details.claims)
+    else:
+        # Of two routes in the files, neither has the name before the other.
+        message = messages.conflict(found, remedy, named=details.claims)
+        message = message.removesuffix(f"; {messages.BY_AGE}")
+    return messages.for_solver(message, ask.record.namespace) if details.solver else message

@@ -113,9 +113,6 @@ class LiveCluster:
                 f"the cluster serves no {names} in {API_VERSION}, so it has none"
             )
 
-        if inventory.route_rule and inventory.is_audit:
-            inventory.findings += await listing.attachments.findings(access, inventory.route_rule)
-
         stored, unseen = listing.stored(), Unseen(access, listing)
         for environment in environments:
             environment.unlisted.update(listing.unlisted)

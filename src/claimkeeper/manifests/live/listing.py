@@ -1,6 +1,5 @@
 """Lists the cluster's objects as records, as far as the user's rights allow."""
 
-from collections import defaultdict
 from collections.abc import Collection
 from contextlib import suppress
 from functools import partial
@@ -8,29 +7,24 @@ from functools import partial
 import orjson
 
 from claimkeeper.cluster.access import NAMESPACES, Access
-from claimkeeper.cluster.discovery import served_version
 from claimkeeper.cluster.objects import to_fact
 from claimkeeper.kube.client import Json
 from claimkeeper.manifests.read.reader import RecordReader, optional_field
 from claimkeeper.manifests.read.records import NAMESPACE, Record
-from claimkeeper.manifests.text.fields import dig, items_at
-from claimkeeper.manifests.text.findings import CLUSTER, Finding, ObjectKey, Rule, Severity, some_of
+from claimkeeper.manifests.text.fields import dig
 from claimkeeper.rules.facts import Fact
-from claimkeeper.rules.routes.asking import to_route
-from claimkeeper.rules.routes.claims import CLAIM_KEYS, to_claim
-from claimkeeper.rules.routes.kinds.catalogue import GATEWAY_GROUP, is_plain_service
+from claimkeeper.rules.routes.claims import CLAIM_KEYS
+from claimkeeper.rules.routes.kinds.catalogue import is_plain_service
 from claimkeeper.rules.routes.rule import RouteRule
 from claimkeeper.rules.sources import Source
 from claimkeeper.rules.takoform.holding import HOLDING_KINDS
 from claimkeeper.rules.takoform.kinds import GROUP, VERSION, Kind
 from claimkeeper.rules.takoform.tenancy import Tenancy
-from claimkeeper.rules.wording import quoted
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _OWN_SOURCES = {NAMESPACE: NAMESPACES} | {
     kind: Source(GROUP, kind, kind.plural, VERSION) for kind in Kind
 }
-_GATEWAYS = Source(GATEWAY_GROUP, "Gateway", "gateways", None)
 
 
 class Listing:
@@ -43,7 +37,6 @@ class Listing:
         self._route_sources = rule.sources if rule else {}
         self._sources: dict[str, Source] = {**_OWN_SOURCES, **self._route_sources}
         self.reader = RecordReader(None, "", tenancy, rule)
-        self.attachments = Attachments()
         # Those of Takoform's kinds that the cluster does not serve.
         self.unserved: list[str] = []
         # Kinds that were not listed in full, and where they were listed or refused instead.
@@ -73,14 +66,13 @@ class Listing:
     def _read(self, kind: str, body: Json) -> None:
         if (source := self._route_sources.get(kind)) and kind in CLAIM_KEYS:
             record = self.reader.add_claim(source, body)
-            record.fact = to_claim(source, body) if record.terms else None
         elif source and is_plain_service(source, body):
             return
         elif source:
             record = self.reader.add_route(source, body)
-            record.fact = to_route(source, body)
-            if source.group == GATEWAY_GROUP and record.hostnames:
-                self.attachments.read(body)
+            if record.form:
+                form = record.form.items()
+                record.lasting_form = {at: one for at, one in form if not _was_applied(body, at)}
         else:
             record, optional = self.reader.add(kind, body), optional_field(kind, self._tenancy)
             record.keeps = dig(body, *optional) is not None and not _was_applied(body, optional)
@@ -114,59 +106,3 @@ def _was_applied(body: Json, path: tuple[str, ...]) -> bool:
         # Helm 3 keeps its own record of what it applied, and writes with plain updates.
         if owner.get("operation") == "Apply" or owner.get("manager") == "helm"
     )
-
-
-class Attachments:
-    """Points out a Gateway that other namespaces attach to, if its own namespace is not exempt.
-
-    cert-manager makes its HTTP-01 solver route beside the Certificate, which for a shared Gateway
-    is in the Gateway's namespace. So the route rule refuses it, but only when a certificate is due.
-    """
-
-    def __init__(self) -> None:
-        # By a Gateway's namespace and name, the other namespaces whose routes name it.
-        self._guests: dict[tuple[str, str], set[str]] = defaultdict(set)
-
-    def read(self, route: Json) -> None:
-        home = route["metadata"]["namespace"]
-        for parent in items_at(route, "spec", "parentRefs"):
-            if not isinstance(parent, dict):
-                continue
-            kind = parent.get("group", GATEWAY_GROUP), parent.get("kind", _GATEWAYS.kind)
-            namespace, name = str(parent.get("namespace") or home), str(parent.get("name"))
-            if kind == (GATEWAY_GROUP, _GATEWAYS.kind) and namespace != home:
-                self._guests[namespace, name].add(home)
-
-    async def findings(self, access: Access, rule: RouteRule) -> list[Finding]:
-        shared = {
-            gateway: guests
-            for gateway, named in self._guests.items()
-            if gateway[0] not in rule.exempt and (guests := named - rule.exempt)
-        }
-        if not shared or not (version := await served_version(access.client, _GATEWAYS)):
-            return []
-        gateways = await access.matching(_GATEWAYS.path(version), _admits_guests)
-        if gateways is None:
-            admitting = list(shared)  # The routes' word is all there is.
-        else:
-            admitting = [
-                (one["metadata"]["namespace"], one["metadata"]["name"]) for one in gateways
-            ]
-        return [_shared_gateway(*one, shared[one]) for one in admitting if one in shared]
-
-
-def _admits_guests(gateway: Json) -> bool:
-    listeners = items_at(gateway, "spec", "listeners")
-    allowed = (dig(one, "allowedRoutes", "namespaces", "from") for one in listeners)
-    return any(one in ("All", "Selector") for one in allowed)
-
-
-def _shared_gateway(namespace: str, name: str, guests: set[str]) -> Finding:
-    message = (
-        f"routes of other namespaces attach to it ({some_of(guests)}), and its namespace is not "
-        "exempt, so cert-manager's HTTP-01 solver for their hostnames would be refused here and "
-        f"certificates would not renew; add {quoted(namespace)} to routes.exemptNamespaces if only "
-        "administrators write there"
-    )
-    about = ObjectKey(_GATEWAYS.kind, namespace, name)
-    return Finding(Severity.WARNING, Rule.GATEWAY, CLUSTER, message, about)

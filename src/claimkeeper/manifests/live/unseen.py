@@ -1,9 +1,14 @@
 """Makes up for what the user may not list, with what status and a server dry run tell them."""
 
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
 from claimkeeper.cluster.access import Access
 from claimkeeper.cluster.dry_run import (
     Addition,
     Admitted,
+    ClaimWrite,
     Denied,
     DomainReply,
     HeldBy,
@@ -16,7 +21,7 @@ from claimkeeper.cluster.dry_run import (
 from claimkeeper.manifests.judge.inventory import Inventory
 from claimkeeper.manifests.live.listing import Listing
 from claimkeeper.manifests.read.records import NAMESPACE, Record
-from claimkeeper.manifests.read.schema import is_namespace_name
+from claimkeeper.manifests.read.schema import is_namespace_name, is_object_name
 from claimkeeper.manifests.text import templates
 from claimkeeper.manifests.text.findings import (
     CLUSTER,
@@ -28,13 +33,57 @@ from claimkeeper.manifests.text.findings import (
     some_of,
 )
 from claimkeeper.rules import wording
-from claimkeeper.rules.facts import VIOLATIONS, Fact
+from claimkeeper.rules.facts import VIOLATIONS, Fact, RouteFact
 from claimkeeper.rules.routes.names import CATCH_ALL, within
+from claimkeeper.rules.routes.rivals import has_whole
 from claimkeeper.rules.routes.rule import RouteRule
 from claimkeeper.rules.routes.verdict import Cause
 from claimkeeper.rules.takoform.kinds import Kind
 
 _DOUBTS_SHOWN = 3
+
+
+class _Ask(NamedTuple):
+    record: Record
+    hostnames: list[str]
+    write: Addition | ClaimWrite
+
+
+class _Files:
+    """What the other manifests would change about a refusal, since a dry run sees none of them."""
+
+    def __init__(self, inventory: Inventory, records: list[Record]) -> None:
+        self._claims = [one for one in records if one.changes_claim]
+        self._given_up = {
+            hostname
+            for one in records
+            for hostname in (one.replaces.hostnames if one.replaces else ())
+            if hostname not in one.hostnames
+        }
+        # By hostname, the routes that the webhook admits for the whole host.
+        self._holders: dict[str, list[RouteFact]] = defaultdict(list)
+        for identity, hostname in inventory.admitted:
+            record = inventory.records[identity]
+            if record.asked and not record.terms and has_whole(record.asked, hostname):
+                self._holders[hostname].append(record.asked)
+
+    def may_grant(self, record: Record, hostname: str) -> bool:
+        if record.asked and record.asked.details.solver:
+            holders = self._holders.get(hostname, ())
+            if any(record.namespace in one.details.gateways for one in holders):
+                return True
+        others = (one for one in self._claims if one.namespace != record.namespace)
+        return any(within(hostname, name) for one in others for name in one.hostnames)
+
+    def bring(self, record: Record, hostname: str, cause: Cause) -> bool:
+        """Whether they pass the name on, or have the namespace's consent for it."""
+        if (
+            cause is Cause.CONSENT
+            and record.asked
+            and not (record.terms or record.asked.details.claims)
+        ):
+            return any(one.namespace == record.namespace for one in self._holders.get(hostname, ()))
+        return cause is Cause.TAKEN and hostname in self._given_up
 
 
 class Unseen:
@@ -115,38 +164,59 @@ class Unseen:
         ]
         if not inventory.files and judged:
             self._doubt("stored routes were not compared with those of other namespaces")
-        added = [(record, hostname) for record in judged for hostname in record.added_hostnames]
-        asks = [pair for pair in added if not templates.remedy(pair[1])]
-        if len(asks) < len(added):
-            self._doubt("a dry run cannot ask about a hostname that has a variable")
+        asks = list(self._asks(inventory, judged))
         self._asked |= bool(asks)
-        replies = await self._access.try_routes(
-            [Addition(one.namespace, name, as_claim=one.terms is not None) for one, name in asks]
-        )
+        replies = await self._access.try_routes([ask.write for ask in asks])
 
-        given_up = {
-            hostname
-            for one in judged
-            for hostname in (one.replaces.hostnames if one.replaces else ())
-            if hostname not in one.hostnames
-        }
-        claims = [one for one in records if one.changes_claim]
-        for (record, hostname), reply in zip(asks, replies, strict=True):
-            others = (one for one in claims if one.namespace != record.namespace)
+        for ask, reply in zip(asks, replies, strict=True):
+            record = ask.record
             match reply:
                 case Admitted():
-                    inventory.admitted.add((record.identity, hostname))
+                    inventory.admitted.update((record.identity, name) for name in ask.hostnames)
                 case NoRouteRule():
                     self._doubt("the route rule is off, so a dry run says nothing about routes")
-                case Denied(Cause.TAKEN) if hostname in given_up:
-                    pass  # The files pass it on, and the warning about their order says how.
-                case Denied() if any(within(hostname, n) for one in others for n in one.hostnames):
-                    self._doubt("a dry run does not see the claims in the files; apply those first")
-                case Denied(_, message):
-                    _answered(inventory, _denied(record, hostname, message))
                 case Waiting(cause) | Unanswered(cause):
                     what = "a claim" if record.terms else "an Ingress"
                     self._doubt(f"a dry run of {what} in {record.namespace} failed: {cause}")
+
+        files = _Files(inventory, records)
+        for ask, reply in zip(asks, replies, strict=True):
+            if not isinstance(reply, Denied):
+                continue
+            named = (name for name in ask.hostnames if wording.quoted(name) in reply.message)
+            hostname = next(named, ask.hostnames[0])
+            if files.may_grant(ask.record, hostname):
+                self._doubt(
+                    "a dry run does not see the claims or the solver's route in the files; "
+                    "apply those first"
+                )
+            elif not files.bring(ask.record, hostname, reply.cause):
+                _answered(inventory, _denied(ask.record, hostname, reply.message))
+
+    def _asks(self, inventory: Inventory, judged: list[Record]) -> Iterator[_Ask]:
+        stored = (one.stored for one in inventory.records.values())
+        recorded = {
+            (one.namespace, name)
+            for one in stored
+            if one and one.asked
+            for name in one.asked.details.unserved
+        }
+        for record in judged:
+            if not record.asked or not (added := record.added_hostnames):
+                continue
+            names = [name for name in added if not templates.remedy(name)]
+            if len(names) < len(added):
+                self._doubt("a dry run cannot ask about a hostname that has a variable")
+            namespace, details = record.namespace, record.asked.details
+            if record.terms and names == added:
+                write = ClaimWrite(namespace, record.name, details.claims, record.spec)
+                if is_object_name(record.name):  # It goes into a URL.
+                    yield _Ask(record, names, write)
+            for name in () if record.terms else names:
+                # An Ingress asks for more than a DNS or TLS name that the namespace has already.
+                if name not in details.unserved or (namespace, name) not in recorded:
+                    rest = len(record.hostnames) > 1, record.remedies.get(name, "")
+                    yield _Ask(record, [name], Addition(namespace, name, details, *rest))
 
     def _doubt(self, text: str) -> None:
         self.doubts[text] = None
@@ -173,9 +243,6 @@ def _denied(record: Record, hostname: str, message: str) -> Finding:
     rule = Rule.CATCH_ALL if hostname == CATCH_ALL else Rule.ROUTE
     if record.terms:
         rule = Rule.CLAIM
-    # The webhook's remedy is for the dry run's Ingress.
-    if record.remedy and hostname == CATCH_ALL:
-        message = f"a catch-all is refused: {record.remedy}"
     return Finding(Severity.ERROR, rule, record.hostnames[hostname], message, record.identity)
 
 

@@ -1,10 +1,12 @@
 """Reads objects, from a file or the cluster, into records, and finds the faults of each."""
 
+from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 from typing import Any, NamedTuple, cast
 from unicodedata import normalize
 
-from claimkeeper.manifests.read import chart_values, schema
+from claimkeeper.manifests.read import asking, chart_values, schema
 from claimkeeper.manifests.read.chart_values import RELEASE, RELEASE_GROUP
 from claimkeeper.manifests.read.records import NAMESPACE, Record, Unjudged, Why
 from claimkeeper.manifests.read.spelling import (
@@ -18,11 +20,19 @@ from claimkeeper.manifests.text import templates
 from claimkeeper.manifests.text.documents import Document, Map
 from claimkeeper.manifests.text.fields import dig, line_of, objects_in, value_at
 from claimkeeper.manifests.text.findings import Finding, ObjectKey, Place, Rule, Severity
-from claimkeeper.manifests.text.templates import Masks
 from claimkeeper.rules import wording
-from claimkeeper.rules.routes.claims import CLAIM_GROUP, CLAIM_VERSION, CLUSTER_CLAIMS, terms_of
+from claimkeeper.rules.facts import NO_DETAILS, Details, RouteFact
+from claimkeeper.rules.routes.asking import read_route
+from claimkeeper.rules.routes.claims import (
+    CLAIM_GROUP,
+    CLAIM_VERSION,
+    CLAIMS_ANNOTATION,
+    CLUSTER_CLAIMS,
+    named_claims,
+    to_claim,
+)
 from claimkeeper.rules.routes.kinds.catalogue import is_plain_service, route_source
-from claimkeeper.rules.routes.kinds.reading import Mention, RouteSource
+from claimkeeper.rules.routes.kinds.reading import RouteSource, mapping
 from claimkeeper.rules.routes.names import CATCH_ALL
 from claimkeeper.rules.routes.rule import RouteRule
 from claimkeeper.rules.sources import Field
@@ -206,14 +216,18 @@ class RecordReader:
         # Where two groups have a kind of one name, the later is called by its key.
         first = next((one for one in self._route_kinds if one.kind == source.kind), source)
         record = self._record(source.kind if first is source else source.key, body)
-        record.is_route, record.key = True, source.key
-        names = _names_in_file(source, body) if self._file else source.names(body)
-        if names and templates.remedy(record.namespace):
-            self._fault(body, ("metadata", "namespace"), "", record.identity)
+        record.is_route = True
+        if self._file:
+            applied = asking.as_applied(body, record.namespace, record.name)
+            names, (route, record.remedies) = asking.read_manifest(source, applied)
+        else:
+            names, (route, record.remedies) = source.names(body), read_route(source, body)
+        if names and self._is_open(record, body):
             return record
-        for hostname, (where, remedy, *_) in names.items():
+        for hostname, (where, *_) in names.items():
             if hostname == CATCH_ALL:
-                record.remedy, is_open = remedy, bool(templates.remedy(value_at(body, where)))
+                record.form = asking.form_of(source, body)
+                is_open = bool(templates.remedy(value_at(body, where)))
             else:  # A variable equals itself, so such a hostname is compared as it is written.
                 is_open = bool(templates.remedy(hostname)) and not templates.has_only_variables(
                     hostname
@@ -222,7 +236,18 @@ class RecordReader:
                 self._fault(body, where, "", record.identity)
             else:
                 record.hostnames[hostname] = self._place(body, where)
+        if self._file and route.details.claims:
+            record.unfilled = asking.unfilled_beside(names, body.get("spec"))
+        record.asked = replace(route, hostnames=tuple(record.hostnames))
         return record
+
+    def _is_open(self, record: Record, body: dict[str, Any]) -> bool:
+        """Whether its namespace, or the claims that it names, are yet to be filled in."""
+        for path in ("metadata", "namespace"), ("metadata", "annotations", CLAIMS_ANNOTATION):
+            if self._file and templates.remedy(value_at(body, path)):
+                self._fault(body, path, "", record.identity)
+                return True
+        return False
 
     def _add_release(self, body: dict[str, Any]) -> Record | None:
         """A HelmRelease stands for the routes in its values, in the namespace that gets them."""
@@ -231,13 +256,14 @@ class RecordReader:
         namespace = target or _name_in(dig(body, "metadata", "namespace")) or self._default
         is_here = schema.is_namespace_name(namespace) and not dig(body, "spec", "kubeConfig")
         hostnames: dict[str, Place] = {}
-        any_whole = False
+        any_whole, named = False, NO_DETAILS.claims
         for path, route in chart_values.routes_in(dig(body, *values), values):
             hosts = chart_values.hosts_of(route) if is_here else ()
             names = {(*path, *at): chart_values.hostname_in(one, body) for at, one in hosts}
             for at, name in names.items():
                 if name and name not in hostnames:
                     hostnames[name] = self._place(body, at)
+            named |= named_claims(mapping(route))
             if names and all(names.values()):
                 any_whole = True
             else:
@@ -246,24 +272,34 @@ class RecordReader:
             return None
         record = self._record(kind, body)
         record.namespace, record.hostnames, record.is_route = namespace, hostnames, any_whole
+        record.asked = RouteFact(
+            namespace, record.name, "", 0, kind, tuple(hostnames), details=Details(named)
+        )
         return record
 
     def add_claim(self, source: RouteSource, body: dict[str, Any]) -> Record:
         """One with a faulty spec would not be stored, so it has no hostnames."""
         record = self._record(source.kind, body)
-        record.key = source.key
         if source is CLUSTER_CLAIMS:
             record.namespace = ""
-        faults = schema.claim_faults(source, body, stored=self._file is None)
-        if not faults:
-            record.terms = terms_of(body["spec"])
-            record.hostnames = {
-                n: self._place(body, at.field) for n, at in source.names(body).items()
-            }
         if self._file:
+            applied = asking.as_applied(body, record.namespace, record.name)
+            record.spec = applied["spec"] = asking.with_nulls(body.get("spec"))
+            faults = schema.claim_faults(source, record.spec)
+            if not faults and not self._is_open(record, body):
+                record.asked = to_claim(source, applied)
             faults += islice(schema.envelope_faults(source.kind, body), schema.MAX_FAULTS)
-        for path, message in faults:
-            self._fault(body, path, message, record.identity)
+            for path, message in faults:
+                self._fault(body, path, message, record.identity)
+        else:
+            # Before an install, the CRD may be someone else's, with a laxer schema.
+            with suppress(AttributeError, KeyError, TypeError):
+                record.asked = to_claim(source, body)
+            for message in schema.stored_claim_faults(source, body.get("spec")):
+                self._say(Rule.SCHEMA, record.place(), message, record.identity, Severity.WARNING)
+        if record.asked:
+            names = source.names(body).items()
+            record.hostnames = {name: self._place(body, at.field) for name, at in names}
         return record
 
     def _record(self, kind: str, body: dict[str, Any]) -> Record:
@@ -305,13 +341,3 @@ class RecordReader:
 def _name_in(value: object) -> str:
     """A bounded name even from a faulty field, which has a finding of its own."""
     return str(value)[:260] if isinstance(value, str | int | float) else ""
-
-
-def _names_in_file(source: RouteSource, body: dict[str, Any]) -> dict[str, Mention]:
-    """A variable must not turn a route into a catch-all."""
-    names = source.names(body)
-    values = (value_at(body, mention.field) for mention in names.values())
-    if not any(isinstance(one, str) and templates.has_only_variables(one) for one in values):
-        return names
-    masks = Masks()
-    return {masks.unmasked(name): at for name, at in source.names(masks.masked(body)).items()}

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from claimkeeper.manifests.text.findings import Finding, ObjectKey, Place, Rule, Severity, Side
 from claimkeeper.rules.facts import Fact, RouteFact
-from claimkeeper.rules.routes.claims import Terms
+from claimkeeper.rules.routes import asking
+from claimkeeper.rules.routes.claims import ClaimFact, Terms
 from claimkeeper.rules.takoform.holding import Added, Asked, added
 
 NAMESPACE = "Namespace"
@@ -33,20 +34,26 @@ class Record:
     keeps: bool = False
     # For a route or a claim: each hostname that it asks for, and where that is written.
     hostnames: dict[str, Place] = field(default_factory=dict)
-    # For a stored object: what the webhook and status know of it, and so rank it by.
-    fact: Fact | RouteFact | None = None
+    # For a stored domain or consumer: what the webhook and status know of it, and so rank it by.
+    fact: Fact | None = None
     # For a manifest: the stored object that it replaces.
     replaces: "Record | None" = None
     # For a rendered object: its kustomization.
     kustomization: str | None = None
     # Whether the report counts it among the routes, even if it has no hostname.
     is_route: bool = False
-    # For a route or a claim: its source's key.
-    key: str = ""
-    # For a catch-all: what to write instead.
-    remedy: str = ""
-    # For a claim, and nothing else.
-    terms: Terms | None = None
+    # For a route or a claim: what the route rule reads of it, with the same hostnames.
+    asked: RouteFact | None = None
+    # By hostname: what to write instead of a catch-all, or to confine a route to its paths.
+    remedies: Mapping[str, str] = field(default_factory=dict)
+    # For a catch-all: the fields whose change is an edit. In the cluster also those that an apply
+    # leaves.
+    form: Mapping[tuple[str, ...], object] | None = None
+    lasting_form: Mapping[tuple[str, ...], object] | None = None
+    # For a route that names a claim, if more than its hostnames is yet to be filled in: how to.
+    unfilled: str | None = None
+    # For a claim in a file, to try in a dry run.
+    spec: object = None
     # For a Namespace, if routes are judged. In the cluster also those labels that an apply leaves.
     labels: Mapping[str, str] | None = None
     lasting_labels: Mapping[str, str] | None = None
@@ -74,17 +81,26 @@ class Record:
         )
 
     @property
+    def terms(self) -> Terms | None:
+        """For a claim, and nothing else."""
+        return self.asked.terms if isinstance(self.asked, ClaimFact) else None
+
+    @property
     def added_hostnames(self) -> list[str]:
-        """Those of a route that its stored self does not have."""
-        old = self.stored
-        return [name for name in self.hostnames if not old or name not in old.hostnames]
+        """Those on which admission would judge this write."""
+        if self.asked is None or self.file is None:
+            return []
+        if (old := self.replaces) is None:
+            return asking.added(None, self.asked)
+        edited = {**(old.lasting_form or {}), **(self.form or {})} != old.form
+        return asking.added(old.asked, self.asked, edited=edited)
 
     @property
     def changes_claim(self) -> bool:
         """Whether this is a claim that the cluster does not have in this form."""
         old = self.stored
         is_same = old and (old.terms, old.hostnames.keys()) == (self.terms, self.hostnames.keys())
-        return self.terms is not None and not is_same
+        return self.terms is not None and (not is_same or bool(self.added_hostnames))
 
     @property
     def moves(self) -> bool:

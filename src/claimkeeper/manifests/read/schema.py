@@ -47,6 +47,10 @@ def is_namespace_name(name: str) -> bool:
     return not any(_text((), name, _NAMESPACE))
 
 
+def is_object_name(name: str) -> bool:
+    return not any(_text((), name, _NAME))
+
+
 def envelope_faults(kind: str | None, body: dict[str, Any]) -> Iterator[FieldFault]:
     """Everything outside the spec. Without a kind, the object is a Namespace."""
     top = _TOP if kind in _WITHOUT_STATUS else (*_TOP, "status")
@@ -97,6 +101,8 @@ def _reworded(model: type[BaseModel], error: ErrorDetails) -> FieldFault:
             return _mistyped(path, value, "a whole number")
         case "string_type":
             return _mistyped(path, value, "a string")
+        case "bool_type":
+            return _mistyped(path, value, "true or false")
         case "list_type":
             return _mistyped(path, value, "a list")
         case "dict_type":
@@ -202,8 +208,16 @@ def kind_faults(given: tuple[object, object], served: tuple[str, str]) -> Iterat
             yield FieldFault((key,), f"the cluster serves no such {key}; write {key}: {right}")
 
 
-def claim_faults(source: RouteSource, body: dict[str, Any], *, stored: bool) -> list[FieldFault]:
-    spec = body.get("spec")
-    if not stored and isinstance(hostnames := dig(spec, "hostnames"), list):
-        spec = {**body["spec"], "hostnames": Masks().masked(hostnames)}
-    return model_faults(CLAIM_SPECS[source.kind], spec, stored=stored)
+def claim_faults(source: RouteSource, spec: Any) -> list[FieldFault]:
+    if isinstance(hostnames := dig(spec, "hostnames"), list):
+        spec = {**spec, "hostnames": Masks().masked(hostnames)}
+    return model_faults(CLAIM_SPECS[source.kind], spec)
+
+
+def stored_claim_faults(source: RouteSource, spec: object) -> Iterator[str]:
+    """An unknown key directly in the spec is a later release's field."""
+    model = CLAIM_SPECS[source.kind]
+    if isinstance(spec, dict):
+        spec = {key: value for key, value in spec.items() if key in _fields(model, ())}
+    for fault in model_faults(model, spec):
+        yield f"{fault.message}; as it is, the next change of this spec would be refused"

@@ -50,7 +50,6 @@ class Rule(StrEnum):
     ROUTE = "route-conflict"
     CATCH_ALL = "catch-all"
     CLAIM = "claim-conflict"
-    GATEWAY = "shared-gateway"
     NO_TENANT = "no-tenant"
     LABELLING = "label-collision"
     ORDER = "apply-order"

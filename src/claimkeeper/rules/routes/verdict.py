@@ -20,6 +20,8 @@ from claimkeeper.rules.routes.rivals import MAX_LOOKS, Rivals, TooMuchBeneath, i
 # Every verdict on a name goes through all of its claims.
 MAX_CLAIMS_PER_NAME = 4
 MAX_CHAIN = 8
+# The claims in the chains of a write's own names. Each is read live before it is admitted.
+MAX_CLAIMS_READ = 128
 
 
 class Cause(StrEnum):
@@ -129,6 +131,11 @@ def _suffixes() -> PublicSuffixList:
     return PublicSuffixList(only_icann=True)
 
 
+def _is_on_public_suffix(hostname: str) -> bool:
+    """In a manifest, a `${variable}` is no label: it may stand for a whole domain."""
+    return hostname.startswith("*.") and "$" not in hostname and _suffixes().is_public(hostname[2:])
+
+
 class _Judge:
     def __init__(self, known: Ownership, writer: RouteFact, rivals: Rivals) -> None:
         self._known, self._writer, self._rivals = known, writer, rivals
@@ -161,7 +168,7 @@ class _Judge:
     def by_right(self, hostname: str) -> Verdict:
         link, rivals = self._known.last_link(hostname), self._rivals
         listed = link is not None and link.hostname == hostname
-        on_suffix = hostname.startswith("*.") and _suffixes().is_public(hostname[2:])
+        on_suffix = _is_on_public_suffix(hostname)
         if on_suffix and not (link and listed and link.is_clusters):
             return Verdict(hostname, Cause.PUBLIC_SUFFIX)
         if link and not link.admits(hostname, self._namespace, self._labels):
