@@ -23,8 +23,8 @@ mode: enforce
 strictReferences: false
 
 # A hostname belongs to one namespace. A route is judged by every request that it could receive:
-# wildcards, catch-alls and host annotations count. Covers Ingress, Gateway API, and the kinds of
-# Traefik, Contour and Istio.
+# wildcards, catch-alls and host annotations count. Covers Ingress, Gateway API, the kinds of
+# Traefik, Contour, Istio, OpenShift, F5 and Knative, and external-dns's names, on Services too.
 routes:
   # warn admits a route that breaks the rule, with a warning, and admits every route while
   # claimkeeper is down. enforce refuses it, and fails closed. Both enforce hostname claims and the
