@@ -10,6 +10,7 @@ from claimkeeper.kube.client import Json
 from claimkeeper.rules.takoform.kinds import API_VERSION, GROUP, VERSION, Kind
 from claimkeeper.rules.takoform.tenancy import DEFAULT_TENANT_LABEL
 from tests.support.api import path_of
+from tests.support.hostname_claims import CLAIMS
 
 ZONE = "shops.example.com"
 LENT_PREFIX = "/orders"
@@ -111,7 +112,7 @@ def _ingress(namespace: str, name: str, names: Sequence[str], root: str, claim: 
     ]
     annotations = {"nginx.ingress.kubernetes.io/proxy-body-size": "16m"}
     if claim:
-        annotations["claimkeeper.takoform.com/claims"] = claim
+        annotations[CLAIMS] = claim
     labels = {"app.kubernetes.io/name": "shop", "app.kubernetes.io/instance": name}
     metadata = {"namespace": namespace, "name": name, "labels": labels, "annotations": annotations}
     return {

@@ -59,9 +59,8 @@ def claim(stage: Stage, number: int) -> Json:
         "lastTransitionTime": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
     }
     status = {"observedGeneration": 1, "conflictingRoutes": 0, "conditions": [ready]}
-    hostnames, spec = _terms(stage, number)
-    where = _owner(stage, number), f"zone-{number}"
-    return hostname_claims.claim(*where, *hostnames, **spec, contact="#oncall") | {"status": status}
+    body = hostname_claims.claim(_owner(stage, number), f"zone-{number}")
+    return body | {"spec": _terms(stage, number) | {"contact": "#oncall"}, "status": status}
 
 
 def resting_on(stage: Stage, number: int, name: str) -> Json:
@@ -75,17 +74,15 @@ def grant(number: int) -> Grant:
     return list(Grant)[number % len(Grant)]
 
 
-def _terms(stage: Stage, number: int) -> tuple[list[str], Json]:
-    member, wildcard = _member(stage, number), f"*.{_zone(number)}"
-    match grant(number):
-        case Grant.BY_NAME:
-            return [wildcard], {"sharedWith": {"namespaces": [member]}}
-        case Grant.BY_LABEL:
-            selector = {"matchLabels": {DEFAULT_TENANT_LABEL: member}}
-            return [wildcard], {"sharedWith": {"namespaceSelector": selector}}
-        case Grant.LOAN:
-            lent = {"prefix": manifests.LENT_PREFIX, "sharedWith": {"namespaces": [member]}}
-            return manifests.hosts(_zone(number)), {"paths": [lent]}
+def _terms(stage: Stage, number: int) -> Json:
+    member = _member(stage, number)
+    shared: Json = {"namespaces": [member]}
+    if grant(number) is Grant.LOAN:
+        lent = {"prefix": manifests.LENT_PREFIX, "sharedWith": shared}
+        return {"hostnames": manifests.hosts(_zone(number)), "paths": [lent]}
+    if grant(number) is Grant.BY_LABEL:
+        shared = {"namespaceSelector": {"matchLabels": {DEFAULT_TENANT_LABEL: member}}}
+    return {"hostnames": [f"*.{_zone(number)}"], "sharedWith": shared}
 
 
 def _zone(number: int) -> str:

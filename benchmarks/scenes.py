@@ -23,6 +23,8 @@ _FITTING = DEFAULT_MAX_HOSTNAMES // MAX_ADDED
 # Of those, the scene's load stores the last few.
 _LAST = 8
 _DEPTH = 1100
+# With many more list entries a route is a catch-all, which is refused and does not wait.
+_ENTRIES = 19_000
 
 
 class Scene(NamedTuple):
@@ -142,9 +144,9 @@ def _leave_pending(stage: Stage, namespace: str) -> None:
         raise RuntimeError(f"the write that the quota should abort got {codes}")
 
 
-def _empty_entries(namespace: str, quick: bool) -> Iterator[Request]:
+def _many_entries(namespace: str, quick: bool) -> Iterator[Request]:
     body = _wanted(namespace, "NAME")
-    body["spec"]["tls"] = [{}] * (2000 if quick else 200_000)
+    body["spec"]["tls"] = [{"secretName": "s" * 40}] * (2000 if quick else _ENTRIES)
     text = json.dumps(body, separators=(",", ":")).encode()
     for number in itertools.count():
         yield manifests.create(body)._replace(body=text.replace(b"NAME", b"empty-%d" % number))
@@ -210,9 +212,9 @@ SCENES = (
     REFUSED,
     Scene(
         "entries",
-        "36 waiting creates of 200,000 TLS entries",
+        f"36 waiting creates of {_ENTRIES:,} TLS entries",
         _leave_pending,
-        _empty_entries,
+        _many_entries,
         429,
         36,
     ),
