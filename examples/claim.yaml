@@ -1,4 +1,4 @@
-# Keeps a hostname for the namespace that it is applied in. Needs the route rule (routes.mode).
+# Keeps a hostname for the namespace that it is applied in.
 apiVersion: claimkeeper.takoform.com/v1beta1
 kind: HostnameClaim
 metadata:

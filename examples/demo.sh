@@ -41,17 +41,21 @@ routes() {
 }
 
 claims() {
-  local loser="team-a" share
+  local loser="team-a" loan consent
   [[ $winner == team-a ]] && loser="team-b"
   step "A wildcard would receive the same requests"
   refused "kubectl create ingress all -n $loser '--rule=*.example.com/=web:80'"
 
-  step "With a claim, the holder says whom to ask, and can share the name"
+  step "With a claim, the holder says whom to ask"
   show "kubectl apply -n $winner -f claim.yaml"
   refused "kubectl create ingress blog -n $loser --rule=www.example.com/blog=blog:80"
-  share='{"spec": {"sharedWith": {"namespaces": ["'$loser'"]}}}'
-  show "kubectl patch hostnameclaim www -n $winner --type=merge -p '$share'"
-  show "kubectl create ingress blog -n $loser --rule=www.example.com/blog=blog:80"
+
+  step "The holder lends one path. The borrower consents, and gets that path and no other"
+  loan='{"spec": {"paths": [{"prefix": "/blog", "sharedWith": {"namespaces": ["'$loser'"]}}]}}'
+  consent="--annotation claimkeeper.takoform.com/claims=$winner/www"
+  show "kubectl patch hostnameclaim www -n $winner --type=merge -p '$loan'"
+  show "kubectl create ingress blog -n $loser --rule=www.example.com/blog=blog:80 $consent"
+  refused "kubectl create ingress login -n $loser --rule=www.example.com/login=blog:80 $consent"
 }
 
 domains() {
@@ -82,8 +86,9 @@ queues() {
   refused "kubectl apply -f 6-cycle.yaml"
 }
 
-webhooks=$(kubectl get validatingwebhookconfigurations -o 'jsonpath={..webhooks[?(@.rules)].name}')
-if [[ $webhooks == *validate-ingress.* ]]; then
+# In warn mode, the path begins with /warn.
+paths=$(kubectl get validatingwebhookconfigurations -o 'jsonpath={..webhooks[?(@.rules)].clientConfig.service.path}')
+if [[ " $paths" == *" /validate-ingress/"* ]]; then
   routes
   claims
 else

@@ -42,8 +42,9 @@ def test_the_picture_shows_the_demo(demo):
 def test_the_demo_refuses_for_each_rule(demo):
     output, _ = demo
     refusers = re.findall(r'webhook "validate-(\w+)\S+ denied the request: invalid_arg', output)
-    assert refusers == ["ingress"] * 3 + ["domain", "consumer"]
+    assert refusers == ["ingress"] * 4 + ["domain", "consumer"]
     assert 'contact: "#web-oncall"' in output
+    assert re.findall(r"\(cause: (\S+)\)", output) == ["taken", "covers", "claimed", "path"]
 
 
 def test_the_console_examples_show_real_output(demo):
