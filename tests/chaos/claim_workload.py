@@ -118,8 +118,6 @@ class ClaimWorkload(Racing):
         pick, kind = self._random, self._random.choice(_ANY_KIND)
         namespace = "" if kind == CLUSTER_CLAIM else pick.choice(self.namespaces)
         name, hostnames = f"{self._id}-{next(self._serial)}", self._hostnames(zone)
-        if (loans := [one for one in self._live if "paths" in one.terms]) and pick.random() < 0.2:
-            hostnames = loans[-1].hostnames[:1]
         thing = self._author.write(kind, namespace, name, hostnames, self._live)
         written = self._manifest(thing)
         outcome = await self._send(_family(kind), "POST", path_of(written, named=False), written)

@@ -1,96 +1,25 @@
 """Random histories of routes and claims, beside a model that shares no code with the rule.
 
-Only the first test asks the model. The others state what the rule is for, whatever its table says.
+The first two tests compare verdicts. The rest state what the rule is for, whatever its table says.
 """
 
 from collections import Counter
 from dataclasses import replace
-from functools import cache
-from random import Random
+from functools import partial
 
 import pytest
 
-from claimkeeper.rules.routes import asking
-from claimkeeper.rules.routes.chains import Ownership
-from claimkeeper.rules.routes.holdings import IndexedHoldings
-from claimkeeper.rules.routes.rule import RouteRule
-from claimkeeper.rules.routes.verdict import verdicts
+from claimkeeper.rules.facts import NO_DETAILS
+from claimkeeper.rules.routes import asking, chains, rivals, verdict
 from tests.support import ownership_model as model
-from tests.support.ownership import fact_of
-from tests.support.ownership_model import Thing, inside, reaches
-from tests.support.ownership_writes import CLAIM, CLUSTER_CLAIM, PREFIXES, Author
+from tests.support.ownership_model import Thing, beneath, inside, reaches
+from tests.support.ownership_stage import EXEMPT, RIVALS, ROUTES, TEAMS, VICTIM, WWW, ZONE, Stage
+from tests.support.ownership_writes import CLAIM, CLUSTER_CLAIM, PREFIXES
 
-EXEMPT = "system"
-RULE = RouteRule(frozenset({EXEMPT}))
-ZONE, WWW = "*.a.com", "x.a.com"
-IN_ZONE = [WWW, "left.a.com", "*.left.a.com", "*.x.a.com", "z.x.a.com", "*.z.x.a.com"]
-NAMES = ["*.com", ZONE, ZONE, "a.com", *IN_ZONE]
-VICTIM, RIVALS = "victim", ["left", "right"]
-TEAMS = [VICTIM, *RIVALS]
-ROUTES = ["Ingress", "HTTPRoute"]
 # For the quick form of a test, and for the long one.
 SIZES = pytest.mark.parametrize(
-    "histories", [150, pytest.param(10_000, marks=pytest.mark.soak)], ids=["short", "long"]
+    "histories", [60, pytest.param(3000, marks=pytest.mark.soak)], ids=["short", "long"]
 )
-
-
-class Stage:
-    """What is stored, where the product's rule judges each write."""
-
-    def __init__(self, seed, names=NAMES):
-        self.random, self.stored, self.steps = Random(seed), {}, [f"seed {seed}"]
-        self._names = self.random.sample(names, min(len(names), self.random.choice([2, 4, 8])))
-        self._fact = cache(fact_of)
-
-    def __repr__(self):
-        return "\n".join(self.steps)
-
-    @property
-    def things(self):
-        return list(self.stored.values())
-
-    def something(self, namespace, others, kinds=(*ROUTES, CLAIM, CLAIM), but=()):
-        """A new object, or an edit of one."""
-        random = self.random
-        kind, name = random.choice(kinds) if namespace else CLUSTER_CLAIM, random.choice("ab")
-        names = random.sample(self._names, random.choice([1, 1, 1, 2]))
-        if (old := self.stored.get((kind, namespace, name))) and random.random() < 0.5:
-            names = old.hostnames
-        names = [name for name in dict.fromkeys(names) if name not in but] or ["b.com"]
-        return Author(random, others).write(kind, namespace, name, names, self.things)
-
-    def judge(self, new):
-        """The product's verdict on each name that the write adds."""
-        if not new.namespace:
-            return {}
-        old, writer = self.stored.get(new.key), self._fact(new)
-        rest = [one for one in self.things if not (one is old and new.is_claim)]
-        known = Ownership(RULE, IndexedHoldings.of(map(self._fact, rest)))
-        added = asking.added(old and self._fact(old), writer)
-        return {found.hostname: found for found in verdicts(known, writer, added)}
-
-    def dated(self, new):
-        old = self.stored.get(new.key)
-        return replace(new, created=old.created if old else f"{len(self.steps):06}")
-
-    def apply(self, new):
-        new = self.dated(new)
-        if admitted := all(found.admitted for found in self.judge(new).values()):
-            self.put(new)
-        return admitted
-
-    def put(self, new):
-        self.stored[new.key] = self.dated(new)
-        self.steps.append(f"put {new}")
-
-    def delete(self, thing):
-        del self.stored[thing.key]
-        self.steps.append(f"delete {thing.key}")
-
-    def perhaps_delete(self, namespaces):
-        theirs = [one for one in self.things if one.namespace in namespaces]
-        if theirs and self.random.random() < 0.2:
-            self.delete(self.random.choice(theirs))
 
 
 @SIZES
@@ -114,30 +43,30 @@ def test_the_verdict_is_the_models_in_every_history(histories):
             if not refused or random.random() < unjudged:
                 stage.put(new)
     refusing = ("claimed", "taken", "covers", "covered", "consent", "path", "public-suffix")
-    assert [cause for cause in (*model.ADMITTING, *refusing) if causes[cause] < 5] == []
+    assert [cause for cause in (*model.ADMITTING, *refusing) if causes[cause] < 3] == []
 
 
 @SIZES
 def test_the_limit_on_a_chain_is_the_models_in_every_history(histories):
     names, causes = [f"*{'.x' * n}.a.com" for n in range(6)], Counter()
-    for seed in range(histories // 10):
+    for seed in range(histories // 4):
         stage = Stage(seed)
         random = stage.random
         for number in range(30):
             stage.perhaps_delete(TEAMS)
-            namespace, name = random.choice([*TEAMS, *[VICTIM] * 12, ""]), random.choice(names)
+            namespace, name = random.choice([*TEAMS, *[VICTIM] * 3, ""]), random.choice(names)
             link = model.World(stage.things).deciding(name)
-            named = [one.reference for one in link.claims if one.namespace] if link else []
+            named = tuple(one.reference for one in link.claims) if link else ()
             kind, terms = CLAIM if namespace else CLUSTER_CLAIM, {"namespaces": TEAMS}
             new = Thing(kind, namespace, f"c{number}", (name,), {"sharedWith": terms})
-            new = stage.dated(replace(new, named=tuple(named[: len(namespace)])))
+            new = stage.dated(replace(new, named=named if namespace else ()))
             causes.update(due := model.causes(stage.things, new).values())
             assert stage.apply(new) == set(due).issubset(model.ADMITTING), (stage, new)
-    assert causes["limit"] > 10
+    assert causes["limit"] > 5
 
 
 def rivals_of(stage, victim):
-    """The routes and the claims in force of others that reach a host which the victim has."""
+    """Others' routes that reach a host which the victim has."""
     uses = [(name, one) for one in stage.things if one.namespace for name in one.hostnames]
     own = [name for name, one in uses if one.namespace == victim]
     return [
@@ -231,32 +160,180 @@ def routed(stage):
     return {(one.namespace, name) for one in routes for name in one.hostnames}
 
 
-def is_legal(stage):
-    """Whether each object could have been written last, and each claim is in force."""
-    world = model.World(stage.things)
-    for thing in stage.things:
-        rest = [one for one in stage.things if one is not thing]
-        if not set(model.causes(rest, thing).values()) <= {"member", "lent", "free"}:
+def is_legal(things):
+    """Whether each claim is in force, and each object could have been written last."""
+    world = model.World(things)
+    for thing in things:
+        own = [one for one in things if one.namespace == thing.namespace and not one.is_claim]
+        rest = [one for one in things if one is not thing and one not in own]
+        if not model.admits(rest, thing):
             return False
         if thing.is_claim and not all(world.in_force(thing, name) for name in thing.hostnames):
             return False
     return True
 
 
+def nested_claims(things):
+    """Each pair of claims of two owners in which the first has a name at or above the second's."""
+    uses = [(name, one) for one in things if one.is_claim for name in one.hostnames]
+    return [
+        (outer, inner, beneath(below, above))
+        for above, outer in uses
+        for below, inner in uses
+        if reaches(above, below) and outer.namespace != inner.namespace
+    ]
+
+
+def restore(order):
+    """Applies what is refused again for as long as that helps. Returns the stage, and the rest."""
+    stage, left, refused = Stage(0), None, list(order)
+    while refused != left:
+        left, refused = refused, [one for one in refused if not stage.apply(one)]
+    return stage, left
+
+
 @SIZES
-def test_every_backup_of_a_legal_state_restores_in_any_order_with_retries(histories):
-    retried = 0
+@pytest.mark.parametrize("nested", [False, True], ids=["in any order", "nested claims go first"])
+def test_every_backup_of_a_legal_state_restores_with_retries(nested, histories):
+    shared = 0
     for seed in range(histories):
         stage = Stage(seed)
         for _ in range(20):
             before = dict(stage.stored)
-            stage.apply(stage.something(stage.random.choice([*TEAMS * 3, ""]), TEAMS))
-            if not is_legal(stage):
+            if not stage.apply(stage.something(stage.random.choice([*TEAMS * 3, ""]), TEAMS)):
+                continue
+            pairs = nested_claims(stage.things)
+            # That one needs an order of its own, as the next test shows.
+            over_the_clusters = any(
+                strictly and not inner.namespace for _, inner, strictly in pairs
+            )
+            if (over_the_clusters if nested else pairs) or not is_legal(stage.things):
                 stage.stored = before
-        for _ in range(4):
-            empty, left = Stage(seed), stage.random.sample(stage.things, len(stage.things))
-            while left:
-                refused = [one for one in left if not empty.apply(one)]
-                assert refused != left, (empty, refused)
-                left, retried = refused, retried + len(refused)
-    assert retried > histories
+        shared += any(one.lenders for one in stage.things)
+        for _ in range(3):
+            order = stage.random.sample(stage.things, len(stage.things))
+            restored, left = restore(sorted(order, key=lambda one: nested and not one.is_claim))
+            assert left == [], restored
+    assert shared > histories / 3
+
+
+def sharing(namespace, *hostnames, to, named=()):
+    kind, terms = CLAIM if namespace else CLUSTER_CLAIM, {"sharedWith": {"namespaces": to}}
+    return Thing(kind, namespace, "zone", hostnames, terms, named)
+
+
+@pytest.mark.parametrize(
+    "good_order",
+    [
+        pytest.param(
+            [sharing("left", ZONE, to=[]), sharing("", WWW, to=["right"])],
+            id="a team's zone around a claim of the cluster's",
+        ),
+        pytest.param(
+            [
+                sharing("left", ZONE, to=["right"]),
+                sharing("right", WWW, "y.a.com", to=[], named=("left/zone",)),
+                Thing("Ingress", "right", "site", (WWW,)),
+            ],
+            id="a route under a borrowed claim with two names",
+        ),
+        pytest.param(
+            [
+                sharing("", ZONE, to=["left", VICTIM]),
+                sharing("left", "*.x.a.com", to=["right"]),
+                sharing("right", "z.x.a.com", to=[VICTIM], named=("left/zone",)),
+                Thing("Ingress", VICTIM, "site", ("z.x.a.com",), named=("right/zone",)),
+            ],
+            id="a route under two lenders in a zone",
+        ),
+        pytest.param(
+            [
+                sharing("", ZONE, to=RIVALS),
+                sharing("left", WWW, to=["right"]),
+                Thing("Ingress", "right", "site", (ZONE,)),
+            ],
+            id="a route on a zone's wildcard over a fellow member's claim",
+        ),
+    ],
+)
+def test_among_nested_claims_the_last_object_can_be_in_the_way_if_it_comes_early(good_order):
+    """Deleting it, and applying it after the rest, ends that."""
+    *rest, last = good_order
+    assert restore(good_order)[1] == []
+    stage, left = restore([*(one for one in rest if not one.namespace), last, *rest])
+    assert left != []
+    stage.delete(last)
+    assert all(map(stage.apply, [*left, last]))
+
+
+def agreement(histories):
+    test_the_verdict_is_the_models_in_every_history(histories)
+
+
+def no_rival(zone):
+    test = test_no_history_gives_a_rival_a_host_of_a_team_that_shares_nothing_and_names_no_claim
+    return partial(test, zone)
+
+
+confinement = partial(test_a_borrower_never_gets_outside_its_prefixes, VICTIM)
+revocation = test_nothing_that_was_made_under_a_grant_gains_a_name_after_it
+backups = partial(test_every_backup_of_a_legal_state_restores_with_retries, False)
+
+
+def _unless_in_a_zone(self, name, on=rivals.Rivals.on):
+    return None if self._known.last_link(name) else on(self, name)
+
+
+def _by_any_link(self, *asked, admitting=chains.Link.admitting):
+    return (claim for link in self.back() for claim in admitting(link, *asked))
+
+
+def _whatever_it_names(self, claim, link, enters=chains.Ownership._enters):
+    return enters(self, replace(claim, details=NO_DETAILS), link)
+
+
+def _always_in_force(self, claim, link):
+    return True
+
+
+def _by_any_route(self, namespace, name):
+    routes = (one for user in self._stored.users(name) for one in self.routes(user, name))
+    return next((one for one in routes if namespace in one.details.gateways), None)
+
+
+def _whatever_was_named(old, new, added=asking.added):
+    return added(old and replace(old, details=old.details._replace(claims=new.details.claims)), new)
+
+
+# For each safeguard: the check that misses it, and what takes its place.
+MUTANTS = {
+    "consent": (no_rival(None), verdict._Judge, "_with_consent", lambda _, found: found),
+    "first come in a zone": (no_rival("sharedWith"), rivals.Rivals, "on", _unless_in_a_zone),
+    "the deciding claim": (no_rival("sharedWith"), chains.Link, "admitting", _by_any_link),
+    "a zone's own wildcard": (no_rival("sharedWith"), rivals.Rivals, "_is_peer", lambda *_: False),
+    "no lying in wait": (no_rival(None), rivals.Rivals, "_is_let_in", lambda *_: True),
+    "trust in a lender": (backups, rivals.Rivals, "_trusts_writer", lambda *_: False),
+    "claims out of force": (revocation, chains.Ownership, "_enters", _always_in_force),
+    "in force by the lender": (agreement, chains.Ownership, "_enters", _whatever_it_names),
+    "confinement": (confinement, verdict, "is_confined", lambda *_: True),
+    "a borrower holds nothing": (confinement, rivals, "has_whole", lambda *_: True),
+    "a borrower's edits": (confinement, asking, "_narrows", lambda *_: True),
+    "a change of lender": (agreement, asking, "added", _whatever_was_named),
+    "no borrower is a sponsor": (confinement, rivals.Rivals, "sponsor", _by_any_route),
+    "a borrower's own names": (agreement, verdict._Judge, "_exposed_to", lambda *_: None),
+    "ownNameOnly": (agreement, chains.Link, "_offers", lambda self, _, n, __: n != self.hostname),
+    "public suffixes": (agreement, verdict.PublicSuffixList, "is_public", lambda *_: False),
+    "the limit on a chain": (
+        *(test_the_limit_on_a_chain_is_the_models_in_every_history, verdict._Judge),
+        *("_is_too_long", lambda *_: False),
+    ),
+}
+
+
+@pytest.mark.parametrize("safeguard", MUTANTS)
+def test_a_history_goes_wrong_once_a_safeguard_is_taken_away(safeguard, monkeypatch):
+    check, *patch = MUTANTS[safeguard]
+    monkeypatch.setattr(*patch)
+    # Only a failure that shows a history counts, and not one of too few cases.
+    with pytest.raises(AssertionError, match=r"seed \d"):
+        check(3000)

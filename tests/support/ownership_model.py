@@ -51,10 +51,15 @@ class Thing:
         return f"{self.namespace}/{self.name}" if self.namespace else self.name
 
     @property
+    def lenders(self):
+        """A reference to a claim of its own namespace names nothing."""
+        return {one for one in self.named if not one.startswith(f"{self.namespace}/")}
+
+    @property
     def borrows(self):
         """A wildcard, or a name for DNS, leaves the whole route unconfined."""
         acts_on_hosts = self.unserved or any("*" in name for name in self.hostnames)
-        return bool(self.named and self.paths and not acts_on_hosts)
+        return bool(self.lenders and self.paths and not acts_on_hosts)
 
     def holds(self, name):
         return not (self.solver or self.borrows or name in self.unserved)
@@ -88,7 +93,7 @@ def inside(paths, prefixes):
 
 def added(old, new):
     """The names on which a write is judged."""
-    if old is None or set(old.named) != set(new.named) or old.solver or new.solver:
+    if old is None or old.lenders != new.lenders or old.solver or new.solver:
         return list(new.hostnames)
     narrows = old.borrows and new.borrows and inside(new.paths, old.paths)
     if (old.borrows or new.borrows) and not narrows:
@@ -156,22 +161,22 @@ class World:
         }
 
     def cause(self, new, name):
-        me, link = new.namespace, self.deciding(name)
-        if me in self._exempt and not new.is_claim:
+        if new.namespace in self._exempt and not new.is_claim:
             return "exempt"
-        if self._exposes(new, name):
-            return "consent"
-        if not new.is_claim and self._has(new, name):
-            return "held"
+        found = "held" if not new.is_claim and self._has(new, name) else self._by_right(new, name)
+        return "consent" if found in ADMITTING and self._exposes(new, name) else found
+
+    def _by_right(self, new, name):
+        me, link = new.namespace, self.deciding(name)
         if self._is_public(name):
             return "public-suffix"
         if link and not self._admitting(link, me, name):
             return self._as_borrower(new, link)
         is_listed = link and link.name == name
-        if new.is_claim and is_listed and {one.namespace for one in link.claims} - {"", me}:
-            return "claimed"
         if obstacle := self._over_peers(new, link) if is_listed else self._first_come(new, name):
             return obstacle
+        if new.is_claim and is_listed and {one.namespace for one in link.claims} - {"", me}:
+            return "claimed"
         if new.is_claim and self._is_too_many(new, name):
             return "limit"
         if link and self._lacks_consent(new, link, name):
@@ -179,14 +184,13 @@ class World:
         return "member" if is_listed else "free"
 
     def _follows(self, links, name, claim):
-        if not links:
-            return not claim.named
-        lenders = list(links[-1].claims)
-        if not self._admitting(links[-1], claim.namespace, name):
-            return False
-        if links[-1].name == name and links[:-1] and _owns(claim.namespace, lenders):
-            lenders += links[-2].claims
-        return not claim.named or any(one.reference in claim.named for one in lenders)
+        """A namespace's second claim for a name does not rest on its first."""
+        for link in reversed(links):
+            twins = [one for one in link.claims if one.namespace == claim.namespace]
+            if before := [one for one in link.claims if link.name != name or one not in twins]:
+                is_named = not claim.lenders or any(c.reference in claim.lenders for c in before)
+                return is_named and self._admitting(Link(link.name, before), claim.namespace, name)
+        return not claim.lenders
 
     def _is_in(self, namespace, audience):
         audience = audience or {}
@@ -217,9 +221,9 @@ class World:
     def _exposes(self, new, name):
         """Whether a lender that the object names for another hostname could claim this one."""
         me, link = new.namespace, self.deciding(name)
-        lenders = {one.partition("/")[0] for one in new.named if "/" in one} - {me}
+        lenders = {one.partition("/")[0] for one in new.lenders if "/" in one}
         chain = [claim for one in self.chain(name) for claim in one.claims]
-        if _owns(me, chain) or any(one.namespace and one.reference in new.named for one in chain):
+        if _owns(me, chain) or any(one.namespace and one.reference in new.lenders for one in chain):
             return False
         return len(new.hostnames) > 1 and any(
             not link or self._admitting(link, lender, name) for lender in lenders
@@ -252,36 +256,32 @@ class World:
         ]
         if new.is_claim or not loans:
             return "claimed"
-        if not (prefixes := [prefix for lender, prefix in loans if lender in new.named]):
+        if not (prefixes := [prefix for lender, prefix in loans if lender in new.lenders]):
             return "consent"
         return "lent" if new.borrows and inside(new.paths, prefixes) else "path"
 
     def _trusted(self, namespace, name):
-        claims = [one for listed, one in self._claims if reaches(listed, name)]
-        own = [one for one in self._at(name) + claims if one.namespace == namespace]
-        trusted = {reference for one in own for reference in one.named}
-        for _ in claims:
-            trusted |= {r for one in claims if one.reference in trusted for r in one.named}
+        """Trust passes outward only."""
+        trusted = {r for one in self._at(name) if one.namespace == namespace for r in one.lenders}
+        for listed, claim in sorted(self._claims, key=lambda use: depth(use[0]), reverse=True):
+            is_followed = claim.namespace == namespace or claim.reference in trusted
+            trusted |= claim.lenders if is_followed and reaches(listed, name) else set()
         return trusted
 
     def _is_excused(self, other, name, claim):
+        """Trust alone excuses no route, which could lie in wait for a claim that it has guessed."""
         if claim.reference not in self._trusted(other.namespace, name):
             return False
-        if other.is_claim or _owns(claim.namespace, [r for r in self._at(name) if r.holds(name)]):
+        if other.is_claim or self._has(claim, name):
             return True
         after = World([*self._things, claim], self._exempt)
-        link = after.deciding(name)
-        if not any(
-            after.in_force(claim, n)
-            for n in claim.hostnames
-            if reaches(n, name) or reaches(name, n)
-        ):
+        near = [one for one in claim.hostnames if reaches(one, name) or reaches(name, one)]
+        if not any(after.in_force(claim, one) for one in near):
             return True
-        if not any(claim in one.claims for one in after.chain(name)):
-            return False
-        return (
-            bool(after._admitting(link, other.namespace, name))
-            or after._as_borrower(other, link) == "lent"
+        chain = after.chain(name)
+        return any(claim in link.claims for link in chain) and (
+            after._admitting(chain[-1], other.namespace, name)
+            or after._as_borrower(other, chain[-1]) == "lent"
         )
 
     def _is_in_the_way(self, other, name, new):
@@ -300,17 +300,27 @@ class World:
         return not link or bool(self._admitting(link, other.namespace, name))
 
     def _covered_by(self, new, wildcard):
-        """What is in the way beneath a wildcard."""
+        """What is in the way beneath a wildcard. A team's inner claim answers for its borrowers."""
+        me = new.namespace
         for name, other in self._claims + self._routes:
-            if beneath(name, wildcard) and self._is_in_the_way(other, name, new):
-                inner = [link for link in self.chain(name) if beneath(link.name, wildcard)]
-                is_own = any(_owns(new.namespace, link.claims) for link in inner)
-                if not (other.namespace and is_own):
+            if not (beneath(name, wildcard) and self._is_in_the_way(other, name, new)):
+                continue
+            inner = [link for link in self.chain(name) if beneath(link.name, wildcard)]
+            if other.is_claim:
+                is_let_in = any(_owns(me, link.claims) for link in inner[:-1])
+                if not (other.namespace and is_let_in):
                     yield name, other
+            elif not inner or (
+                self._is_member(me, inner[-1].claims)
+                and self._is_guarded(other.namespace, me, inner[-1])
+            ):
+                yield name, other
 
-    def _is_peer(self, namespace, of, claims):
-        others = [one for one in claims if one.namespace != of]
-        return namespace in self._exempt or self._is_member(namespace, others)
+    def _is_peer(self, namespace, of, link):
+        return self._is_member(namespace, [one for one in link.claims if one.namespace != of])
+
+    def _is_guarded(self, namespace, of, link):
+        return namespace in self._exempt or self._is_peer(namespace, of, link)
 
     def _over_peers(self, new, link):
         me = new.namespace
@@ -318,8 +328,8 @@ class World:
             last, first = self.deciding(name), self.chain(name)[0]
             if last.name == name and self._is_member(me, last.claims):
                 continue
-            nested = [one for one in first.claims if beneath(first.name, link.name)]
-            if not other.namespace or self._is_peer(other.namespace, me, link.claims + nested):
+            zone = first if beneath(first.name, link.name) else link
+            if not other.namespace or self._is_guarded(other.namespace, me, zone):
                 return "covers"
         return None
 
@@ -334,15 +344,22 @@ class World:
         over = [(used, one) for used, one in self._routes if beneath(name, used)]
         own = [depth(used) for used, one in over if one.namespace == me and one.holds(used)]
         for wildcard, other in over:
-            if link and beneath(link.name, wildcard):
-                continue
-            is_the_zones = link and link.name == wildcard
-            if is_the_zones and not self._is_peer(me, other.namespace, link.claims):
+            is_outer = link and reaches(wildcard, link.name)
+            if is_outer and not self._wrongs(other.namespace, wildcard, me, name):
                 continue
             is_sheltered = me not in self._exempt and any(d >= depth(wildcard) for d in own)
             if self._is_in_the_way(other, wildcard, new) and not is_sheltered:
                 return "covered"
         return None
+
+    def _wrongs(self, owner, wildcard, me, name):
+        """Whether a route at or above the deciding link would cover a name that was there first."""
+        outer, (first, *_), last = self.deciding(wildcard), self.chain(name), self.deciding(name)
+        is_over = last.name == wildcard or self._is_member(owner, last.claims)
+        if me in self._exempt or not (is_over and outer and outer.name == wildcard):
+            return is_over and me in self._exempt
+        zone = first if beneath(first.name, wildcard) else outer
+        return self._is_peer(me, owner, last) and self._is_peer(me, owner, zone)
 
     def _is_too_many(self, new, name):
         own = [(listed, one) for listed, one in self._claims if one.namespace == new.namespace]
@@ -351,6 +368,8 @@ class World:
         after = World([*self._things, new], self._exempt)
         for end in {name, *(listed for listed, _ in self._claims if beneath(listed, name))}:
             chain = after.chain(end)
+            if chain and not chain[0].claims[0].namespace and beneath(chain[0].name, name):
+                continue  # It starts afresh further in.
             counted = {(link.name, one) for link in chain for one in link.claims if one.namespace}
             counted |= {(n, one) for n, one in (*own, (name, new)) if reaches(n, end)}
             is_the_clusters = bool(chain) and not chain[0].claims[0].namespace
@@ -364,7 +383,7 @@ class World:
             return False
         if not new.is_claim and _owns(new.namespace, self._at(name)):
             return False
-        return not any(one.reference in new.named for one in admitting)
+        return not any(one.reference in new.lenders for one in admitting)
 
 
 def _owns(namespace, things):

@@ -29,7 +29,11 @@ class Author:
 
     def write(self, kind, namespace, name, hostnames, stored, created=""):
         thing = Thing(kind, namespace, name, tuple(hostnames), created=created)
-        if namespace and self._others:
+        loans = [one for one in stored if "paths" in one.terms and one.namespace != namespace]
+        if loans and self._others and kind in _WITH_PATHS and self._random.random() < 0.25:
+            loan = self._random.choice(loans)
+            thing = replace(thing, hostnames=loan.hostnames[:1], named=(loan.reference,))
+        elif namespace and self._others:
             thing = replace(thing, named=self._named(thing, stored))
         return self._claim(thing) if thing.is_claim else self._route(thing)
 

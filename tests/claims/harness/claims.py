@@ -47,10 +47,8 @@ class ClaimWorkload:
             return cluster.delete(kind, old)
         hostnames = old.hostnames if old and random.random() < 0.6 else hostnames
         claims = [*cluster.stored[CLAIMS].values(), *cluster.stored[CLUSTERS].values()]
-        thing = self._author.write(
-            kind, namespace, name, hostnames, map(cluster.as_written, claims)
-        )
-        return cluster.writing(thing, old)
+        claims = list(map(cluster.as_written, claims))
+        return cluster.writing(self._author.write(kind, namespace, name, hostnames, claims), old)
 
 
 class ClaimOracle(Oracle):
