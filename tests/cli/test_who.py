@@ -81,14 +81,15 @@ def test_with_edit_in_one_namespace_it_tells_what_a_write_would(api, ns, tenant,
     own, taken, foreign = hostname(), hostname(), hostname()
     api.store(domain(ns, "own", own), domain(sibling, "taken", taken))
     api.store(domain(stranger, "a", foreign), domain(stranger, "b", taken))
-    api.store(ingress(stranger, "c", foreign))
+    api.store(ingress(stranger, "c", routed := hostname()))
     editor = kubeconfigs.member(api, tmp_path, ns)
     assert who(editor, own)["rows"] == [f"holds {DOMAIN} {ns}/own"]
     assert who(editor, taken)["rows"] == [f"holds {DOMAIN} {sibling}/taken"]
     answer = who(editor, foreign)
     assert (answer["state"], answer["namespace"], answer["notes"]) == ("free", ns, [])
     assert "domains in other namespaces" in answer["unseen"]
-    assert stranger not in run(editor, foreign).output + run(editor, taken).output
+    assert who(editor, routed)["allowed"] is False
+    assert not [one for one in (foreign, taken, routed) if stranger in run(editor, one).output]
     assert [stored["metadata"]["name"] for stored in api.list(DOMAIN, ns)] == ["own"]
 
     reader = kubeconfigs.member(api, tmp_path, ns, "view")
@@ -98,12 +99,11 @@ def test_with_edit_in_one_namespace_it_tells_what_a_write_would(api, ns, tenant,
     assert f"in {ns} gave no answer: you may not create one; " in answer["notes"][0]
 
 
-def test_routes_are_shown_while_their_rule_is_off(api, admin, ns):
+def test_routes_are_found_by_any_spelling(api, admin, ns):
     api.store(ingress(ns, "a", name := f"*.{hostname()}", label := unique("intranet")))
     for spelling in (f"{name.upper()}.", label):
         answer = who(admin, spelling)
         assert answer["rows"] == [f"holds Ingress {ns}/a"]
-        assert answer["notes"] == ["the route rule is off, so any namespace may add this hostname"]
 
 
 @pytest.mark.parametrize(

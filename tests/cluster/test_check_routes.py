@@ -91,6 +91,12 @@ def test_the_audit_before_an_install_finds_what_the_rule_would_refuse(admin):
     assert covered["related"][0]["role"] == f'has "{APPS}", and is older'
 
 
+def test_routes_are_shown_while_their_rule_is_off(admin):
+    answer = who(admin, "own.apps.example.com")
+    assert answer["rows"] == ["holds Ingress red/own"]
+    assert "the route rule is off, so any namespace may add this hostname" in answer["notes"]
+
+
 class TestUnderARuleThatComparesExactNames:
     """0.3.0 without routes.strict, whose users run the audit before they upgrade."""
 

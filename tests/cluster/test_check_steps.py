@@ -32,8 +32,8 @@ def follow(api, warning, files):
                     writes.append(manifest)
                 case "moves to a spare hostname":
                     writes.append(manifest | {"spec": manifest["spec"] | {"hostname": "a.spare"}})
-                case "loses its tenant label":
-                    writes.append(namespace(about["name"]))
+                case "moves to a spare tenant":
+                    writes.append(namespace(about["name"], unique("spare")))
                 case _:
                     assert action == "is deleted"
                     api.delete(manifest).stored()
@@ -110,7 +110,16 @@ def test_two_namespaces_swap_tenants(api):
     api.store(*domains(one, p="a"), *domains(other, q="a"))
     files = [namespace(one, blue), namespace(other, red)]
     (warning,) = findings(api, files)
-    assert follow(api, warning, files) == ["loses its tenant label", APPLIED, APPLIED]
+    assert follow(api, warning, files) == ["moves to a spare tenant", APPLIED, APPLIED]
+
+
+def test_a_namespace_that_has_a_domain_keeps_its_label(api, tenant):
+    api.apply(namespace(ns := unique("ns"), tenant)).stored()
+    api.store(*domains(ns, p="a"))
+    assert api.apply(namespace(ns), dry_run=True).refusal()
+    report = check("--cluster", "-", stdin=dump(namespace(ns)), env=api.environment)
+    own = [one for one in report.of("error") if one["object"]["namespace"] == ns]
+    assert [one["rule"] for one in own] == ["no-tenant"]
 
 
 def test_writes_that_pass_in_any_order_get_no_warning(api, ns, tenant):

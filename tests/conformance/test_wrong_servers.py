@@ -83,7 +83,7 @@ CAUGHT = [
     (RouteFault.IGNORES_CLAIMS, SHARING, "while no route has the name: expected a refusal"),
     (RouteFault.OMITS_THE_CONTACT, SHARING, "expected the claim's contact"),
     (RouteFault.IGNORES_SHARING, SHARING, "it is shared: expected it to be admitted"),
-    (RouteFault.REMEMBERS_A_SHARE, SHARING, "is revoked: expected a refusal"),
+    (RouteFault.REMEMBERS_A_SHARE, SHARING, "is revoked: expected the refusal to say"),
     (RouteFault.NEVER_READY, IN_FORCE, "is not Ready after"),
     (RouteFault.STAYS_READY, IN_FORCE, "is not Stalled after"),
     (RouteFault.IGNORES_TLS, ONLY_HOSTNAMES, "in spec.tls alone: expected a refusal"),

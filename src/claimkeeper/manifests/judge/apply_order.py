@@ -73,7 +73,7 @@ class Rollout:
 
     def release(self, old: Record) -> None:
         if old.kind == NAMESPACE:
-            self._tenants[old.name] = None
+            self._tenants[old.name] = f"(spare of {old.name})"
         self._domains[old.namespace].pop(old, None)
         for name in _names(old):
             self._holders[name].pop(old, None)
@@ -256,7 +256,7 @@ class _Plan:
         self._released.add(write)
         self._rollout.release(write.replaces)
         if write.kind == NAMESPACE:
-            action = "loses its tenant label"
+            action = "moves to a spare tenant"
         elif write.kind == Kind.DOMAIN and self._rollout.tenant(write.namespace):
             action = "moves to a spare hostname"
         elif write.kind == Kind.CONSUMER and not write.adds.subject:
