@@ -4,6 +4,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from claimkeeper.rules.routes.rule import MAX_ADDED
 from tests.conformance import runs
 from tests.support.api import eventually
 from tests.support.hostname_claims import claim, refused_for
@@ -134,6 +135,8 @@ def test_under_warn_limits_refuse_a_route_and_only_claims_fail_closed(own):
         )
         assert refused_for(api, ingress(ns, "fourth", hosts[3])) == "limit"
     assert refused_for(api, ingress(rival, "also-taken", hosts[0])) == "limit"
+    many = (f"n{n}.{hosts[3]}" for n in range(MAX_ADDED + 1))
+    assert refused_for(api, ingress(api.namespace(), "many", *many)) == "limit"
 
     box.run("kubectl", "scale", "-n=claimkeeper", "deployment/claimkeeper", "--replicas=0")
     eventually(lambda: not box.node.replicas and not box.node.leaving)

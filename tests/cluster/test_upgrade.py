@@ -1,14 +1,18 @@
 """Upgrading from 0.3.0 with `--reuse-values`, and rolling back, beside its real replicas."""
 
+import asyncio
+import json
 import re
 
 import pytest
 
+from claimkeeper.sandbox import binaries
 from claimkeeper.sandbox.processes import SandboxError
 from tests.chaos.history import KEEP_HISTORY
 from tests.chaos.workload import REFUSED, Workload
+from tests.cluster.test_switches import racing
 from tests.support.api import at_once, eventually, in_parallel, retried
-from tests.support.hostname_claims import cause_in, claim, refused_for
+from tests.support.hostname_claims import cause_in, claim, naming, refused_for
 from tests.support.races import assert_one_lost_edge_each, assert_one_winner_each, under_load
 from tests.support.releases import CURRENT, Release, ages, replace_one_replica, start_from, upgrade
 from tests.support.replicas import LEASES, metric
@@ -98,6 +102,46 @@ def test_warn_without_strict_upgrades_warns_of_more_and_rolls_back(start_sandbox
         assert stored_routes(api, kinds=[INGRESS]) == before
 
 
+def test_after_its_recipe_a_rollback_gives_nobody_more_than_a_loan_or_an_own_name(
+    start_sandbox, old
+):
+    jq = asyncio.run(binaries.fetch("jq-1", ["jq 1.*"], ("jq",), print)) / "jq"
+    with start_sandbox() as (box, api):
+        old.install(box, QUICK, "routes.mode=enforce,routes.strict=true")
+        upgrade(box)
+        lender, borrower, team = (api.namespace() for _ in range(3))
+        loan = {"prefix": "/orders", "sharedWith": {"namespaces": [borrower]}}
+        lending = claim(lender, "api", "api.example.com")
+        lending["spec"]["paths"] = [loan]
+        own_names = {"namespaceSelector": {}, "ownNameOnly": True}
+        zone = claim("", "teams", "*.teams.example.com", openTo=own_names)
+        untouched = claim("", "open", "*.open.example.com", openTo=[team])
+        borrowed = naming(ingress(borrower, "orders", "api.example.com"), lending)
+        borrowed["spec"]["rules"][0]["http"]["paths"][0]["path"] = "/orders"
+        own = ingress(team, "web", f"{team}.teams.example.com")
+        admit(api, lending, zone, untouched, borrowed, own)
+        more = [
+            ingress(borrower, "whole", "api.example.com"),
+            ingress(team, "other", f"{lender}.teams.example.com"),
+        ]
+        assert [api.create(one).code for one in more] == [400, 400]
+
+        claims = box.run("kubectl", "get", "hostnameclaims,clusterhostnameclaims", "-A", "-o=json")
+        closed = box.run(jq, "-f", CURRENT / "examples/rollback.jq", stdin=claims)
+        assert len(json.loads(closed)["items"]) == 2
+        box.run("kubectl", "replace", "-f=-", stdin=closed)
+        audit = api.run("claimkeeper", "check", "--cluster", "--routes")
+        assert (audit.returncode, f"{borrower}/orders" in audit.stdout) == (1, True), audit.stdout
+        api.delete(borrowed).stored()
+
+        old.roll_back(box)
+        assert ages(box) == ["old"]
+        assert [refused_for(api, one) for one in more] == ["claimed", "claimed"]
+        assert api.get(untouched)["spec"] == untouched["spec"]
+        admit(api, ingress(lender, "web", "api.example.com"))
+        admit(api, ingress(team, "canary", f"{team}.teams.example.com"))
+
+
 def assert_one_namespace_wins_each(api, races):
     """Every other race is for one name, and the rest for a wildcard and a name beneath it."""
     namespaces = [api.namespace() for _ in ROUTE_KINDS * 2]
@@ -126,10 +170,9 @@ def race_side_by_side(box, api, workload):
         assert all(new > old for new, old in zip(now, before, strict=True))
 
     assert ages(box) == ["new", "old"]
-    eventually(lambda: each_replica("guarantee_active", rule="routes"), [1, 1], seconds=180)
-    before = each_replica("ledger_conflicts_total")
+    # The chart's path picks the one release that judges routes. The other asks for a retry.
+    eventually(lambda: sorted(each_replica("guarantee_active", rule="routes")), [0, 1], seconds=180)
     assert_one_namespace_wins_each(api, 40)
-    assert_each_lost_a_ledger_since(before)
 
     before, goal = each_replica("ledger_conflicts_total"), workload.answered + 1_000
     workload.run(until=lambda: workload.answered >= goal or workload.failures)
@@ -151,7 +194,7 @@ def test_old_and_new_replicas_serve_together_through_an_upgrade_and_a_rollback(s
         with under_load(api) as first_new:
             replace_one_replica(box, "old")
         race_side_by_side(box, api, workload)
-        with under_load(api) as upgrading:
+        with under_load(api) as upgrading, racing(api):
             upgrade(box)
         assert ages(box) == ["new", "new"]
 
@@ -159,13 +202,13 @@ def test_old_and_new_replicas_serve_together_through_an_upgrade_and_a_rollback(s
         with under_load(api) as first_old:
             replace_one_replica(box, "new")
         race_side_by_side(box, api, workload)
-        with under_load(api) as rollback:
+        with under_load(api) as rollback, racing(api):
             old.roll_back(box)
         assert ages(box) == ["old", "old"]
         assert_one_winner_each(api, 10)
         assert_one_namespace_wins_each(api, 10)
         leases = [one["metadata"]["name"] for one in api.request("GET", LEASES).stored()["items"]]
-        assert sum(name.startswith("ledger-routes") for name in leases) == 1
+        assert sum(name.startswith("ledger-routes") for name in leases) == 2
 
         loads = (first_new, upgrading, first_old, rollback)
         versions, violations = workload.judge()

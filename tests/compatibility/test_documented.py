@@ -13,6 +13,7 @@ import yaml
 
 from claimkeeper.conformance.runner import ROUTE_CHECKS, TAKOFORM_CHECKS
 from tests.chart.helm import CHART, EVERYTHING, ROOT, Helm
+from tests.chart.test_rules import ROUTES
 from tests.compatibility import flags
 from tests.support.api import eventually
 from tests.support.objects import domain
@@ -131,13 +132,14 @@ def test_reused_values_stop_only_enforce_without_strict(old, helm, tmp_path, mod
     ],
     ids=["default", "every value"],
 )
-def test_the_same_values_give_the_same_rule_paths_and_ledger(old, helm, routes):
-    """A ledger is named after the fingerprint, in which each path of a route webhook ends."""
+def test_the_same_values_give_the_same_settings_but_routes_a_path_of_their_own(old, helm, routes):
+    """The route rule has changed, so a replica of 0.3.0 must not be asked to judge by it."""
     values = {"routes": routes | {"strict": True}}
     then, now = helm.render(values=values, chart=old.chart), helm.render(values=values)
-    assert now.paths == then.paths
+    assert now.paths.keys() == then.paths.keys()
+    assert {id_ for id_, path in now.paths.items() if path != then.paths[id_]} == ROUTES
     assert now.settings == then.settings
-    assert then.paths["validate-ingress"].endswith(f"/{now.settings.route_rule.fingerprint}")
+    assert not any(now.settings.route_rule.fingerprint in path for path in then.paths.values())
 
 
 def test_every_crd_keeps_its_names_columns_and_fields(old):

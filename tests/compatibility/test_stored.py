@@ -17,7 +17,7 @@ from tests.support.api import at_once, eventually
 from tests.support.hostname_claims import claim, refused_for
 from tests.support.releases import Release, upgrade
 from tests.support.replicas import LEASES, LEDGER
-from tests.support.routes import admit, ingress
+from tests.support.routes import admit, ingress, route_ledgers
 
 SECRET = {"apiVersion": "v1", "kind": "Secret"} | {
     "metadata": {"namespace": "claimkeeper", "name": "claimkeeper-ca"}
@@ -35,6 +35,8 @@ JUDGED = [
     objects.consumer("web", "orders", "orders", "parked"),
     claim("", "zone", "*.zone.example", **TERMS),
     claim("web", "team", "*.team.zone.example", **TERMS),
+    # A selector that can no longer be written, and that selects every namespace.
+    claim("", "open", "*.open.example", openTo={"namespaceSelector": {"matchLabels": {}}}),
 ]
 OBJECTS = [
     objects.worker("web"),
@@ -109,13 +111,18 @@ def test_a_replica_opens_stored_objects_both_ledgers_and_the_ca(start_sandbox, t
             assert (after["spec"], after["metadata"]["generation"]) == (before["spec"], 1)
         assert "web/site" in api.create(objects.domain("rival", "a", "site.example.com")).refusal()
         assert refused_for(api, ingress("rival", "a", "a.team.zone.example")) == "claimed"
+        admit(api, ingress("web", "own", "a.team.zone.example"))
+        admit(api, ingress("rival", "open", "a.open.example"))
 
-        # A pending entry expires after a minute, so the ledgers come last.
+        # A pending entry expires after a minute, so the ledgers come last. This release has a route
+        # ledger of its own, which it makes from 0.3.0's.
+        (successor,) = route_ledgers(api)
         for lease in (FORMAT_1, FORMAT_2):
             metadata = lease | {"namespace": "claimkeeper"}
             body = {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata}
             api.request("DELETE", f"{LEASES}/{lease['name']}")
             api.store(body)
+        api.request("DELETE", f"{LEASES}/{successor}").stored()
         rivals = [
             objects.domain("rival", "b", "shop.example.com"),
             ingress("rival", "b", "www.example.com"),
@@ -125,7 +132,8 @@ def test_a_replica_opens_stored_objects_both_ledgers_and_the_ca(start_sandbox, t
 
         # A free name goes through the same ledger, which keeps its format and the other entry.
         free = objects.domain("rival", "c", "c.example.com"), ingress("rival", "c", "c.example.com")
-        for lease, write in zip((FORMAT_1, FORMAT_2), free, strict=True):
+        leases = FORMAT_1, FORMAT_2 | {"name": successor}
+        for lease, write in zip(leases, free, strict=True):
             given = json.loads(lease["annotations"][LEDGER])
             before, _ = read_ledger(api, lease)
             admit(api, write)

@@ -9,7 +9,7 @@ from tests.gitops.commits import example, hostnames, named, shop, versions
 from tests.support import namespaces
 from tests.support.api import at_once, eventually, retried
 from tests.support.certificates import issue, no_write_fails
-from tests.support.hostname_claims import cause_in, claim
+from tests.support.hostname_claims import cause_in, claim, naming
 from tests.support.objects import CONSUMER, DOMAIN, QUEUE, domain, queue, unique, worker
 from tests.support.reviews import ca_bundle, served
 from tests.support.routes import INGRESS, admit, ingress, new_hostname, refuse, stored_routes, taken
@@ -261,8 +261,9 @@ def test_the_example_claim_keeps_its_name_while_no_route_has_it(api, ns, applica
 
 def test_a_shared_claim_moves_a_route_between_applications_with_no_gap(api, ns, application):
     hostname, other = new_hostname(), api.namespace()
-    old, new = ingress(ns, "web", hostname), ingress(other, "web", hostname)
-    giver = application().commit(claim(ns, "name", hostname), old)
+    old, kept = ingress(ns, "web", hostname), claim(ns, "name", hostname)
+    new = naming(ingress(other, "web", hostname), kept)
+    giver = application().commit(kept, old)
     giver.synced("Progressing")
     taker = application().commit(new)
     taker.reports(REFUSED)

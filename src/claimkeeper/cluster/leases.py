@@ -10,6 +10,7 @@ import orjson
 from claimkeeper.cluster.stores import CALL_SECONDS, store_errors
 from claimkeeper.kube.client import Client, Json, events, leases_path
 from claimkeeper.ledger.entries import (
+    Entry,
     Ledger,
     Scope,
     from_format_1,
@@ -90,8 +91,23 @@ class LedgerLeases:
         return to_ledger(lease) if lease else None
 
     async def create_ledger(self, scope: Scope) -> Ledger:
+        pending = await self._last_pending_routes() if scope.kind == ROUTE_SCOPE else ()
+        lease = to_lease(Ledger(scope, pending=pending))
         with store_errors(409):
-            return to_ledger(await self._send("POST", self._leases, to_lease(Ledger(scope))))
+            return to_ledger(await self._send("POST", self._leases, lease))
+
+    async def _last_pending_routes(self) -> tuple[Entry, ...]:
+        """What replicas of another release, or with other settings, have admitted last.
+
+        Those writes may yet be stored. The new ledger's first queries show all earlier ones.
+        """
+        ledgers = []
+        with store_errors():
+            async for lease in self._client.stream(self._leases, f"!{LABEL}"):
+                if lease["metadata"]["name"].startswith(_ROUTES_PREFIX):
+                    with suppress(UnreadableLedger):
+                        ledgers.append(to_ledger(lease))
+        return max(ledgers, key=lambda one: int(one.version)).pending if ledgers else ()
 
     async def swap_ledger(self, ledger: Ledger) -> Ledger:
         lease = to_lease(ledger)
