@@ -162,7 +162,7 @@ def test_an_installed_single_tenant_and_strict_references_apply(api, ns):
 
 
 def test_routes_can_be_audited_before_an_install(api, ns):
-    routes = ingress(ns, "first", HOST), ingress("kube-system", "exempt", HOST)
+    routes = ingress(ns, "first", HOST), ingress("kube-system", "exempt", "*.example.com")
     api.store(*routes)
     assert check("--cluster", "--routes", env=api.environment).findings == []
     rival = ingress(api.namespace(), "second", HOST)

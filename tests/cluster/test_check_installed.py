@@ -298,11 +298,11 @@ def test_to_who_only_a_question_about_domains_needs_a_tenant(api, admin, tmp_pat
 def test_to_who_the_oldest_route_s_namespace_holds(api, admin, tenant, tmp_path):
     first, second, third = team(api, tenant, "z-first", "a-second", "third")
     name = hostname()
-    api.store(ingress("kube-system", unique("own"), name))
-    assert who(admin, name)["state"] == "free"
+    api.store(ingress("kube-system", unique("own"), kept := hostname()))
+    assert who(admin, kept)["state"] == "held"
     api.store(route(TLS_ROUTE, first, "a", name))
     time.sleep(1.1)  # A creationTimestamp counts whole seconds.
-    api.store(ingress(second, "b", name))
+    api.store(ingress(second, "b", name), ingress("kube-system", unique("own"), name))
     api.store(route(GRPC_ROUTE, first, "c", name))
     api.store(route(HTTP_ROUTE, third, "mesh", name, parents=[MESH_SERVICE]))
     *rows, exempt = who(admin, name)["rows"]

@@ -5,7 +5,7 @@ import pytest
 from tests.manifests.checking import check, dump, run
 from tests.support.kubeconfigs import member
 from tests.support.objects import consumer, domain, queue, worker
-from tests.support.routes import ingress
+from tests.support.routes import ingress, new_hostname
 
 HOST = "shop.example.com"
 
@@ -71,8 +71,9 @@ def test_what_neither_a_list_nor_a_dry_run_can_tell_is_unchecked(api, ns, editor
         assert (report.code, len(report.of("unchecked")), report.errors) == (2, 1, [])
 
 
-def test_a_dry_run_says_nothing_of_a_route_while_the_route_rule_is_off(api, ns, editor):
-    report = laid_over([*editor, "--routes"], route := ingress(ns, "web", HOST))
-    (line,) = report.findings
-    assert (report.code, "the route rule is off" in line["message"]) == (2, True)
-    assert api.get(route) is None
+def test_where_routes_only_warn_a_dry_run_s_warning_is_the_verdict(api, ns, editor):
+    free = ingress(ns, "web", new_hostname())
+    assert (laid_over([*editor, "--routes"], free).findings, api.get(free)) == ([], None)
+    api.store(ingress(api.namespace(), "web", taken := new_hostname()))
+    report = laid_over([*editor, "--routes"], ingress(ns, "web", taken))
+    assert report.errors == [("route-conflict", "web")]

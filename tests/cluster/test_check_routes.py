@@ -76,6 +76,18 @@ def zone():
     return f"{unique('zone')}.test"
 
 
+def ingress_author(api, folder, ns):
+    """The kubeconfig of a user who may only create and list that namespace's Ingresses."""
+    user = unique("user")
+    for command in (
+        "role author --verb=create,list --resource=ingresses",
+        f"rolebinding author --role=author --user={user}",
+    ):
+        assert api.run("kubectl", "-n", ns, "create", *command.split()).returncode == 0
+    cluster, credentials = kubeconfigs.parts(api)
+    return kubeconfigs.write(folder / user, cluster, credentials | {"as": user}, namespace=ns)
+
+
 STORED = [
     "route-conflict blue/app",
     "route-conflict blue/www",
@@ -95,6 +107,13 @@ def test_routes_are_shown_while_their_rule_is_off(admin):
     answer = who(admin, "own.apps.example.com")
     assert answer["rows"] == ["holds Ingress red/own"]
     assert "the route rule is off, so any namespace may add this hostname" in answer["notes"]
+
+
+def test_a_dry_run_says_nothing_of_a_route_while_the_route_rule_is_off(api, tmp_path):
+    author = ingress_author(api, tmp_path, ns := api.namespace())
+    write = ingress(ns, "web", zone())
+    eventually(lambda: "the route rule is off" in str(checked(author, write).findings))
+    assert (checked(author, write).code, api.get(write)) == (2, None)
 
 
 class TestUnderARuleThatComparesExactNames:
@@ -232,16 +251,7 @@ class TestUnderTheRouteRule:
         assert checked(editor, ingress(ns, "free", "free.example.com")).code == 0
 
     def test_a_user_without_rights_to_claims_gets_a_verdict_too(self, api, tmp_path):
-        ns, user = api.namespace(), unique("user")
-        for command in (
-            "role author --verb=create,list --resource=ingresses",
-            f"rolebinding author --role=author --user={user}",
-        ):
-            assert api.run("kubectl", "-n", ns, "create", *command.split()).returncode == 0
-        cluster, credentials = kubeconfigs.parts(api)
-        author = kubeconfigs.write(
-            tmp_path / user, cluster, credentials | {"as": user}, namespace=ns
-        )
+        author = ingress_author(api, tmp_path, ns := api.namespace())
         eventually(lambda: checked(author, ingress(ns, "free", zone())).code, 0)
         assert checked(author, ingress(ns, "new", "x.apps.example.com")).code == 1
 
