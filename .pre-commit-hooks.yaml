@@ -1,12 +1,13 @@
 # A conflict has two sides and a commit may change only one, so the hooks read every manifest.
+# A chart's helpers, a packed chart and a generator's settings can change a route too.
 - id: claimkeeper-check
   name: claimkeeper check
-  description: Finds hostname, consumer and dead-letter conflicts in Kubernetes manifests.
+  description: Finds conflicts of routes, hostnames and queues in manifests and charts.
   entry: claimkeeper check
   args: [.]
   language: python
   pass_filenames: false
-  types_or: [yaml, json]
+  files: (?i)(\.(ya?ml|json|tpl|tgz|env)|Kustomization)$
 - id: claimkeeper-fix
   name: claimkeeper check --fix
   description: Rewrites hostnames in canonical form, and then finds the same conflicts.
@@ -14,4 +15,4 @@
   args: [.]
   language: python
   pass_filenames: false
-  types_or: [yaml, json]
+  files: (?i)(\.(ya?ml|json|tpl|tgz|env)|Kustomization)$

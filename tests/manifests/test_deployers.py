@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from claimkeeper.manifests.repository import following
-from tests.manifests.checking import check, dump, folder_with_kubectl, write
+from tests.manifests.checking import check, dump, folder_with_kubectl, reasons, write
 from tests.support.objects import domain, namespace, worker
 from tests.support.routes import ingress
 
@@ -44,7 +44,7 @@ def application(folder, hostname=HOST, at=None, kustomized=False):
 
 def losers(report=None):
     """The namespace of each route in conflict, where nothing else is found."""
-    report = report or check(".", "--routes")
+    report = report or check(".")
     assert {one["rule"] for one in report.findings} <= {"route-conflict"}
     return [one["object"]["namespace"] for one in report.findings]
 
@@ -66,18 +66,20 @@ def test_routes_get_the_namespace_of_what_points_at_them(tool, kustomized, where
     for name in ("shop", "blog"):
         application(f"apps/{name}", kustomized=kustomized)
         save(where.format(name), tool(name, f"./apps/{name}", name))
-    report = check(".", "--routes")
+    report = check(".")
     assert (losers(report), report.notes, report.summary["routesJudged"]) == (["shop"], [], 2)
     application("apps/blog", "blog.example.com")
     assert losers() == []
 
 
-def test_routes_that_nothing_gives_a_namespace_are_pointed_out():
+def test_routes_that_share_a_hostname_and_get_no_namespace_are_not_judged():
     for name in ("shop", "blog"):
-        save(f"{name}.yaml", ingress(None, name, HOST))
-    (note,) = check(".", "--routes").notes
-    assert "conflict with one another: blog.yaml, shop.yaml;" in note
-    assert check(".", "--routes", "-n", "shop").notes == []
+        save(f"{name}/web.yaml", ingress(None, name, HOST))
+    report = check(".")
+    assert (report.code, reasons(report)) == (2, [("no-namespace", "Ingress")] * 2)
+    assert check(".", "-n", "default").code == 0
+    save("blog/web.yaml", ingress(None, "blog", "blog.example.com"))
+    assert check(".").code == 0
 
 
 @pytest.mark.parametrize(("tool", "expected"), [(flux, ["shop"]), (argo, [])])
@@ -93,7 +95,7 @@ def test_one_folder_collides_with_itself_only_within_a_cluster(tool):
     application("app")
     save("clusters/prod/a.yaml", tool("one", "app", "one"))
     save("clusters/stg/a.yaml", tool("two", "app", "two"))
-    report = check(".", "--routes")
+    report = check(".")
     assert losers(report) == []
     assert "judged apart: prod, stg;" in report.notes[0]
     save("clusters/prod/b.yaml", tool("three", "app", "three"))
@@ -123,9 +125,9 @@ def test_an_artifact_is_followed_to_the_folder_that_is_copied(path, copies):
     save("cluster/shop.yaml", flux("shop", "apps/shop", "shop"))
     deployer, generator = of_artifact("blog", path, "blog", copies)
     save("cluster/blog.yaml", deployer)
-    assert "routes may be missing: blog" in check(".", "--routes").notes[0]
+    assert "routes may be missing: blog" in check(".").notes[0]
     save("cluster/artifacts.yaml", generator)
-    report = check(".", "--routes")
+    report = check(".")
     assert (losers(report), report.notes) == (["shop"], [])
     assert report.findings[0]["related"][0]["object"]["namespace"] == "blog"
 
@@ -135,7 +137,7 @@ def test_a_path_in_an_artifact_is_not_taken_for_the_cluster_s_own_folder():
         application(f"apps/{name}", at=name)
         copies = {f"apps/{name}/**": f"{name}/"}
         save(f"clusters/{name}/apps.yaml", *of_artifact("apps", f"./{name}", None, copies))
-    report = check(".", "--routes")
+    report = check(".")
     assert (losers(report), "judged apart: prod, stg;" in report.notes[0]) == ([], True)
 
 
@@ -194,12 +196,12 @@ def test_argo_cd_reads_subfolders_only_if_told_to():
     application("blog", at="blog")
     save("shop/inner/web.yaml", ingress(None, "web", HOST))
     for directory, home in (
-        ({}, "default"),
-        ({"recurse": True}, "shop"),
-        ({"recurse": True, "exclude": "{inner/*,other}"}, "default"),
+        ({}, ["default"]),
+        ({"recurse": True}, ["shop"]),
+        ({"recurse": True, "exclude": "{inner/*,other}"}, []),
     ):
         save("all.yaml", argo("shop", "shop", "shop", directory=directory))
-        assert losers() == [home]
+        assert losers() == home
 
 
 @either_tool
@@ -207,7 +209,7 @@ def test_a_folder_of_another_repository_is_not_taken_for_ours(tool):
     application("deploy")
     others = [tool(name, path, name, name) for name, path in (("a", "./"), ("b", "deploy"))]
     save("cluster/all.yaml", *others, tool("own", "deploy", "own"), tool("root", "cluster"))
-    report = check(".", "--routes")
+    report = check(".")
     assert (losers(report), report.summary["routesJudged"]) == ([], 1)
 
 
@@ -231,14 +233,14 @@ def test_an_application_set_s_applications_are_followed(generator, path, name):
     template = argo(name, path, name, cluster="{{name}}")
     spec = {"generators": [generator], "template": template}
     save("argocd/set.yaml", template | {"kind": "ApplicationSet", "spec": spec})
-    report = check(".", "--routes")
-    assert (losers(report), report.notes) == (["shop"], [])
+    report = check(".")
+    assert (losers(report), len(report.notes)) == (["shop"], generator is not LISTED)
 
 
 def test_what_is_deployed_from_outside_the_input_is_pointed_out():
     application("apps/shop")
     save("cluster/all.yaml", flux("shop", "apps/shop", "shop"))
-    (note,) = check("cluster", "--routes").notes
+    (note,) = check("cluster").notes
     assert note.endswith("their routes may be missing: shop")
 
 
@@ -262,13 +264,13 @@ def test_a_deployer_with_fields_of_any_shape_is_no_crash(odd):
         argo("c", "app", "c", **source),
         argo("d", "app") | {"spec": odd},
     )
-    assert check(".", "--routes").errors == [("route-conflict", "web")]
+    assert check(".").errors == [("route-conflict", "web")]
 
 
 def test_there_is_a_limit_on_what_is_followed(monkeypatch):
     monkeypatch.setattr(following, "MAX_FOLLOWED", 2)
     application("app")
     save("all.yaml", *(flux(name, "app", name) for name in "abc"))
-    report = check(".", "--routes")
+    report = check(".")
     assert (report.code, len(report.errors)) == (2, 1)
     assert "the rest were not followed" in report.of("unchecked")[0]["message"]

@@ -50,7 +50,7 @@ def test_a_remote_base_leaves_the_user_s_repository_alone(in_worktree, tmp_path,
     monkeypatch.setenv("GIT_CONFIG_VALUE_0", f"file://{tmp_path}/private.git")
     own = {"kustomization.yaml": f"resources: ['file://{tmp_path}/private.git?ref=main']\n"}
     home = folder = repository(tmp_path / "home", own | {"notes.txt": "one\n"})
-    hook = f"#!/bin/sh\nexec '{sys.executable}' -m claimkeeper check .\n"
+    hook = f"#!/bin/sh\nexec '{sys.executable}' -m claimkeeper check --remote-bases .\n"
     write(home / ".git/hooks/pre-commit", hook).chmod(0o755)
     if in_worktree:
         git(home, "worktree", "add", folder := tmp_path / "branch")

@@ -46,7 +46,8 @@ def places(finding):
 
 @pytest.fixture(autouse=True)
 def repository(pytestconfig, tmp_path, monkeypatch):
-    """An empty current folder, with kubectl on PATH."""
+    """An empty repository as the current folder, with kubectl on PATH."""
+    (tmp_path / ".git").mkdir()
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", folder_with_kubectl(pytestconfig))
 
@@ -135,7 +136,7 @@ def test_routes_are_judged_as_rendered():
     for name in ("web", "blog"):
         write(Path(name, "ingress.yaml"), dump(ingress(None, "site", HOST)))
         kustomization(name, resources=["ingress.yaml"], namespace=name)
-    (error,) = check(".", "--routes").findings
+    (error,) = check(".").findings
     assert places(error) == [("web/ingress.yaml", 8), ("blog/ingress.yaml", 8)]
 
 
@@ -189,14 +190,6 @@ def test_without_a_program_only_a_kustomization_that_matters_fails_the_run(monke
     assert (report.code, problem["file"]) == (2, "web/kustomization.yaml")
     assert "kustomize or kubectl, and neither is on PATH" in problem["message"]
     assert Path("web/site.yaml").read_text() == domain_text(HOST, "site")
-
-
-def test_a_chart_that_kustomize_will_not_inflate_is_a_warning_with_the_way_round():
-    kustomization("redis", helmCharts=[{"name": "redis"}])
-    report = check(".")
-    (warning,) = report.of("warning")
-    assert report.code == 0
-    assert "pipe its output" in warning["message"]
 
 
 def test_fix_rewrites_bases_and_patches_of_every_form():

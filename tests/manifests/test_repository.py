@@ -22,7 +22,7 @@ HARMLESS = {
     + "  a: |\n    kind: ModuleWorker",
     "a template of either workload": "apiVersion: apps/v1\nkind: {{ .Values.kind }}\n",
     "a template of roles": "apiVersion: a/v1\nkind: {{ .a }}\nrules: edge.forms.takoform.com",
-    "a template of an Ingress": INGRESS,
+    "a template of a Service": "apiVersion: v1\nkind: Service\nmetadata: {{ .a }}\n",
     "a template of a Namespace": "{{- if .a }}\n" + NAMESPACE.format("{{ .a }}") + "{{- end }}\n",
     "JSON with a comment": '{\n  // strict: on\n  "compilerOptions": {"a": 1} /* b */\n}\n',
     "a Namespace named _": NAMESPACE.format("_"),
@@ -70,20 +70,24 @@ def test_one_that_may_hold_our_kinds_is_unchecked_with_the_remedy(what, tmp_path
 def test_a_template_of_a_namespace_s_labels_matters_only_beside_takoform_s_kinds(tmp_path):
     write(tmp_path / "a.yaml", NAMESPACE.format("a") + "  labels:\n{{ toYaml . }}")
     write(tmp_path / "b.yaml", dump(ingress("a", "web", "www.example.com")))
-    report = check(tmp_path, "--routes")
+    report = check(tmp_path)
     assert (report.code, report.findings) == (0, [])
     write(tmp_path / "c.yaml", dump(worker("a")))
-    report = check(tmp_path, "--routes")
+    report = check(tmp_path)
     (problem,) = report.findings
     assert (report.code, "helm template" in problem["message"]) == (2, True)
 
 
-def test_a_template_without_a_kind_matters_if_its_chart_s_helpers_have_ours(tmp_path):
+def test_without_helm_a_chart_matters_if_its_helpers_have_our_kinds(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", "")
     write(tmp_path / "Chart.yaml", "name: shop\n")
     write(tmp_path / "templates/all.yaml", '{{ include "object" . }}\n')
     for text, code in ((CONFIG_MAP, 0), (domain_text("a.example"), 2)):
         write(tmp_path / "templates/_helpers.tpl", '{{ define "object" }}\n' + text + "{{ end }}")
-        assert check(tmp_path).code == code
+        report = check(tmp_path)
+        assert report.code == code
+    assert "takes helm, and that is not on PATH" in report.findings[0]["message"]
+    assert check(tmp_path, "--exclude", "**/templates/**").code == 0
 
 
 def test_a_file_that_was_passed_over_unparsed_is_named(tmp_path):
@@ -94,13 +98,13 @@ def test_a_file_that_was_passed_over_unparsed_is_named(tmp_path):
 @pytest.mark.parametrize("text", [INGRESS, dump(ingress("${APP}", "web", "www.example.com"))])
 def test_a_route_that_is_not_filled_in_matters_only_with_routes(text, tmp_path):
     path = write(tmp_path / "a.yaml", text)
-    assert (check(path).code, check(path, "--routes").code) == (0, 2)
+    assert (check(path, "--no-routes").code, check(path).code) == (0, 2)
 
 
 @pytest.mark.parametrize(("other", "code"), [("www.${domain}", 1), ("blog.${domain}", 0)])
 def test_a_variable_in_a_route_s_hostname_equals_itself(other, code, tmp_path):
     routes = dump(ingress("shop", "web", "www.${domain}"), ingress("blog", "web", other))
-    report = check(write(tmp_path / "a.yaml", routes), "--routes")
+    report = check(write(tmp_path / "a.yaml", routes))
     assert (report.code, report.errors) == (code, [("route-conflict", "web")] * code)
 
 
@@ -120,10 +124,10 @@ def test_a_variable_in_a_route_s_hostname_equals_itself(other, code, tmp_path):
 )
 def test_a_misspelt_route_is_pointed_out(version, kind, meant, tmp_path):
     path = write(tmp_path / "a.yaml", f"apiVersion: {version}\nkind: {kind}\nmetadata: {{}}\n")
-    found = check(path, "--routes").findings
+    found = check(path).findings
     assert [one["rule"] for one in found] == ["unknown-kind"] * bool(meant)
     assert all(f"did you mean {meant} in" in one["message"] for one in found)
-    assert check(path).findings == []
+    assert check(path, "--no-routes").findings == []
 
 
 def test_a_namespace_is_faulty_only_if_it_names_a_tenant(tmp_path):

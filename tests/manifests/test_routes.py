@@ -40,8 +40,10 @@ def test_a_hostname_belongs_to_one_namespace_across_kinds(one, other):
     assert routed(first, route(other, "a", "second", WWW)).findings == []
 
 
-def test_routes_are_passed_over_without_the_flag():
-    report = judged(ingress("a", "first", WWW), ingress("b", "second", WWW))
+def test_routes_are_judged_unless_they_are_turned_off():
+    routes = ingress("a", "first", WWW), ingress("b", "second", WWW)
+    assert judged(*routes).errors == CONFLICT
+    report = judged(*routes, options=["--no-routes"])
     assert (report.findings, report.summary["passedOver"]) == ([], 2)
 
 
@@ -172,7 +174,9 @@ def test_a_claim_keeps_and_shares_wherever_it_stands_in_the_files():
     assert error["related"][0]["role"] == "claims the hostname"
     shared = claim("a", "www", WWW, sharedWith={"namespaces": ["b"]})
     assert routed(naming(routes[0], shared), routes[1], shared).findings == []
-    assert judged(*routes, claim("a", "www", WWW)).summary["passedOver"] == 3
+    assert (
+        judged(*routes, claim("a", "www", WWW), options=["--no-routes"]).summary["passedOver"] == 3
+    )
 
 
 def test_a_selector_reads_the_labels_of_namespace_manifests():

@@ -3,11 +3,13 @@
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
 import pytest
 
+from claimkeeper.manifests.repository import programs
 from tests.manifests.checking import check, dump, folder_with_kubectl, run, write
 from tests.support.objects import namespace
 from tests.support.routes import ingress
@@ -19,7 +21,7 @@ HOST = "www.example.com"
 CONFLICT = [("route-conflict", "web")]
 SETTINGS = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "settings"}}
 PLUGIN = {"apiVersion": "example.com/v1", "kind": "Plugin", "metadata": {"name": "a"}}
-CHART = {"helmCharts": [{"name": "redis"}]}
+GENERATED = {"generators": [dump(PLUGIN)]}
 NO_SUCH_OBJECT = [{"patch": dump(SETTINGS | {"metadata": {"name": "absent"}})}]
 
 
@@ -48,7 +50,7 @@ def test_a_base_with_no_checked_object_makes_no_overlays(shared):
     kustomization("common", resources=["all.yaml"])
     for name in ("shop", "blog"):
         application(name, HOST, "../common")
-    report = check(".", "--routes")
+    report = check(".")
     assert (report.errors, report.notes) == (CONFLICT, [])
 
 
@@ -58,15 +60,15 @@ def test_overlays_that_each_bring_their_version_of_a_route_are_apart():
     for name in ("prod", "stg"):
         write(Path(name, "web.yaml"), dump(ingress("shop", "web", f"{name}.example.com")))
         kustomization(name, resources=["../base", "web.yaml"])
-    report = check(".", "--routes")
+    report = check(".")
     assert report.findings == []
     assert "judged apart: prod, stg;" in report.notes[0]
 
 
 @pytest.mark.parametrize(
     "redis",
-    [CHART, {"generators": ["plugin.yaml"]}, {"resources": ["absent.yaml"]}, {"resources": 1}],
-    ids=["chart", "plugin", "missing file", "wrong type"],
+    [GENERATED, {"generators": ["plugin.yaml"]}, {"resources": ["absent.yaml"]}, {"resources": 1}],
+    ids=["inline plugin", "plugin", "missing file", "wrong type"],
 )
 def test_the_rest_of_a_root_is_judged_with_a_word_on_the_part_that_fails(redis):
     application("shop")
@@ -74,15 +76,15 @@ def test_the_rest_of_a_root_is_judged_with_a_word_on_the_part_that_fails(redis):
     write(Path("redis/plugin.yaml"), dump(PLUGIN))
     kustomization("redis", **redis)
     kustomization(".", resources=["shop", "redis", "blog"])
-    report = check(".", "--routes")
+    report = check(".")
     assert (report.code, report.errors) == (1, CONFLICT)
     assert said(report, "warning") == ["redis/kustomization.yaml"]
-    (error,) = check(".", "--routes", "--exclude=redis").findings
+    (error,) = check(".", "--exclude=redis").findings
     assert (error["file"], error["line"]) == ("shop/web.yaml", 8)
 
 
 def test_what_is_left_still_gets_the_patches_and_generated_values_from_above():
-    application("shop", **CHART, patches=NO_SUCH_OBJECT)
+    application("shop", **GENERATED, patches=NO_SUCH_OBJECT)
     application("blog", "blog.example.com")
     write(Path("host.yaml"), f"- {{op: replace, path: /spec/rules/0/host, value: {HOST}}}\n")
     write(Path("settings.env"), "a=b\n")
@@ -92,7 +94,7 @@ def test_what_is_left_still_gets_the_patches_and_generated_values_from_above():
         patches=[{"path": "host.yaml", "target": {"namespace": "blog", "kind": "Ingress"}}],
         configMapGenerator=[{"name": "a", "envs": ["settings.env"], "files": ["b=settings.env"]}],
     )
-    report = check(".", "--routes")
+    report = check(".")
     (error,) = report.of("error")
     assert (report.code, error["related"][0]["file"]) == (1, "host.yaml")
     assert said(report, "warning") == ["shop/kustomization.yaml"]
@@ -104,7 +106,7 @@ def test_a_component_s_plugin_hides_nothing():
     kustomization("secrets", **head, generators=["plugin.yaml"])
     for name in ("shop", "blog"):
         application(name, components=["../secrets"])
-    report = check(".", "--routes")
+    report = check(".")
     assert (report.code, said(report, "warning")) == (1, ["secrets/kustomization.yaml"])
 
 
@@ -118,7 +120,7 @@ def test_a_root_with_a_fault_of_its_own_fails_the_run_and_shows_the_conflict(fau
     application("blog")
     write(Path("plugin.yaml"), dump(PLUGIN))
     kustomization(".", resources=["shop", "blog"], **fault)
-    report = check(".", "--routes")
+    report = check(".")
     assert (report.code, report.errors) == (2, CONFLICT)
     assert said(report, "unchecked") == ["kustomization.yaml"]
 
@@ -127,16 +129,15 @@ def test_a_route_that_is_lost_is_counted_beside_those_that_are_not():
     application("shop", HOST, "broken.yaml")
     write(Path("shop/broken.yaml"), dump(ingress(None, "other", "a.example.com")) + "a: [\n")
     application("blog")
-    report = check(".", "--routes")
+    report = check(".")
     assert (report.code, report.errors, report.summary["routesJudged"]) == (2, CONFLICT, 2)
-    assert report.summary["notJudged"] == [
-        {"reason": "not-rendered", "kind": "Ingress", "file": "shop/broken.yaml", "line": 1}
-    ]
+    (lost,) = report.summary["notJudged"]
+    assert [*lost.values()][:4] == ["not-rendered", "Ingress", "shop/broken.yaml", 1]
 
 
 def test_warnings_of_one_cause_are_one():
     for number in range(14):
-        kustomization(f"chart-{number:02}", **CHART)
+        kustomization(f"chart-{number:02}", **GENERATED)
     (warning,) = check(".").findings
     assert len(warning["related"]) == 13
     assert len(run("check", ".").stdout) < 1500
@@ -144,11 +145,11 @@ def test_warnings_of_one_cause_are_one():
 
 def test_only_a_plugin_gets_the_remedy_for_one():
     application("plugins", patches=[{"path": "plugin-settings.yaml"}])
-    (problem,) = check(".", "--routes").findings
+    (problem,) = check(".").findings
     assert "pipe" not in problem["message"]
     write(Path("plugins/a.yaml"), dump(PLUGIN))
     application("plugins", transformers=["a.yaml"])
-    (problem,) = check(".", "--routes").findings
+    (problem,) = check(".").findings
     assert "pipe its output" in problem["message"]
 
 
@@ -158,7 +159,7 @@ def test_the_temporary_folder_may_lie_inside_a_kustomization(tmp_path, monkeypat
     kustomization(".", resources=["shop", "blog"])
     Path("shop/tmp").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "shop/tmp"))
-    report = check(".", "--routes")
+    report = check(".")
     assert (report.code, report.errors) == (1, CONFLICT)
 
 
@@ -173,15 +174,65 @@ def test_remote_bases_make_overlays_and_one_that_is_gone_hides_nothing(tmp_path,
         subprocess.run([GIT, *author, *command], cwd=".base.git", env=ALONE, check=True)
     for name in ("prod", "stg"):
         kustomization(name, resources=[f"file://{tmp_path}/.base.git"], namespace=name)
-    report = check(".", "--routes")
+    report = check(".", "--remote-bases")
     assert (report.findings, report.summary["routesNotJudged"]) == ([], 2)
 
     for name in ("a", "b"):
         kustomization(name, resources=[f"file://{tmp_path}/gone-{name}.git"])
     kustomization(".", resources=["prod", "a", "stg", "b"])
-    report = check(".", "--routes")
-    assert (report.code, report.errors) == (1, CONFLICT)
-    (warning,) = report.of("warning")
-    assert [one["file"] for one in warning["related"]] == ["b/kustomization.yaml"]
-    assert "gone-a.git" in warning["message"]
-    assert check(".", "--routes") == report
+    report = check(".", "--remote-bases")
+    assert (report.code, report.errors) == (2, CONFLICT)
+    assert said(report, "unchecked") == ["a/kustomization.yaml", "b/kustomization.yaml"]
+    assert "gone-a.git" in report.of("unchecked")[0]["message"]
+    assert check(".", "--remote-bases") == report
+
+
+def test_a_patch_of_a_remote_chart_s_route_is_no_fault_unless_it_may_set_a_host():
+    chart = {"helmCharts": [{"name": "redis", "repo": "https://charts.example.com"}]}
+    application("shop")
+    theirs = ingress("blog", "redis", HOST)
+    for spec, code in (({"ingressClassName": "private"}, 1), (theirs["spec"], 2)):
+        application("blog", **chart, patches=[{"patch": dump(theirs | {"spec": spec})}])
+        report = check(".")
+        assert (report.code, report.errors, len(report.findings)) == (code, CONFLICT, 1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("root", [None, {}, {"namePrefix": "a-"}])
+def test_a_part_that_hangs_is_reported_and_hides_no_other(root, monkeypatch, tmp_path):
+    """The stand-in for kustomize waits if it can reach the word, and is otherwise kubectl."""
+    script = f"""#!{sys.executable}
+import json, os, pathlib, sys, time
+def hangs(folder):
+    own = json.loads((folder / "kustomization.yaml").read_text())
+    inner = (folder / one for one in own["resources"] if one.startswith(".."))
+    return own.get("namespace") == "stuck" or any(map(hangs, inner))
+if hangs(pathlib.Path(sys.argv[2])):
+    time.sleep(600)
+os.execvp("kubectl", ["kubectl", "kustomize", *sys.argv[2:]])
+"""
+    write(tmp_path / ".bin/kustomize", script).chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path / ".bin"), prepend=os.pathsep)
+    monkeypatch.setattr(programs, "MAX_SECONDS", 4)
+    for name in ("blog", "shop", "stuck"):
+        application(name)
+    if root is not None:
+        kustomization(".", resources=["blog", "stuck", "shop"], **root)
+    report = check(".")
+    assert (report.code, [rule for rule, _ in report.errors]) == (2, ["route-conflict"])
+    assert said(report, "unchecked") == ["stuck/kustomization.yaml"]
+    assert "did not render it within 4 s" in report.of("unchecked")[0]["message"]
+    assert [one["file"] for one in report.summary["notJudged"]] == ["stuck/web.yaml"]
+
+
+def test_progress_is_shown_on_a_terminal_and_only_there():
+    application("shop")
+    command = [sys.executable, "-m", "claimkeeper", "check", "."]
+    assert subprocess.run(command, capture_output=True, check=True).stderr == b""
+    screen, terminal = os.openpty()
+    settings = os.environ | {"TERM": "xterm"}
+    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=terminal, env=settings)
+    os.close(terminal)
+    with os.fdopen(screen, "rb", buffering=0) as shown:
+        assert b"Rendering" in shown.read(2**16)
+    assert done.stdout.startswith(b"Checked 1 object")

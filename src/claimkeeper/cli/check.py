@@ -46,8 +46,13 @@ def check(
     ] = None,
     routes: Annotated[
         bool,
-        typer.Option("--routes", "--strict-routes", help="Also judge routes and claims."),
+        typer.Option("--routes/--no-routes", "--strict-routes", help="Judge routes and claims."),
+    ] = True,
+    allow_unjudged: Annotated[
+        bool,
+        typer.Option("--allow-unjudged", help="Do not exit with 2 for a route that is not judged."),
     ] = False,
+    remote_bases: options.RemoteBases = False,
     route_exempt_namespace: Annotated[
         list[str] | None,
         typer.Option(
@@ -89,7 +94,7 @@ def check(
     """Judge manifests by the webhook's rules.
 
     With --cluster, the installed settings apply unless a flag overrides them. Exits with 0 if there
-    is no error, 1 if there is one, and 2 if something could not be checked.
+    is no error, 1 if there is one, and 2 if something, such as a route, could not be judged.
     """
     options.require_input(paths, cluster, context, kubeconfig)
     if fix and (not paths or "-" in paths):
@@ -107,7 +112,7 @@ def check(
     routes = routes or suggest_claims
     route_options = route_exempt_namespace, route_reserved, route_allow_catch_all, route_extra_kind
     if (any(route_options) or route_exempt_ingress_class) and not routes:
-        raise typer.BadParameter("the --route- options have no effect without --routes; add that")
+        raise typer.BadParameter("the --route- options have no effect with --no-routes; remove it")
     try:
         given = RouteRule.parse(
             route_exempt_namespace or (),
@@ -134,13 +139,13 @@ def check(
             given,
             route_allow_catch_all,
         )
-        home = namespace or (live.namespace if live else "default")
+        home = namespace
         if live:
-            live.read_settings(home)
+            live.read_settings(home := namespace or live.namespace)
             inventory, used = configured(flags, live.install, live.evident)
         else:
             inventory, used = configured(flags, None, None)
-        inventory.read(paths or (), home, exclude or (), fix=fix)
+        inventory.read(paths or (), home, exclude or (), fix=fix, fetch=remote_bases)
         if live:
             inventory.only = None if paths else namespace
             if live.reached:
@@ -156,7 +161,7 @@ def check(
                 CheckFormat.GITHUB: report.github,
             }
             typer.echo("\n".join(write[output](inventory)))
-            code = report.exit_code(inventory)
+            code = report.exit_code(inventory, allow_unjudged=allow_unjudged)
     raise typer.Exit(code)
 
 

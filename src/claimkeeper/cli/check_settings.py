@@ -43,7 +43,7 @@ def configured(
 
     rule = _route_rule(flags, install, said) if flags.routes else None
     if install and install.routes and not flags.routes:
-        said.append("the route rule is installed, and --routes would check it")
+        said.append("the route rule is installed, and --no-routes leaves it unchecked")
     inventory = Inventory(tenancy, strict_references=strict, route_rule=rule)
     return inventory, "settings: " + "; ".join(said)
 

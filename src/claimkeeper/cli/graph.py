@@ -32,6 +32,7 @@ def graph(
         GraphFormat, typer.Option("--output", "--format", "-o", help="The form of the drawing.")
     ] = GraphFormat.TREE,
     kubeconfig: Kubeconfig = None,
+    remote_bases: options.RemoteBases = False,
 ) -> None:
     """Draw where failed messages go.
 
@@ -46,7 +47,7 @@ def graph(
 
         inventory = Inventory(Tenancy())
         home = namespace or (live.namespace if live else "default")
-        inventory.read(paths or (), home, exclude or ())
+        inventory.read(paths or (), home, exclude or (), fetch=remote_bases)
         if live:
             used = {one.namespace for each in inventory.each_environment() for one in each.records}
             only = {namespace, *filter(is_namespace_name, used)} if namespace else set()

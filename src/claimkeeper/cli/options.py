@@ -35,6 +35,9 @@ Paths = Annotated[
 WithCluster = Annotated[
     bool, typer.Option("--cluster", help="Lay the files, if any, over the cluster's objects.")
 ]
+RemoteBases = Annotated[
+    bool, typer.Option("--remote-bases", help="Let kustomize fetch what the input names.")
+]
 Exclude = Annotated[
     list[str] | None,
     typer.Option(

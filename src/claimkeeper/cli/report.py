@@ -7,7 +7,7 @@ from itertools import groupby
 
 import typer
 
-from claimkeeper.manifests.judge.inventory import Inventory, RouteCount
+from claimkeeper.manifests.judge.inventory import Inventory, RouteCount, explained
 from claimkeeper.manifests.text.findings import (
     Finding,
     ObjectKey,
@@ -38,9 +38,10 @@ _LEVELS = {
 }
 
 
-def exit_code(inventory: Inventory) -> int:
-    counts = _counts(inventory)
-    if counts[Severity.UNCHECKED]:
+def exit_code(inventory: Inventory, *, allow_unjudged: bool = False) -> int:
+    counts, routes = _counts(inventory), RouteCount(inventory)
+    is_open = counts[Severity.UNCHECKED] or routes.unjudged
+    if routes.other_unchecked or (is_open and not allow_unjudged):
         return UNCHECKED
     return FINDINGS if counts[Severity.ERROR] else CLEAN
 
@@ -99,8 +100,13 @@ def as_json(inventory: Inventory) -> Iterator[str]:
         "routesWithVariables": routes.with_variables,
         "routesNotJudged": len(routes.unjudged),
         "notJudged": [
-            {"reason": why, "kind": kind, "file": place.file, "line": place.line}
-            for why, kind, place in routes.unjudged
+            {
+                "reason": one.why,
+                "kind": one.kind,
+                **one.place._asdict(),
+                "message": explained([one]),
+            }
+            for one in routes.unjudged
         ],
     }
     yield json.dumps({"findings": findings, "notes": inventory.notes, "summary": summary}, indent=2)
@@ -115,7 +121,10 @@ def github(inventory: Inventory) -> Iterator[str]:
             if side.place.file:
                 lines = [f"{side.about} {side.role}", f"{finding.place}: {_message(finding)}"]
                 yield _command("notice", side.place, finding.rule, list(map(printable, lines)))
-    for note in (*inventory.notes, *RouteCount(inventory).lines()):
+    routes = RouteCount(inventory)
+    for one in routes.unjudged:
+        yield _command("warning", one.place, one.why, [printable(explained([one]))])
+    for note in (*inventory.notes, *routes.lines()):
         yield f"::notice title=claimkeeper::{_escaped(printable(note))}"
     yield _summary(inventory)
 
@@ -129,7 +138,7 @@ def _alike(findings: list[Finding]) -> Iterable[list[Finding]]:
     return groups.values()
 
 
-def _command(level: str, place: Place, rule: Rule, lines: list[str]) -> str:
+def _command(level: str, place: Place, rule: str, lines: list[str]) -> str:
     properties = {"file": place.file, "line": place.line, "title": f"claimkeeper {rule}"}
     written = ",".join(
         f"{key}={_escaped(printable(str(value))).replace(':', '%3A').replace(',', '%2C')}"
@@ -168,10 +177,11 @@ def _summary(inventory: Inventory) -> str:
     read = f"{several(inventory.count(), 'object')} in {' and '.join(places) or '0 files'}"
     if inventory.passed_over:
         read += f" ({inventory.passed_over:,} of other kinds passed over)"
-    summary = f"{'Incomplete: checked' if counts[Severity.UNCHECKED] else 'Checked'} {read}: "
-    summary += ", ".join(_tally(counts)) + "."
     routes = RouteCount(inventory)
-    if inventory.route_rule or routes.unjudged:
+    is_open = counts[Severity.UNCHECKED] or routes.unjudged
+    summary = f"{'Incomplete: checked' if is_open else 'Checked'} {read}: "
+    summary += ", ".join(_tally(counts)) + "."
+    if routes.judged or routes.unjudged:
         summary += f" Routes: {routes.judged:,} judged, {len(routes.unjudged):,} not judged."
     if not counts[Severity.UNCHECKED] and any(
         one.rule is Rule.CANONICAL and one.severity is Severity.ERROR and one.place.file

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from claimkeeper.manifests.read.records import NAMESPACE, Record, Unjudged, Why
 from claimkeeper.manifests.read.relevance import Relevance
 from claimkeeper.manifests.repository.environments import environments, judged_apart
+from claimkeeper.manifests.repository.omissions import doubtful
 from claimkeeper.manifests.repository.reading import Reading
 from claimkeeper.manifests.text.findings import (
     Finding,
@@ -20,17 +21,37 @@ from claimkeeper.manifests.text.findings import (
 from claimkeeper.rules.routes.rule import RouteRule
 from claimkeeper.rules.takoform.tenancy import Tenancy
 
+_PIPE = "pipe `helm template` to this command with the path `-` added, and --exclude this file"
 _WORDS = {
-    Why.RULE_OFF: ("without --routes", "add that flag to judge them"),
     Why.OTHER_KIND: (
         "of a kind that these settings do not read ({kinds})",
         "--route-extra-kind adds one",
     ),
     Why.HELM_VALUES: (
-        "in a chart's values",
-        "pipe `helm template` to this command with the path `-` added",
+        "from a chart that is not in the repository, or from values that are not",
+        f"keep both in the repository, or {_PIPE}",
     ),
-    Why.NOT_RENDERED: ("in a kustomization that cannot be rendered", "its finding says why"),
+    Why.UNUSED_VALUES: (
+        "in values that no release in the input uses",
+        f"add the release to the input, or {_PIPE}",
+    ),
+    Why.NOT_RENDERED: (
+        "in a kustomization or a chart that cannot be rendered",
+        "its finding says why",
+    ),
+    Why.REMOTE_BASE: ("or more that a remote base may hold", "its finding says why"),
+    Why.OPEN_DEPLOYER: (
+        "or more from a deployer whose path or template cannot be filled in",
+        "add what gives its parameters to the input, and for Go templates put helm on PATH",
+    ),
+    Why.NO_NAMESPACE: (
+        "with a hostname in common, to which nothing gives a namespace",
+        "add what deploys them to the input, or name their one namespace with -n",
+    ),
+    Why.VARIABLE: (
+        "with a variable in common, which different sources that cannot be read fill in",
+        "add those ConfigMaps or Secrets to the input, decrypted",
+    ),
     Why.UNREADABLE: ("that cannot be read, or not in full", "render or correct each file"),
     Why.REPLACED: ("with the namespace and name of a later one", "rename or remove one"),
 }
@@ -46,6 +67,8 @@ class Inventory:
     files: int = 0
     passed_over: int = 0
     with_cluster: bool = False
+    # The cluster's objects as they are now, oldest first.
+    stored: Sequence[Record] = ()
     # Kinds that the cluster would not list in full, so that an object's absence proves nothing.
     unlisted: set[str] = field(default_factory=set)
     # For those kinds: each kind and namespace that could be listed all the same.
@@ -86,14 +109,15 @@ class Inventory:
     def read(
         self,
         paths: Sequence[str],
-        default_namespace: str,
+        namespace: str | None,
         exclude: Sequence[str] = (),
         *,
         fix: bool = False,
+        fetch: bool = False,
     ) -> None:
-        relevance = Relevance(self.tenancy, self.route_rule)
-        reading = Reading(relevance, default_namespace, fix=fix)
-        batches = list(reading.batches(paths, exclude))
+        """`namespace` is for manifests that name none. `fetch` allows remote bases."""
+        reading = Reading(Relevance(self.tenancy, self.route_rule), namespace)
+        batches = reading.batches(paths, exclude, fix=fix, fetch=fetch)
         self.files += reading.files
         self.passed_over += sum(batch.reader.passed_over for batch in batches)
         self.findings += reading.findings
@@ -103,7 +127,7 @@ class Inventory:
             self.environments[name] = environment = replace(
                 self,
                 records={identity: copy(record) for identity, record in self.records.items()},
-                findings=[],
+                findings=[one for batch in own for one in batch.reader.findings],
                 notes=[],
                 unlisted=set(),
                 listed=set(),
@@ -111,20 +135,16 @@ class Inventory:
                 admitted=set(),
                 environments={},
             )
-            for batch in own:
-                environment.findings += batch.reader.findings
-                for record in batch.reader.records:
-                    environment._add(copy(record))
-        for batch in batches:
-            self.findings += batch.reader.findings
-            for record in () if self.environments else batch.reader.records:
-                self._add(record)
+            environment._add_all([copy(one) for batch in own for one in batch.reader.records])
+        self.findings += (one for batch in batches for one in batch.reader.findings)
         if self.environments:
             self.notes.append(judged_apart(self.environments))
+        else:
+            self._add_all([one for batch in batches for one in batch.reader.records])
 
-    def lay_over(self, stored: Iterable[Record], findings: Iterable[Finding]) -> None:
+    def lay_over(self, stored: Sequence[Record], findings: Iterable[Finding]) -> None:
         """Puts the cluster's objects, oldest first, under the files' objects."""
-        self.with_cluster = True
+        self.with_cluster, self.stored = True, stored
         self.findings += (one for one in findings if one.about not in self.records)
         result = {}
         for old in stored:
@@ -142,12 +162,34 @@ class Inventory:
     def of_kind(self, kind: str) -> list[Record]:
         return [record for record in self.records.values() if record.kind == kind]
 
+    def _add_all(self, records: list[Record]) -> None:
+        doubts = doubtful(records)
+        for record in records:
+            if why := doubts.get(record):
+                self.unjudged.append(Unjudged(why, record.kind, record.place()))
+                record.is_route = False
+            if why is not Why.VARIABLE:
+                self._add(record)
+
     def _add(self, record: Record) -> None:
         identity = record.identity
         earlier = self.records.pop(identity, None)
         self.records[identity] = record
+        if not earlier:
+            return
+        if record.kind == NAMESPACE and (record.brings_namespace or earlier.brings_namespace):
+            # Argo CD adds its labels to those of a manifest, which has the last word.
+            under, over = (record, earlier) if record.brings_namespace else (earlier, record)
+            over.labels = {**(under.labels or {}), **(over.labels or {})}
+            if over.tenant is None:
+                over.tenant, over.places = under.tenant, under.places
+            self.records[identity] = over
         # Applications that share a namespace often each carry its manifest.
-        if earlier and (record.kind != NAMESPACE or earlier.tenant != record.tenant):
+        elif earlier.tenant != record.tenant or not (
+            record.kind == NAMESPACE or record.repeats(earlier)
+        ):
+            if earlier.is_route and earlier.hostnames.keys() - record.hostnames.keys():
+                self.unjudged.append(Unjudged(Why.REPLACED, earlier.kind, earlier.place()))
             message = "is defined twice, and only this later one is judged; rename or remove one"
             side = Side(earlier.place(), identity, "is first defined here")
             self.findings.append(
@@ -172,31 +214,33 @@ class RouteCount:
             for identity, record in environment.records.items()
             if record.is_route and inventory.covers(identity)
         }
-        self.unjudged = list(inventory.unjudged)
-        replaced = (
-            Unjudged(Why.REPLACED, one.related[0].about.kind, one.related[0].place)
-            for one in inventory.findings
-            if one.rule is Rule.REPEATED_OBJECT and one.about in routes
-            if one.related[0].place != one.place
-        )
-        self.unjudged += dict.fromkeys(replaced)
-        for finding in inventory.findings:
-            about = finding.about if finding.severity is Severity.UNCHECKED else None
-            if about and routes.pop(about, None):
+        self.unjudged = list(dict.fromkeys(inventory.unjudged))
+        # What could not be checked, and is more than a route that is counted here.
+        self.other_unchecked = 0
+        every = set(routes)
+        for finding in (one for one in inventory.findings if one.severity is Severity.UNCHECKED):
+            if (about := finding.about) and routes.pop(about, None):
                 self.unjudged.append(Unjudged(Why.UNREADABLE, about.kind, finding.place))
+            self.other_unchecked += about not in every and not finding.hides_only_routes
         self.judged = len(routes)
         self.with_variables = sum(
             any("${" in hostname for hostname in record.hostnames) for record in routes.values()
         )
 
     def lines(self) -> Iterator[str]:
-        for why, (cause, remedy) in _WORDS.items():
+        for why in _WORDS:
             if own := [one for one in self.unjudged if one.why is why]:
-                said = cause.format(kinds=some_of(one.kind for one in own))
-                places = some_of(str(one.place) for one in own)
-                yield f"not judged: {several(len(own), 'route')} {said}: {places}; {remedy}"
+                yield explained(own)
         if self.with_variables:
             yield (
                 f"judged as written: {several(self.with_variables, 'route')} with a variable in a "
                 "hostname, which equals only the same text"
             )
+
+
+def explained(routes: Sequence[Unjudged]) -> str:
+    """Where they are, why they are not judged, and the cure. All have one reason."""
+    cause, remedy = _WORDS[routes[0].why]
+    said = cause.format(kinds=some_of(one.kind for one in routes))
+    places = some_of(str(one.place) for one in routes)
+    return f"not judged: {several(len(routes), 'route')} {said}: {places}; {remedy}"

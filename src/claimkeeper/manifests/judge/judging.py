@@ -1,13 +1,13 @@
 """The rules between objects, over a whole inventory."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from claimkeeper.manifests.judge import apply_order, takoform
 from claimkeeper.manifests.judge.inventory import Inventory
 from claimkeeper.manifests.judge.routes import route_findings
 from claimkeeper.manifests.judge.takoform import queue_findings
-from claimkeeper.manifests.read.chart_values import RELEASE
 from claimkeeper.manifests.read.records import NAMESPACE, Record
 from claimkeeper.manifests.text.findings import (
     Finding,
@@ -17,6 +17,7 @@ from claimkeeper.manifests.text.findings import (
     Severity,
     Side,
     namespace_of,
+    several,
 )
 from claimkeeper.rules import wording
 from claimkeeper.rules.takoform.kinds import REFERENCES
@@ -27,7 +28,7 @@ def judge(inventory: Inventory) -> None:
     # An alias, or a base that several overlays use, can bring one fault up many times.
     found: dict[Finding, dict[Side, None]] = {finding: {} for finding in inventory.findings}
     for environment in inventory.each_environment():
-        for finding in _findings(environment):
+        for finding in _of_the_files(environment, _findings(environment)):
             found.setdefault(finding, {}).update(dict.fromkeys(_overlay(environment, finding)))
         inventory.notes = list(dict.fromkeys(inventory.notes + environment.notes))
     inventory.findings = sorted(
@@ -40,6 +41,32 @@ def judge(inventory: Inventory) -> None:
         ),
         key=_position,
     )
+
+
+def _of_the_files(inventory: Inventory, findings: list[Finding]) -> list[Finding]:
+    """What the cluster has without the files too is for an audit, and not for their author."""
+    if not inventory.files or all(one.place.file or not one.about for one in findings):
+        return findings
+    stored = {record.identity: record for record in inventory.stored}
+    without = replace(inventory, records=stored, files=0, notes=[], findings=[])
+    before = {(one.rule, one.about, one.message) for one in _findings(without)}
+    # The faults of a stored object's own fields were found when it was listed.
+    before.update((one.rule, one.about, one.message) for one in inventory.findings if one.about)
+    own = [
+        one
+        for one in findings
+        if one.place.file or (one.rule, one.about, one.message) not in before
+    ]
+    if old := _errors(findings) - _errors(own):
+        inventory.notes.append(
+            f"the cluster has {several(old, 'error')} that these files do not cause; "
+            "`claimkeeper check --cluster` lists each"
+        )
+    return own
+
+
+def _errors(findings: list[Finding]) -> int:
+    return sum(one.severity is Severity.ERROR for one in findings)
 
 
 def _is_for_audits(finding: Finding) -> bool:
@@ -85,8 +112,11 @@ def _missing_namespaces(inventory: Inventory, namespaces: dict[str, Record]) -> 
     if inventory.with_cluster:
         for record in inventory.records.values():
             absent = record.file and record.namespace and record.namespace not in namespaces
-            # A release may create its namespace.
-            if absent and record.kind != RELEASE and inventory.sees(NAMESPACE, record.namespace):
+            if (
+                absent
+                and not record.brings_namespace
+                and inventory.sees(NAMESPACE, record.namespace)
+            ):
                 yield record.error(Rule.NO_NAMESPACE, "", wording.no_namespace(record.namespace))
 
 

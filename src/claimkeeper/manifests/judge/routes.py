@@ -13,7 +13,6 @@ from typing import NamedTuple
 
 from claimkeeper.manifests.judge.held import HeldNames
 from claimkeeper.manifests.judge.inventory import Inventory
-from claimkeeper.manifests.read.chart_values import RELEASE
 from claimkeeper.manifests.read.records import NAMESPACE, Record
 from claimkeeper.manifests.text import templates
 from claimkeeper.manifests.text.findings import Finding, Rule, Severity, Side, some_of
@@ -232,7 +231,7 @@ class _Judging:
         elif is_blind and severity is Severity.ERROR:
             severity = Severity.UNCHECKED
             message += "; a claim or a label that you may not read could allow it"
-        elif record.kind == RELEASE and (found.cause is Cause.PATH or found.exposed_to):
+        elif record.is_in_values and (found.cause is Cause.PATH or found.exposed_to):
             severity = Severity.UNCHECKED
             message += f"; {_NOT_RENDERED}"
         elif remedy := _variable_in(record, found):

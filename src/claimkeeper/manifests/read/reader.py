@@ -6,9 +6,8 @@ from itertools import islice
 from typing import Any, NamedTuple, cast
 from unicodedata import normalize
 
-from claimkeeper.manifests.read import asking, chart_values, schema
-from claimkeeper.manifests.read.chart_values import RELEASE, RELEASE_GROUP
-from claimkeeper.manifests.read.records import NAMESPACE, Record, Unjudged, Why
+from claimkeeper.manifests.read import asking, schema
+from claimkeeper.manifests.read.records import NAMESPACE, Record
 from claimkeeper.manifests.read.spelling import (
     KIND_NAMES,
     claim_meant,
@@ -21,18 +20,16 @@ from claimkeeper.manifests.text.documents import Document, Map
 from claimkeeper.manifests.text.fields import dig, line_of, objects_in, value_at
 from claimkeeper.manifests.text.findings import Finding, ObjectKey, Place, Rule, Severity
 from claimkeeper.rules import wording
-from claimkeeper.rules.facts import NO_DETAILS, Details, RouteFact
 from claimkeeper.rules.routes.asking import read_route
 from claimkeeper.rules.routes.claims import (
     CLAIM_GROUP,
     CLAIM_VERSION,
     CLAIMS_ANNOTATION,
     CLUSTER_CLAIMS,
-    named_claims,
     to_claim,
 )
 from claimkeeper.rules.routes.kinds.catalogue import is_plain_service, route_source
-from claimkeeper.rules.routes.kinds.reading import RouteSource, mapping
+from claimkeeper.rules.routes.kinds.reading import RouteSource
 from claimkeeper.rules.routes.names import CATCH_ALL
 from claimkeeper.rules.routes.rule import RouteRule
 from claimkeeper.rules.sources import Field
@@ -70,7 +67,6 @@ class RecordReader:
         self._route_kinds = rule.kinds if rule else ()
         self.records: list[Record] = []
         self.findings: list[Finding] = []
-        self.unjudged: list[Unjudged] = []
         self.respellings: list[Respelling] = []
         self.passed_over = 0
 
@@ -140,9 +136,6 @@ class RecordReader:
             about, served = self.add_claim(source, body).identity, f"{CLAIM_GROUP}/{CLAIM_VERSION}"
             for path, message in schema.kind_faults((version, named), (served, source.kind)):
                 self._fault(body, path, message, about)
-        elif kind == RELEASE and api_version.startswith(RELEASE_GROUP):
-            if self._add_release(body) is None:
-                self.passed_over += 1
         else:
             return False
         return True
@@ -211,11 +204,11 @@ class RecordReader:
         spec = body["spec"]
         return spec.places["hostname"][1:] if isinstance(spec, Map) else None
 
-    def add_route(self, source: RouteSource, body: dict[str, Any]) -> Record:
-        """A route's schema is someone else's, so only its hostnames are read."""
+    def add_route(self, source: RouteSource, body: dict[str, Any], kind: str = "") -> Record:
+        """Its schema is someone else's, so only hostnames are read. `kind` is what to call it."""
         # Where two groups have a kind of one name, the later is called by its key.
         first = next((one for one in self._route_kinds if one.kind == source.kind), source)
-        record = self._record(source.kind if first is source else source.key, body)
+        record = self._record(kind or (source.kind if first is source else source.key), body)
         record.is_route = True
         if self._file:
             applied = asking.as_applied(body, record.namespace, record.name)
@@ -238,7 +231,7 @@ class RecordReader:
                 record.hostnames[hostname] = self._place(body, where)
         if self._file and route.details.claims:
             record.unfilled = asking.unfilled_beside(names, body.get("spec"))
-        record.asked = replace(route, hostnames=tuple(record.hostnames))
+        record.asked = replace(route, kind=kind or route.kind, hostnames=tuple(record.hostnames))
         return record
 
     def _is_open(self, record: Record, body: dict[str, Any]) -> bool:
@@ -248,34 +241,6 @@ class RecordReader:
                 self._fault(body, path, "", record.identity)
                 return True
         return False
-
-    def _add_release(self, body: dict[str, Any]) -> Record | None:
-        """A HelmRelease stands for the routes in its values, in the namespace that gets them."""
-        kind, values = RELEASE, ("spec", "values")
-        target = _name_in(dig(body, "spec", "targetNamespace"))
-        namespace = target or _name_in(dig(body, "metadata", "namespace")) or self._default
-        is_here = schema.is_namespace_name(namespace) and not dig(body, "spec", "kubeConfig")
-        hostnames: dict[str, Place] = {}
-        any_whole, named = False, NO_DETAILS.claims
-        for path, route in chart_values.routes_in(dig(body, *values), values):
-            hosts = chart_values.hosts_of(route) if is_here else ()
-            names = {(*path, *at): chart_values.hostname_in(one, body) for at, one in hosts}
-            for at, name in names.items():
-                if name and name not in hostnames:
-                    hostnames[name] = self._place(body, at)
-            named |= named_claims(mapping(route))
-            if names and all(names.values()):
-                any_whole = True
-            else:
-                self.unjudged.append(Unjudged(Why.HELM_VALUES, kind, self._place(body, path)))
-        if not hostnames:
-            return None
-        record = self._record(kind, body)
-        record.namespace, record.hostnames, record.is_route = namespace, hostnames, any_whole
-        record.asked = RouteFact(
-            namespace, record.name, "", 0, kind, tuple(hostnames), details=Details(named)
-        )
-        return record
 
     def add_claim(self, source: RouteSource, body: dict[str, Any]) -> Record:
         """One with a faulty spec would not be stored, so it has no hostnames."""

@@ -42,6 +42,14 @@ class Record:
     kustomization: str | None = None
     # Whether the report counts it among the routes, even if it has no hostname.
     is_route: bool = False
+    # For a route that is known only from a chart's values.
+    is_in_values: bool = False
+    # Whether it is in `default` only because nothing gives it a namespace.
+    is_homeless: bool = False
+    # Whether its deployer creates its namespace. For a Namespace: whether it is made in that way.
+    brings_namespace: bool = False
+    # The ConfigMaps and Secrets that would fill in its variables, and cannot be read.
+    hidden_sources: frozenset[str] = frozenset()
     # For a route or a claim: what the route rule reads of it, with the same hostnames.
     asked: RouteFact | None = None
     # By hostname: what to write instead of a catch-all, or to confine a route to its paths.
@@ -65,6 +73,14 @@ class Record:
     def place(self, of: str = "") -> Place:
         file, line = self.places.get(of, (self.file, None))
         return Place(file, line or self.line)
+
+    def repeats(self, other: "Record") -> bool:
+        """Whether both are one manifest, which has come the same way twice."""
+        mine, its = (
+            (one.identity, one.place(), one.subject, one.dead_letter, one.tenant, one.asked)
+            for one in (self, other)
+        )
+        return mine == its
 
     @property
     def stored(self) -> "Record | None":
@@ -114,10 +130,14 @@ class Record:
 class Why(StrEnum):
     """The values are part of the JSON output."""
 
-    RULE_OFF = "routes-off"
     OTHER_KIND = "other-kind"
     HELM_VALUES = "helm-values"
+    UNUSED_VALUES = "unused-values"
     NOT_RENDERED = "not-rendered"
+    REMOTE_BASE = "remote-base"
+    OPEN_DEPLOYER = "open-deployer"
+    NO_NAMESPACE = "no-namespace"
+    VARIABLE = "variable"
     UNREADABLE = "unreadable"
     REPLACED = "replaced"
 

@@ -4,13 +4,19 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
-from claimkeeper.manifests.read.chart_values import RELEASE
 from claimkeeper.manifests.read.records import NAMESPACE
 from claimkeeper.manifests.read.spelling import nearest_kind, nearest_route
 from claimkeeper.manifests.text.documents import unquoted
+from claimkeeper.rules.routes.kinds.catalogue import SERVICES
 from claimkeeper.rules.routes.rule import RouteRule
 from claimkeeper.rules.takoform.kinds import GROUP
 from claimkeeper.rules.takoform.tenancy import Tenancy
+
+# Kinds that send a hostname's requests somewhere and are not read, with their groups.
+OTHER_KINDS = {"Mapping": "getambassador.io", "ApisixRoute": "apisix.apache.org"}
+# Kinds that may bring a chart, and the kind of what stands in for a chart that is remote.
+DEPLOYERS = {"HelmRelease", "HelmChart", "Application", "ApplicationSet"}
+STAND_IN_KIND = "ChartValues"
 
 # At any depth, in YAML or JSON, and as a template's placeholder too.
 _KIND = re.compile(r"""kind["']?\s*:\s*["']?(\w{1,100}|\$?\{)""")
@@ -32,7 +38,10 @@ class Relevance:
     def may_be_judged(self, text: str) -> bool:
         """Whether it may hold an object that is judged, or a Namespace that names a tenant."""
         kinds = self._kinds(text)
-        if kinds - {NAMESPACE, RELEASE} or _OUR_VERSION.search(text):
+        service = self.rule and self.rule.sources.get(SERVICES.key)
+        if not service or not any(key in text for key in service.annotations):
+            kinds.discard(SERVICES.kind)
+        if kinds - {NAMESPACE, *DEPLOYERS} or _OUR_VERSION.search(text):
             return True
         if NAMESPACE not in kinds or self.tenancy.single:
             return False
@@ -40,10 +49,7 @@ class Relevance:
         return self.tenancy.label in text or bool(_TEMPLATED_LABELS.search(text))
 
     def may_matter(self, text: str) -> bool:
-        """Also true of any Namespace, since one without a tenant cannot hold a hostname.
-
-        If routes are judged, it is true of a HelmRelease, whose values may have a route.
-        """
+        """Also true of any Namespace, since one without a tenant cannot hold a hostname."""
         return bool(self._kinds(text) or _OUR_VERSION.search(text))
 
     def is_foreign(self, document: str) -> bool:
@@ -70,7 +76,8 @@ class Relevance:
     def _route_kinds(self) -> frozenset[str]:
         if self.rule is None:
             return frozenset()
-        kinds = (RELEASE, *(source.kind for source in self.rule.sources.values()))
+        read = (source.kind for source in self.rule.sources.values())
+        kinds = (*read, *OTHER_KINDS, *DEPLOYERS, STAND_IN_KIND)
         return frozenset(kind.lower() for kind in kinds)
 
     def _known(self, kind: str) -> str | None:

@@ -1,218 +1,143 @@
-"""A deployer is a Flux Kustomization or an Argo CD Application: it sends a folder to a cluster.
+"""A deployer sends a folder or a chart to a cluster.
 
-Of an ApplicationSet, this knows the generators `list`, `git` with directories and `matrix`, and
-templates that only name a parameter. Any other generator counts as one item with no parameters.
+It is a Kustomization or a HelmRelease of Flux, a source of an Argo CD Application, or a HelmChart
+of k3s.
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import partial
-from itertools import islice
-from pathlib import Path, PurePosixPath
 from typing import Any
 
 from claimkeeper.manifests.read.records import NAMESPACE
 from claimkeeper.manifests.read.schema import is_namespace_name
-from claimkeeper.manifests.text.documents import Document, Map, parse
-from claimkeeper.manifests.text.fields import dig, items_at, objects_in
+from claimkeeper.manifests.repository.outputs import Origin
+from claimkeeper.manifests.repository.settings import Variables
+from claimkeeper.manifests.text import templates
+from claimkeeper.manifests.text.documents import Map
+from claimkeeper.manifests.text.fields import dig, items_at, map_at, text_at
 from claimkeeper.manifests.text.findings import ObjectKey
 
-# Deployers that each point at a folder of several more multiply. Large fleets have a few thousand.
-MAX_FOLLOWED = 20_000
-
-_FLUX, _ARGO = "kustomize.toolkit.fluxcd.io/", "argoproj.io/"
-_ITS_OWN_CLUSTER = ("https://kubernetes.default.svc", "in-cluster")
+FLUX, ARGO = "kustomize.toolkit.fluxcd.io/", "argoproj.io/"
+_RELEASES = {"HelmRelease": "helm.toolkit.fluxcd.io/", "HelmChart": "helm.cattle.io/"}
+# Those that point at folders, and then all. Either group also begins some annotations.
+POINTS = re.compile(r"(kustomize\.toolkit\.fluxcd|argoproj)\.io/v\d")
+DEPLOYS = re.compile(rf"{POINTS.pattern}|helm\.(toolkit\.fluxcd|cattle)\.io/v\d")
+ITS_OWN_CLUSTER = {"name": "in-cluster", "server": "https://kubernetes.default.svc"}
 # Both tools give these fields the meaning that they have in a kustomization.
 _EDITS = ("patches", "components", "namePrefix", "nameSuffix")
-_VARIABLE = re.compile(r"(?<!\$)\$\{(\w+)(?::?[-=]([^${}\n]*))?\}")
-# All that a name or a hostname can be made of. Any other value stays a variable.
-_NAME_PART = re.compile(r"[\w./-]{0,253}")
-
-# `{{path[1]}}`, and in a Go template `{{ .path.basename }}` or `{{ index .path.segments 1 }}`.
-_PARAMETER = re.compile(r"\{\{-? *(?:\.?([\w.\[\]-]+?)|index +\.path\.segments +(\d+)) *-?\}\}")
-# A parameter that is part of a name, a path or a URL is no longer than this.
-_LONGEST = 1024
-
-_Parameters = dict[str, str]
-# From a glob to the repository's folders that match it.
-Matching = Callable[[str], list[str]]
+_METADATA = ("labels", "annotations")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Deployer:
-    file: Path
+    origin: Origin
     identity: ObjectKey
-    # The repository as the deployer names it, and the folder in it.
-    repository: str
-    path: str
+    # The object's spec, or an Application's source.
+    spec: Any
+    # The repository as the deployer names it, and the folder in it. No path for a remote chart.
+    repository: str = ""
+    path: str = ""
     # Empty for the cluster that the deployer itself is in.
     cluster: str = ""
     # For every object, and for those that name none.
     namespace: str = ""
     default_namespace: str = ""
-    edits: dict[str, Any] = field(default_factory=dict)
-    variables: dict[str, str] = field(default_factory=dict)
-    has_other_variables: bool = True
-    # Of a folder with no kustomization: whether subfolders count, and globs of which files do.
-    recurses: bool = True
-    include: str = ""
-    exclude: str = ""
-    # Then `repository` names an artifact, and `path` is a folder of that.
-    is_of_artifact: bool = False
+    # The labels with which it creates that last namespace. None if it does not.
+    creates: dict[str, Any] | None = None
+    # The fields of each kustomization that is put around what it deploys.
+    edits: list[dict[str, Any]] = field(default_factory=list)
+    # The labels and annotations of every object.
+    metadata: dict[str, Any] = field(default_factory=dict)
+    variables: Variables = field(default_factory=Variables)
 
-    def filled_in(self, text: str) -> str:
-        """With Flux's `postBuild.substitute` applied. No line moves."""
+    @property
+    def is_release(self) -> bool:
+        return self.identity.kind in _RELEASES
 
-        def value(found: re.Match[str]) -> str:
-            default = None if self.has_other_variables else found[2]
-            given = self.variables.get(found[1], default)
-            return given if given is not None and _NAME_PART.fullmatch(given) else found[0]
+    @property
+    def is_argo(self) -> bool:
+        return self.identity.kind == "Application"
 
-        # Twice, for a default that is a variable itself.
-        return _VARIABLE.sub(value, _VARIABLE.sub(value, text)) if self.variables else text
-
-    def move(self, document: Document) -> None:
-        """Puts its objects into the target namespace, as kustomize does."""
-        for body, _, kind in objects_in(document.value) if self.namespace else ():
-            if isinstance(metadata := body.get("metadata"), dict):
-                metadata["name" if kind == NAMESPACE else "namespace"] = self.namespace
-
-
-def mentions_deployer(text: str) -> bool:
-    return _FLUX in text or _ARGO in text
-
-
-def deployers_in(
-    text: str,
-    file_of: Callable[[Map], Path],
-    matching: Callable[[Path, str], list[str]],
-    parent: Deployer | None,
-) -> Iterator[Deployer]:
-    """`parent` brings this text. `matching` finds folders by a glob in a file's repository."""
-    if not mentions_deployer(text):
-        return
-    text = parent.filled_in(text) if parent else text
-    for document in parse(text, lambda part: not mentions_deployer(part)):
-        if not isinstance(document, Document):
-            continue
-        if parent:
-            parent.move(document)
-        for body, version, kind in objects_in(document.value):
-            names = (_text(body, "metadata", key) for key in ("namespace", "name"))
-            identity, spec = ObjectKey(str(kind), *names), body.get("spec")
-            if kind == "Kustomization" and str(version).startswith(_FLUX):
-                yield _flux(file_of(body), identity, spec)
-            elif kind == "Application" and str(version).startswith(_ARGO):
-                yield from _argo(file_of(body), identity, spec)
-            elif kind == "ApplicationSet" and str(version).startswith(_ARGO):
-                file = file_of(body)
-                for one in islice(applications(spec, partial(matching, file)), MAX_FOLLOWED + 1):
-                    name = _text(one, "metadata", "name")
-                    made = ObjectKey("Application", identity.namespace, name)
-                    yield from _argo(file, made, dig(one, "spec"))
+    def change(self, body: Map) -> None:
+        """Makes an object what the cluster gets."""
+        if not isinstance(metadata := body.get("metadata"), dict):
+            return
+        if "disabled" not in (dig(metadata, key, f"{FLUX}substitute") for key in _METADATA):
+            self.variables.fill(body)
+        for key in _METADATA:
+            if common := map_at(self.metadata, key):
+                metadata[key] = map_at(metadata, key) | common
+        if body.get("kind") == NAMESPACE:
+            metadata["name"] = self.namespace or metadata.get("name")
+        elif namespace := self.namespace or metadata.get("namespace") or self.default_namespace:
+            metadata["namespace"] = namespace
 
 
-def sources_of(spec: Any) -> list[Any]:
-    """Of an Application, which ignores `source` if it has `sources`."""
-    return items_at(spec, "sources") or [dig(spec, "source")]
+def deployers_of(body: dict[str, Any], origin: Origin) -> Iterator[Deployer]:
+    version, kind, spec = text_at(body, "apiVersion"), text_at(body, "kind"), body.get("spec")
+    identity = ObjectKey(kind, *(text_at(body, "metadata", key) for key in ("namespace", "name")))
+    if kind == "Kustomization" and version.startswith(FLUX):
+        one = _flux(origin, identity, spec)
+        one.repository, one.path = text_at(spec, "sourceRef", "name"), text_at(spec, "path")
+        one.namespace, one.edits = _namespace(spec, "targetNamespace"), _edits(spec)
+        yield one
+    elif kind in _RELEASES and version.startswith(_RELEASES[kind]):
+        one = _flux(origin, identity, spec)
+        one.default_namespace = _namespace(spec, "targetNamespace") or identity.namespace
+        renderers = (dig(own, "kustomize") for own in items_at(spec, "postRenderers"))
+        one.edits, one.creates = [own for edits in renderers for own in _edits(edits)], {}
+        point(one, dig(spec, "chart", "spec"))
+        yield one
+    elif kind == "Application" and version.startswith(ARGO):
+        # It ignores `source` if it has `sources`. One with only a `ref` lends its files.
+        for source in items_at(spec, "sources") or [dig(spec, "source")]:
+            if dig(source, "path") or dig(source, "chart") or not dig(source, "ref"):
+                yield _argo(origin, identity, spec, source)
 
 
-def _flux(file: Path, identity: ObjectKey, spec: Any) -> Deployer:
-    variables, remote = dig(spec, "postBuild", "substitute"), dig(spec, "kubeConfig")
+def point(release: Deployer, chart: Any) -> None:
+    """At the folder that the spec of a Flux HelmChart names, unless the chart is packaged."""
+    if text_at(chart, "sourceRef", "kind") in ("GitRepository", "Bucket"):
+        release.repository = text_at(chart, "sourceRef", "name")
+        release.path = text_at(chart, "chart")
+
+
+def _flux(origin: Origin, identity: ObjectKey, spec: Any) -> Deployer:
+    remote = dig(spec, "kubeConfig")
+    cluster = text_at(remote, "secretRef", "name") or text_at(remote, "configMapRef", "name")
+    metadata = map_at(spec, "commonMetadata")
+    return Deployer(origin, identity, spec, cluster=cluster, metadata=metadata)
+
+
+def _argo(origin: Origin, identity: ObjectKey, spec: Any, source: Any) -> Deployer:
+    destination, kustomize = dig(spec, "destination"), dig(source, "kustomize")
+    cluster = text_at(destination, "name") or text_at(destination, "server").rstrip("/")
+    # One that a template has yet to give could be any, so it is not kept apart.
+    is_own = cluster.removesuffix(":443") in ITS_OWN_CLUSTER.values() or templates.remedy(cluster)
+    creates = "CreateNamespace=true" in items_at(spec, "syncPolicy", "syncOptions")
+    labels = map_at(spec, "syncPolicy", "managedNamespaceMetadata", "labels")
     return Deployer(
-        file,
+        origin,
         identity,
-        _text(spec, "sourceRef", "name"),
-        _text(spec, "path"),
-        cluster=_text(remote, "secretRef", "name") or _text(remote, "configMapRef", "name"),
-        namespace=_namespace(spec, "targetNamespace"),
-        edits=_edits(spec),
-        variables={key: str(variables[key]) for key in variables if variables[key] != ""}
-        if isinstance(variables, dict)
-        else {},
-        has_other_variables=bool(dig(spec, "postBuild", "substituteFrom")),
-        is_of_artifact=_text(spec, "sourceRef", "kind") == "ExternalArtifact",
+        source,
+        text_at(source, "repoURL").rstrip("/").removesuffix(".git").rpartition("/")[2].lower(),
+        "" if dig(source, "chart") else text_at(source, "path"),
+        cluster="" if is_own else cluster,
+        namespace=_namespace(kustomize, "namespace"),
+        default_namespace=_namespace(destination, "namespace"),
+        creates=labels if creates else None,
+        edits=_edits(kustomize),
+        metadata={key: dig(kustomize, f"common{key.title()}") for key in _METADATA},
     )
 
 
-def _argo(file: Path, identity: ObjectKey, spec: Any) -> Iterator[Deployer]:
-    destination = dig(spec, "destination")
-    cluster = _text(destination, "name") or _text(destination, "server").rstrip("/")
-    for source in sources_of(spec):
-        yield Deployer(
-            file,
-            identity,
-            _text(source, "repoURL").rstrip("/").removesuffix(".git").rpartition("/")[2].lower(),
-            _text(source, "path"),
-            cluster="" if cluster.removesuffix(":443") in _ITS_OWN_CLUSTER else cluster,
-            namespace=_namespace(source, "kustomize", "namespace"),
-            default_namespace=_namespace(destination, "namespace"),
-            edits=_edits(dig(source, "kustomize")),
-            recurses=dig(source, "directory", "recurse") is True,
-            include=_text(source, "directory", "include"),
-            exclude=_text(source, "directory", "exclude"),
-        )
-
-
-def _edits(fields: Any) -> dict[str, Any]:
-    return {key: value for key in _EDITS if (value := dig(fields, key))}
+def _edits(fields: Any) -> list[dict[str, Any]]:
+    edits = {key.lower(): value for key in _EDITS if (value := dig(fields, key))}
+    return [edits] if edits else []
 
 
 def _namespace(value: Any, *path: str) -> str:
-    """One that a template or a variable has yet to give counts as none."""
-    return name if is_namespace_name(name := _text(value, *path)) else ""
-
-
-def _text(value: Any, *path: str) -> str:
-    found = dig(value, *path)
-    return found if isinstance(found, str) else ""
-
-
-def applications(spec: Any, matching: Matching) -> Iterator[Any]:
-    for generator in items_at(spec, "generators"):
-        for parameters in _generated(generator, matching):
-            yield _filled(dig(spec, "template"), parameters)
-
-
-def _generated(generator: Any, matching: Matching) -> Iterator[_Parameters]:
-    if len(pair := items_at(generator, "matrix", "generators")) == 2:
-        for first in _generated(pair[0], matching):
-            yield from (one | first for one in _generated(_filled(pair[1], first), matching))
-    elif elements := items_at(generator, "list", "elements"):
-        yield from (dict(_flat(element, "")) for element in elements)
-    elif directories := items_at(generator, "git", "directories"):
-        found: dict[bool, list[str]] = {True: [], False: []}
-        for one in directories:
-            found[dig(one, "exclude") is True] += matching(str(dig(one, "path")))
-        yield from map(_of_folder, sorted(set(found[False]) - set(found[True])))
-    else:
-        yield {}
-
-
-def _of_folder(path: str) -> _Parameters:
-    parts = PurePosixPath(path).parts
-    return {f"path[{position}]": part for position, part in enumerate(parts)} | {
-        "path": path,
-        "path.path": path,
-        "path.basename": parts[-1],
-        "path.basenameNormalized": re.sub(r"[^a-z0-9.-]", "-", parts[-1].lower()).strip("-."),
-    }
-
-
-def _flat(value: Any, name: str) -> Iterator[tuple[str, str]]:
-    if isinstance(value, dict):
-        for key, inner in value.items():
-            yield from _flat(inner, f"{name}.{key}" if name else key)
-    elif isinstance(value, str) and len(value) <= _LONGEST:
-        yield name, value
-
-
-def _filled(value: Any, parameters: _Parameters) -> Any:
-    if isinstance(value, dict):
-        return {key: _filled(inner, parameters) for key, inner in value.items()}
-    if isinstance(value, list):
-        return [_filled(inner, parameters) for inner in value]
-    if not isinstance(value, str):
-        return value
-    return _PARAMETER.sub(lambda one: parameters.get(one[1] or f"path[{one[2]}]", one[0]), value)
+    """One that a template or a variable has yet to give is kept, for the reader to report."""
+    name = text_at(value, *path)
+    return name if is_namespace_name(name) or templates.remedy(name) else ""

@@ -14,7 +14,6 @@ from pathlib import Path
 from claimkeeper.manifests.read.records import NAMESPACE
 from claimkeeper.manifests.repository.kustomize import Kustomization
 from claimkeeper.manifests.repository.reading import Batch
-from claimkeeper.manifests.repository.rendering import RenderedReader
 from claimkeeper.manifests.text.findings import ObjectKey, some_of
 
 _UNNAMED_CLUSTER = "in-cluster"
@@ -23,7 +22,9 @@ _UNNAMED_CLUSTER = "in-cluster"
 def environments(batches: Sequence[Batch]) -> dict[str, list[Batch]]:
     """Empty if all of the batches can be taken for one cluster."""
     clusters = {
-        batch.deployment.cluster for batch in batches if batch.deployment and batch.reader.records
+        batch.deployment.cluster or ""
+        for batch in batches
+        if batch.deployment and batch.reader.records
     }
     if len(clusters) < 2:
         return _by_path(batches)
@@ -100,9 +101,7 @@ def _bases(batches: Sequence[Batch]) -> dict[Path, set[object]]:
         if home not in bases:
             bases[home] = set()
         checked = [record for record in reader.records if record.kind != NAMESPACE]
-        bases[home].update(record.file for record in checked)
-        if isinstance(reader, RenderedReader):
-            bases[home].update(reader.bases)
+        bases[home].update(reader.bases.get(record, record.file) for record in checked)
         if batch.deployment:
             bases[home].update(batch.deployment.start.deployers)
         if top:

@@ -20,16 +20,16 @@ class Fixer:
         self._findings = findings
 
     def sources(
-        self, files: list[Path], cache: FileCache, read: Callable[[InputFile], RecordReader]
+        self, files: list[Path], cache: FileCache, read: Callable[[Path], RecordReader]
     ) -> None:
         """A partial patch has faults of its own, but its hostname is where a manifest has it."""
         for file in files:
             if isinstance(source := cache.load(file), InputFile):
-                reader = read(source)
+                reader = read(file)
                 if fixed := self.file(source, reader.respellings, reader):
                     cache.rewritten(file, fixed)
 
-    def patches(self, readers: list[RecordReader], cache: FileCache) -> bool:
+    def patches(self, readers: Iterable[RecordReader], cache: FileCache) -> bool:
         """Whether any of the hostnames that inline and JSON patches set was not canonical."""
         by_file: dict[Path, list[Respelling]] = defaultdict(list)
         for one in (one for reader in readers for one in reader.respellings):

@@ -1,188 +1,36 @@
-"""Follows deployers from folder to folder, to learn what each cluster would get.
-
-A deployer points at parts of the input. A part is a plain file or a kustomization.
-"""
+"""Follows deployers from folder to folder, to learn what each cluster would get."""
 
 import functools
-import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
-from pathlib import Path, PurePosixPath
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any
 
+from claimkeeper.manifests.read.records import NAMESPACE, Why
+from claimkeeper.manifests.repository import releases
 from claimkeeper.manifests.repository.deployers import (
-    MAX_FOLLOWED,
+    ARGO,
+    DEPLOYS,
+    POINTS,
     Deployer,
-    deployers_in,
-    mentions_deployer,
+    deployers_of,
+    point,
 )
-from claimkeeper.manifests.repository.kustomize import Kustomization, Rendering, located
+from claimkeeper.manifests.repository.folders import Folders, Part, file_of, is_chart
+from claimkeeper.manifests.repository.generators import MAX_FOLLOWED, ApplicationSet
+from claimkeeper.manifests.repository.helm import Helm, Release
+from claimkeeper.manifests.repository.kustomize import Kustomization
+from claimkeeper.manifests.repository.omissions import Omissions
+from claimkeeper.manifests.repository.outputs import Output, of_file
+from claimkeeper.manifests.repository.programs import as_json, side_by_side
 from claimkeeper.manifests.repository.rendering import Renderer
-from claimkeeper.manifests.text.documents import Map
-from claimkeeper.manifests.text.fields import dig, items_at, objects_in_text
+from claimkeeper.manifests.repository.settings import Data, Settings, Variables
+from claimkeeper.manifests.text import templates
+from claimkeeper.manifests.text.fields import dig, items_at, objects_in_text, text_at
 from claimkeeper.manifests.text.findings import ObjectKey
-from claimkeeper.manifests.text.input_files import FileCache, real
-
-_GENERATOR = "ArtifactGenerator"
-# All that a folder holds, as in `@repository/apps/**`.
-_CONTENTS = re.compile(r"@[^/]+/((?:[^*]*/)?)\*\*")
-
-Part = Path | Kustomization
-
-
-class ArtifactCopy(NamedTuple):
-    """A Flux ArtifactGenerator copies a folder into an artifact, which may then be deployed."""
-
-    artifact: str
-    # In the repository, and in the artifact.
-    source: PurePosixPath
-    target: PurePosixPath
-
-    def origin(self, path: str) -> str | None:
-        """Where a folder of the artifact is in the repository, if this copy brings it."""
-        folder = PurePosixPath(path)
-        if not folder.is_relative_to(self.target):
-            return None
-        return str(self.source / folder.relative_to(self.target))
-
-
-def copies_in(text: str) -> Iterator[ArtifactCopy]:
-    for body, _, kind in objects_in_text(text, lambda part: _GENERATOR not in part):
-        for artifact in items_at(body.get("spec"), "artifacts") if kind == _GENERATOR else ():
-            for copy in items_at(artifact, "copy"):
-                if source := _CONTENTS.fullmatch(str(dig(copy, "from"))):
-                    name = str(dig(artifact, "name"))
-                    target = str(dig(copy, "to")).partition("/")[2]
-                    yield ArtifactCopy(name, PurePosixPath(source[1]), PurePosixPath(target))
-
-
-def file_of(part: Part) -> Path:
-    return part.file if isinstance(part, Kustomization) else part
-
-
-class Folders:
-    def __init__(
-        self,
-        files: Iterable[Path],
-        kustomizations: Iterable[Kustomization],
-        text_of: Callable[[Path], str],
-    ) -> None:
-        """Of the input alone, by real path."""
-        self._text_of = text_of
-        self._copies: dict[Path, list[ArtifactCopy]] = {}
-        self._kustomizations = {one.file.parent: one for one in kustomizations}
-        self._inside: dict[Path, dict[Path, None]] = defaultdict(dict)
-        for file in files:
-            for inner, folder in zip((file, *file.parents), file.parents, strict=False):
-                self._inside[folder][inner] = None
-
-    def target(self, deployer: Deployer) -> Path | None:
-        """Its path starts at a repository's root, which is above the deployer if it is this one.
-
-        The root itself is no evidence of that, since every repository has one.
-        """
-        path = os.path.normpath(deployer.path.replace("\0", "").lstrip("/"))
-        if deployer.is_of_artifact:
-            path = os.path.normpath(self._origin(deployer, path).replace("\0", "").lstrip("/"))
-        if path == "." or path.startswith(".."):
-            return None
-        folders = (real(root / path) for root in _roots(deployer.file))
-        return next((folder for folder in folders if folder in self._inside), None)
-
-    def _origin(self, deployer: Deployer, path: str) -> str:
-        """Empty unless a generator in the deployer's own folder says. A later copy wins."""
-        if (folder := deployer.file.parent) not in self._copies:
-            files = (one for one in self._inside.get(folder, ()) if one not in self._inside)
-            self._copies[folder] = [one for file in files for one in copies_in(self._text_of(file))]
-        copies = (one for one in self._copies[folder][::-1] if one.artifact == deployer.repository)
-        return next(filter(None, (one.origin(path) for one in copies)), "")
-
-    def matching(self, file: Path, pattern: str) -> list[str]:
-        """The folders that a glob in that file means, from the repository's root."""
-        for root in _roots(file):
-            found = [root]
-            for name in PurePosixPath(pattern.lstrip("/")).parts:
-                inner = (one for folder in found for one in self._inside.get(folder, ()))
-                found = [
-                    one for one in inner if one in self._inside and fnmatchcase(one.name, name)
-                ]
-            if found and found != [root]:
-                return [one.relative_to(root).as_posix() for one in found]
-        return []
-
-    def parts(self, deployer: Deployer) -> list[Part]:
-        folder = self.target(deployer)
-        if folder is None:
-            return []
-        if folder in self._kustomizations:
-            return [self._kustomizations[folder]]
-        if folder / "Chart.yaml" in self._inside[folder]:
-            return []
-        found = self._beneath(folder, deployer.recurses)
-        return [part for part in found if _is_chosen(deployer, file_of(part).relative_to(folder))]
-
-    def with_edits(self, deployer: Deployer, parts: list[Part]) -> Kustomization:
-        """The kustomization that the deployer's tool would put around those parts."""
-        one = Kustomization(deployer.file, is_written=False)
-        one.resources = [part for part in parts if isinstance(part, Path)]
-        one.children = {
-            str(part.file.parent): part for part in parts if isinstance(part, Kustomization)
-        }
-        one.fields = deployer.edits | {"resources": [*one.children, *map(str, one.resources)]}
-        if isinstance(named := one.fields.get("components"), list):
-            folder = self.target(deployer) or deployer.file.parent
-            components = [located(folder, str(text)) for text in named]
-            one.fields["components"] = list(map(str, components))
-            for path in components:
-                if isinstance(path, Path) and path in self._kustomizations:
-                    one.children[str(path)] = self._kustomizations[path]
-        one.uses = list(one.children.values())
-        return one
-
-    def _beneath(self, folder: Path, recurses: bool) -> Iterator[Part]:
-        waiting = list(reversed(self._inside[folder]))
-        while waiting:
-            path = waiting.pop()
-            if path not in self._inside:
-                yield path
-            elif recurses and (one := self._kustomizations.get(path)):
-                if not one.is_component:
-                    yield one
-            elif recurses:
-                waiting += reversed(self._inside[path])
-
-
-def _roots(file: Path) -> list[Path]:
-    """Where its repository may begin, the outermost first."""
-    roots = []
-    for root in file.parents:
-        roots.append(root)
-        if os.path.lexists(root / ".git"):
-            break
-    return roots[::-1]
-
-
-def _is_chosen(deployer: Deployer, path: Path) -> bool:
-    if not deployer.include and not deployer.exclude:
-        return True
-    from wcmatch import fnmatch
-
-    def matches(pattern: str) -> bool:
-        return fnmatch.fnmatch(path.as_posix(), pattern, flags=fnmatch.BRACE)
-
-    return matches(deployer.include or "*") and not matches(deployer.exclude)
-
-
-class TooManyDeployers(Exception):
-    def __init__(self, deployer: Deployer) -> None:
-        super().__init__(
-            f"more than {MAX_FOLLOWED:,} Kustomizations and Applications lead on from one another, "
-            "so the rest were not followed; check each cluster's folders in a run of its own"
-        )
-        self.file = deployer.file
+from claimkeeper.manifests.text.input_files import FileCache
 
 
 @dataclass(eq=False)
@@ -194,85 +42,289 @@ class Start:
     deployers: set[ObjectKey] = field(default_factory=set)
 
 
-class DeployedFolder(NamedTuple):
-    deployer: Deployer
+@dataclass(eq=False)
+class Deployment:
+    """A deployer with what it points at, or with no deployer, a part as it is written."""
+
+    deployer: Deployer | None
+    # The part from which it was reached.
+    root: Part
     start: Start
-    # Empty for the cluster that the start is applied to.
-    cluster: str
-    # What the deployer points at, and what to read for it: the same, or one part with its edits.
-    parts: list[Part]
-    to_read: list[Part]
+    # Empty for the cluster that the start is applied to. None if only releases lead here.
+    cluster: str | None = None
+    parts: list[Part] = field(default_factory=list)
+    # The kustomization that gives its objects, or that gives its release.
+    top: Kustomization | None = None
+    outputs: list[Output] | None = None
+    # As `Variables.hidden`, of all the deployers on the way.
+    hidden: frozenset[str] = frozenset()
 
 
-def deployments(
-    holders: Sequence[Part], folders: Folders, cache: FileCache, renderer: Renderer
-) -> Iterator[DeployedFolder]:
-    """`holders` are the parts that may have deployers. Raises TooMany."""
-    renderer.render_all([one for one in holders if isinstance(one, Kustomization)])
-    deployers_of = functools.partial(_deployers_of, folders, cache, renderer)
-    as_written = functools.cache(lambda part: deployers_of(part, None))
-    parts_of = functools.cache(folders.parts)
-    reached, every, waiting = set(), [], list(holders)
-    for part in waiting:
-        for deployer in as_written(part):
-            every.append(deployer)
-            new = [one for one in parts_of(deployer) if one != part and one not in reached]
-            reached.update(new)
-            waiting += new
-    foreign = _of_other_repositories(every, folders)
+class Follower:
+    def __init__(
+        self,
+        folders: Folders,
+        renderer: Renderer,
+        helm: Helm,
+        cache: FileCache,
+        omissions: Omissions,
+    ) -> None:
+        self._folders, self._renderer, self._helm = folders, renderer, helm
+        self._cache, self._omissions = cache, omissions
+        self._settings = Settings(self._mentioning)
+        self._starts: dict[Path, Start] = {}
+        self._roots: set[Part] = set()
+        self._seen: set[object] = set()
+        # For each part that a deployer points at: the roots that lead to it.
+        self._deployed: dict[Part, set[Part]] = defaultdict(set)
+        # Those that Argo CD is told to leave out.
+        self._off: set[Part] = set()
+        self._done: list[Deployment] = []
 
-    # Files of one folder that define one deployer each are for a cluster each.
-    defined = Counter(
-        (file_of(part).parent, identity)
-        for part in holders
-        for identity in {one.identity for one in as_written(part)}
-    )
-    starts: dict[Path, Start] = {}
-    deployed: set[Part] = set()
-    count = 0
-    for holder in sorted(holders, key=reached.__contains__):
-        if holder in deployed:
-            continue
-        file, own = file_of(holder), as_written(holder)
-        is_alone = any(defined[file.parent, one.identity] > 1 for one in own)
-        path = file.with_suffix("") if is_alone else file.parent
-        start = starts.setdefault(path, Start(path))
-        queue = [(deployer, "") for deployer in own]
-        # A deployer often lies in the folder that it points at.
-        seen = set()
-        for deployer, above in queue:
-            cluster = deployer.cluster or above
-            target = (deployer.path, cluster, deployer.namespace, deployer.default_namespace)
-            key = (deployer.file, deployer.identity.name, target)
-            if key in seen:
+    def deployments(self, files: dict[Part, list[Path]]) -> list[Deployment]:
+        """`files` has each part that stands by itself, with all that it is made of."""
+        self._files = files
+        parts = [part for part in files if not is_chart(part)]
+        holders = [part for part in parts if self._mentions(part, POINTS)]
+        # What these reach is known beforehand, so that it need not be rendered as it is written.
+        reached = self._survey(holders)
+        self._follow([part for part in holders if part not in reached])
+        for part in holders:
+            self._follow([part])
+        self._follow([part for part in parts if isinstance(part, Kustomization) and part.is_open()])
+        charts = [part for part in files if is_chart(part)]
+        self._follow([part for part in charts if self._mentions(part, POINTS)])
+        self._drop_deployed_roots()
+        # One that holds deployers itself is left out because it is applied by hand.
+        off = {one for one in self._off & files.keys() if not self._mentions(one, POINTS)}
+        off -= self._deployed.keys()
+        self._omissions.switched_off.update(self._cache.name(file_of(one)) for one in off)
+        self._follow([part for part in parts if part not in off])
+        self._follow([part for part in charts if part not in off])
+        done = (one for one in self._done if one.root not in off)
+        return [one for one in done if one.deployer or one.root not in self._deployed]
+
+    def _drop_deployed_roots(self) -> None:
+        """Only a variable, a patch or a chart may have shown that something deploys them."""
+
+        def is_deployed(root: Part) -> bool:
+            """By a root that nothing deploys in turn, since a ring has to start somewhere."""
+            others = self._deployed.get(root, set()) - {root}
+            return any(self._deployed.get(one, set()) <= {one} for one in others)
+
+        self._done = [one for one in self._done if not is_deployed(one.root)]
+        self._deployed.clear()
+        for one in self._done:
+            for part in one.parts if one.deployer else ():
+                self._deployed[part].add(one.root)
+
+    def _survey(self, holders: list[Part]) -> set[Part]:
+        self._renderer.render_all(one for one in holders if isinstance(one, Kustomization))
+        reached: set[Part] = set()
+        every: list[Deployer] = []
+        defined: dict[tuple[Path, ObjectKey], set[Part]] = defaultdict(set)
+        for part in holders:
+            for deployer in self._deployers_in(self._outputs(part), None, report=False):
+                if not deployer.is_release:
+                    every.append(deployer)
+                    defined[file_of(part).parent, deployer.identity].add(part)
+                    reached.update(one for one in self._folders.parts(deployer) if one != part)
+        # Files of one folder that define one deployer each are for a cluster each.
+        self._alone = {part for own in defined.values() if len(own) > 1 for part in own}
+        self._foreign = _of_other_repositories(every, self._folders)
+        return reached
+
+    def _follow(self, roots: Sequence[Part]) -> None:
+        """In waves, so that each is rendered side by side, and brings settings for the next."""
+        waiting = []
+        for root in roots:
+            if (
+                root not in self._deployed
+                and root not in self._helm.used
+                and root not in self._roots
+            ):
+                self._roots.add(root)
+                file = file_of(root)
+                path = file.with_suffix("") if root in self._alone else file.parent
+                start = self._starts.setdefault(path, Start(path))
+                top = root if isinstance(root, Kustomization) else None
+                waiting.append(Deployment(None, root, start, parts=[root], top=top))
+        while waiting:
+            # A release comes last, since anything may deploy the ConfigMap with its values.
+            now = [one for one in waiting if not (one.deployer and one.deployer.is_release)]
+            self._render([one for one in now or waiting if one.outputs is None])
+            ready = dict.fromkeys(list(filter(self._has_variables, now)) or now or waiting)
+            waiting = [one for one in waiting if one not in ready]
+            for one in ready:
+                waiting += self._finish(one)
+
+    def _render(self, wave: list[Deployment]) -> None:
+        tops, charts = [], []
+        for one in wave:
+            if (deployer := one.deployer) and deployer.is_release:
+                self._choose_chart(one, deployer)
+            is_remote = deployer and not one.parts and (deployer.is_release or _has_chart(deployer))
+            if is_remote or any(map(is_chart, one.parts)):
+                charts.append((one, self._release(one)))
                 continue
-            seen.add(key)
-            if (count := count + 1) > MAX_FOLLOWED:
-                raise TooManyDeployers(deployer)
-            start.deployers.add(deployer.identity)
-            is_ours = (deployer.repository, folders.target(deployer)) not in foreign
-            to_read = parts = parts_of(deployer) if is_ours else []
-            if parts and deployer.edits:
-                to_read = [folders.with_edits(deployer, parts)]
-            deployed.update(parts)
-            yield DeployedFolder(deployer, start, cluster, parts, to_read)
-            queue += ((one, cluster) for part in to_read for one in deployers_of(part, deployer))
+            if deployer and deployer.edits and one.parts:
+                one.top = self._folders.with_edits(deployer, deployer.edits[0], one.parts)
+            elif len(one.parts) == 1 and isinstance(one.parts[0], Kustomization):
+                one.top = one.parts[0]
+            tops.append((one, [one.top] if one.top else one.parts))
+        every = (part for _, own in tops for part in own if isinstance(part, Kustomization))
+        self._renderer.render_all(part for part in every if self._omissions.may_matter(part))
+        for one, own in tops:
+            one.outputs = [output for part in own for output in self._outputs(part)]
+        side_by_side(lambda pair: self._render_chart(*pair), charts)
+        for one in wave:
+            self._add_settings(one)
+
+    def _choose_chart(self, one: Deployment, deployer: Deployer) -> None:
+        reference = dig(deployer.spec, "chartRef")
+        home = dig(reference, "namespace") or deployer.identity.namespace
+        if dig(reference, "kind") == "HelmChart" and (
+            found := self._settings.find(one.start.path, str(home), reference)
+        ):
+            point(deployer, found.body.get("spec"))
+        self._aim(one, deployer)
+
+    def _release(self, one: Deployment) -> Release:
+        deployer, cache = one.deployer, self._cache
+        if deployer is None:
+            return releases.of_chart(file_of(one.root), cache)
+        if deployer.is_argo:
+            chart = file_of(one.parts[0]).parent if one.parts else None
+            in_repository = functools.partial(self._folders.file, deployer)
+            return releases.of_argo(deployer, chart, in_repository, cache)
+        root = self._folders.root(deployer)
+        return releases.of_flux(deployer, root, functools.partial(self._find, one), cache)
+
+    def _render_chart(self, one: Deployment, release: Release) -> None:
+        one.outputs = self._helm.render(
+            file_of(one.parts[0]).parent if one.parts else None, release
+        )
+        for edits in one.deployer.edits if one.deployer else ():
+            assert one.deployer
+            around = self._folders.with_edits(one.deployer, edits, [])
+            if one.parts and one.outputs:
+                one.outputs = self._renderer.around(around, one.outputs)
+            elif not one.parts:
+                self._omissions.patches_of_chart(edits, release.origin)
+
+    def _finish(self, one: Deployment) -> Iterator[Deployment]:
+        """Yields what it leads to."""
+        assert one.outputs is not None
+        self._done.append(one)
+        if above := one.deployer:
+            find = functools.partial(self._find, one)
+            above.variables = Variables.of(dig(above.spec, "postBuild"), find)
+            one.hidden |= above.variables.hidden
+            if above.variables.values:
+                self._add_settings(one)
+            if above.creates and above.default_namespace:
+                metadata = {"name": above.default_namespace, "labels": above.creates}
+                body = {"apiVersion": "v1", "kind": NAMESPACE, "metadata": metadata}
+                one.outputs = [Output(as_json(body), above.origin), *one.outputs]
+        found = list(self._deployers_in(one.outputs, above))
+        if not above:
+            # A root that deploys itself gets the rest that way, with whatever that adds.
+            found = [own for own in found if one.root in self._folders.parts(own)] or found
+        for deployer in found:
+            new = Deployment(deployer, one.root, one.start, one.cluster, hidden=one.hidden)
+            if deployer.cluster or not deployer.is_release:
+                new.cluster = deployer.cluster or one.cluster or ""
+            source = (deployer.path, text_at(deployer.spec, "chart"))
+            target = (new.cluster or "", deployer.namespace, deployer.default_namespace)
+            if (
+                key := (one.root, deployer.origin.file, deployer.identity, source, target)
+            ) in self._seen:
+                continue
+            self._seen.add(key)
+            if len(self._seen) > MAX_FOLLOWED:
+                self._omissions.too_many(deployer.origin.file, MAX_FOLLOWED)
+                return
+            if deployer.is_release:
+                new.top = one.top
+            else:
+                new.start.deployers.add(deployer.identity)
+                self._aim(new, deployer)
+            yield new
+
+    def _aim(self, one: Deployment, deployer: Deployer) -> None:
+        if (deployer.repository, self._folders.target(deployer)) not in self._foreign:
+            one.parts = self._folders.parts(deployer)
+            if dig(deployer.spec, "directory"):
+                self._off.update(self._folders.parts(deployer, with_switched_off=True))
+        for part in one.parts:
+            self._deployed[part].add(one.root)
+        if templates.remedy(deployer.path) and not templates.remedy(deployer.repository):
+            self._omissions.route(Why.OPEN_DEPLOYER, deployer.identity.kind, deployer.origin)
+        elif not one.parts and not deployer.is_release and not dig(deployer.spec, "chart"):
+            self._omissions.elsewhere.add(deployer.identity.name)
+
+    def _deployers_in(
+        self, outputs: list[Output], above: Deployer | None, *, report: bool = True
+    ) -> Iterator[Deployer]:
+        for output in (one for one in outputs if DEPLOYS.search(one.text)):
+            for body, version, kind in objects_in_text(
+                output.text, lambda t: not DEPLOYS.search(t)
+            ):
+                if self._cache.is_excluded((origin := output.origin_of(body)).file):
+                    continue
+                self._omissions.given.add(self._cache.name(origin.file))
+                if above:
+                    above.change(body)
+                if kind != "ApplicationSet" or not str(version).startswith(ARGO):
+                    yield from deployers_of(body, origin)
+                    continue
+                own = ApplicationSet(body, origin.file, self._folders, self._settings, self._cache)
+                yield from (
+                    one for made in own.applications() for one in deployers_of(made, origin)
+                )
+                if report and not own.is_complete:
+                    self._omissions.route(Why.OPEN_DEPLOYER, "ApplicationSet", origin)
+                if report and re.search(
+                    "selector|exclude", as_json(dig(body, "spec", "generators"))
+                ):
+                    for made in own.applications(with_switched_off=True):
+                        for one in deployers_of(made, origin):
+                            self._off.update(self._folders.parts(one))
+
+    def _has_variables(self, one: Deployment) -> bool:
+        """Whether all that it takes variables from has been deployed."""
+        return not one.deployer or all(
+            self._settings.deployed(one.start.path, one.deployer.identity.namespace, reference)
+            for reference in items_at(one.deployer.spec, "postBuild", "substituteFrom")
+        )
+
+    def _find(self, one: Deployment, reference: Any) -> Data | None:
+        assert one.deployer
+        return self._settings.find(one.start.path, one.deployer.identity.namespace, reference)
+
+    def _add_settings(self, one: Deployment) -> None:
+        for output in one.outputs or ():
+            self._settings.add(
+                one.start.path, output, one.deployer.change if one.deployer else None
+            )
+
+    def _outputs(self, part: Part) -> list[Output]:
+        if isinstance(part, Path):
+            return [of_file(part, self._cache)]
+        return self._renderer.render(part) if self._omissions.may_matter(part) else []
+
+    def _mentions(self, part: Part, pattern: re.Pattern[str]) -> bool:
+        return any(pattern.search(self._cache.text(file)) for file in self._files[part])
+
+    def _mentioning(self, word: str) -> Iterator[Output]:
+        for part, files in self._files.items():
+            is_new = part not in self._deployed and not is_chart(part)
+            if is_new and any(word in self._cache.text(file) for file in files):
+                yield from self._outputs(part)
 
 
-def _deployers_of(
-    folders: Folders, cache: FileCache, renderer: Renderer, part: Part, parent: Deployer | None
-) -> list[Deployer]:
-    if isinstance(part, Path):
-        return list(deployers_in(cache.text(part), lambda _: part, folders.matching, parent))
-    found: list[Deployer] = []
-    if any(mentions_deployer(cache.text(file)) for file in part.files()):
-        for one in renderer.render(part):
-
-            def file(body: Map, rendering: Rendering = one) -> Path:
-                return rendering.source_of(body) or part.file
-
-            found += deployers_in(one.text, file, folders.matching, parent)
-    return [one for one in found if not cache.is_excluded(one.file)]
+def _has_chart(deployer: Deployer) -> bool:
+    return bool(dig(deployer.spec, "chart") or dig(deployer.spec, "helm"))
 
 
 def _of_other_repositories(every: list[Deployer], folders: Folders) -> set[tuple[str, Path]]:

@@ -1,183 +1,257 @@
-"""From the paths on the command line to objects, as the cluster would get them.
+"""From the paths on the command line to records, as the cluster would get the objects."""
 
-Each plain file and each kustomization is read by itself. Then those that a Flux Kustomization or an
-Argo CD Application points at are read again, with what that adds.
-"""
-
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+import re
+import tempfile
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from claimkeeper.manifests.read.chart_values import routes_in
 from claimkeeper.manifests.read.reader import RecordReader
-from claimkeeper.manifests.read.records import Unjudged
-from claimkeeper.manifests.read.relevance import Relevance
-from claimkeeper.manifests.repository.deployers import Deployer, mentions_deployer
+from claimkeeper.manifests.read.records import NAMESPACE, Record, Unjudged, Why
+from claimkeeper.manifests.read.relevance import OTHER_KINDS, Relevance
 from claimkeeper.manifests.repository.fixing import Fixer
-from claimkeeper.manifests.repository.following import (
-    DeployedFolder,
-    Folders,
-    Part,
-    TooManyDeployers,
-    deployments,
-    file_of,
-)
-from claimkeeper.manifests.repository.kustomize import Kustomization, Rendering, discover
-from claimkeeper.manifests.repository.omissions import Omissions, folded
-from claimkeeper.manifests.repository.rendering import RenderedReader, Renderer
+from claimkeeper.manifests.repository.folders import Folders, Part, file_of
+from claimkeeper.manifests.repository.following import Deployment, Follower
+from claimkeeper.manifests.repository.helm import STAND_IN, Helm
+from claimkeeper.manifests.repository.kustomize import Kustomization, discover
+from claimkeeper.manifests.repository.omissions import Omissions
+from claimkeeper.manifests.repository.outputs import Output, noted_origin, of_file
+from claimkeeper.manifests.repository.rendering import Renderer
+from claimkeeper.manifests.repository.staging import Stage
 from claimkeeper.manifests.text import input_files, templates
-from claimkeeper.manifests.text.documents import Unparsable, parse
-from claimkeeper.manifests.text.findings import Finding, some_of, unreadable
-from claimkeeper.manifests.text.input_files import FileCache
+from claimkeeper.manifests.text.documents import Map, Unparsable, parse
+from claimkeeper.manifests.text.fields import dig, first_value, objects_in, text_at, value_at
+from claimkeeper.manifests.text.findings import Finding, Place, some_of, unreadable
+from claimkeeper.manifests.text.input_files import CHART, Bounds, FileCache, real
+from claimkeeper.rules.routes.kinds.catalogue import route_source
+from claimkeeper.rules.sources import Field
 from claimkeeper.rules.takoform.tenancy import Tenancy
+
+_LOCAL_DEPENDENCY = re.compile(r"""file://([^\s"',}]+)""")
+
+
+class OutputReader(RecordReader):
+    def __init__(
+        self, output: Output, cache: FileCache, namespace: str | None, relevance: Relevance
+    ) -> None:
+        """`namespace` is for the objects that have none. None if the user has not named one."""
+        name = cache.name(output.origin.file)
+        super().__init__(name, namespace or "default", relevance.tenancy, relevance.rule)
+        self._output, self._cache, self._is_assumed = output, cache, namespace is None
+        # While a route in a chart's values is read: the release's stand-in, and where the route is.
+        self._within: tuple[Map, Field] | None = None
+        self.unjudged: list[Unjudged] = []
+        # For each record: the file, local or remote, that brings it.
+        self.bases: dict[Record, object] = {}
+
+    def _object(self, body: Map, version: object, named: object) -> None:
+        if self._cache.is_excluded(self._output.source(body).origin.file):
+            return
+        before = len(self.records)
+        if version != STAND_IN:
+            super()._object(body, version, named)
+        elif self._route_kinds:
+            self._release(body)
+        group = OTHER_KINDS.get(str(named))
+        if self._route_kinds and group and group in str(version) and len(self.records) == before:
+            self.unjudged.append(Unjudged(Why.OTHER_KIND, str(named), self._place(body, ())))
+
+    def _release(self, body: Map) -> None:
+        """Each route in its values is judged under the release's kind and name."""
+        kind, name = text_at(body, "spec", "kind"), text_at(body, "metadata", "name")
+        namespace, before = text_at(body, "metadata", "namespace"), len(self.records)
+        found = list(routes_in(dig(body, "spec", "values"), text_at(body, "spec", "release")))
+        for path, route in found if dig(body, "spec", "isComplete") else [*found, ((), None)]:
+            head = text_at(route, "apiVersion"), text_at(route, "kind")
+            source = route_source(*head, self._route_kinds)
+            self._within = body, path
+            if route is None or source is None or templates.remedy(namespace):
+                self.unjudged.append(Unjudged(Why.HELM_VALUES, kind, self._place(body, ())))
+                continue
+            title = f"{name} ({'.'.join(map(str, path))})" if self.records[before:] else name
+            metadata = {"annotations": dig(route, "metadata", "annotations")}
+            metadata |= {"name": title, "namespace": namespace}
+            record = self.add_route(source, route | {"metadata": metadata}, kind)
+            record.is_in_values = record.brings_namespace = True
+        self._within = None
+
+    def _record(self, kind: str, body: dict[str, Any]) -> Record:
+        record, output = super()._record(kind, body), self._output
+        source = output.source(self._within[0] if self._within else body)
+        is_named = dig(body, "metadata", "namespace") and (source.is_file or source is output)
+        record.is_homeless = self._is_assumed and record.namespace == "default" and not is_named
+        if not output.is_file and kind != NAMESPACE:
+            is_remote = source is output and output.folder
+            file = self._cache.name(source.origin.file)
+            self.bases[record] = noted_origin(body) if is_remote else file
+        return record
+
+    def _place(self, body: dict[str, Any], path: Field) -> Place:
+        if self._output.is_file:
+            return super()._place(body, path)
+        if not self._within:
+            return self._output.place(body, path, self._cache)
+        release, at = self._within
+        if not path and body is not release:
+            return self._output.place(release, (), self._cache)
+        return self._output.place_in_values(release, at, value_at(body, path), self._cache)
+
+    def _hostname_span(self, body: dict[str, Any]) -> tuple[int, int] | None:
+        """In a rendering: only for a patch that is no manifest, and where there is no doubt."""
+        if self._output.is_file:
+            return super()._hostname_span(body)
+        path, written = ("spec", "hostname"), self._output.source(body).as_written(body)
+        if written and value_at(body, path) != value_at(written, path):
+            for _, found in self._output.matches(body, path, self._cache):
+                return found[0].span(1) if len(found) == 1 else None
+        return None
 
 
 class Batch(NamedTuple):
-    """The objects of one file, or of one kustomization."""
+    """The objects of one file, one kustomization or one release."""
 
-    reader: RecordReader
-    top: Kustomization | None = None
-    deployment: DeployedFolder | None = None
+    reader: OutputReader
+    top: Kustomization | None
+    # None for what no Flux Kustomization or Application deploys.
+    deployment: Deployment | None
 
 
 class Reading:
-    def __init__(self, relevance: Relevance, default_namespace: str, *, fix: bool) -> None:
-        self._relevance, self._default = relevance, default_namespace
+    def __init__(self, relevance: Relevance, namespace: str | None) -> None:
+        self._relevance, self._namespace = relevance, namespace
         self.findings: list[Finding] = []
         self.files = 0
-        # Files that cannot be parsed, and cannot concern claimkeeper either.
-        self.ignored: list[str] = []
         self.unjudged: list[Unjudged] = []
-        self._fixer = Fixer(self.findings) if fix else None
-        self._omissions = Omissions(routes=relevance.rule is not None)
-        # Templates that can only hide a tenant, which matters only beside Takoform's kinds.
-        self._hiding_tenants: dict[str, list[Finding]] = {}
-        self._mentions_takoform = False
+        # Files that cannot be parsed, and cannot concern claimkeeper either.
+        self._ignored: list[str] = []
 
     def notes(self) -> Iterator[str]:
-        if self.ignored:
+        if self._ignored:
             yield (
                 "files that cannot be parsed were passed over, since they name no kind that is "
-                f"checked: {some_of(self.ignored)}"
+                f"checked: {some_of(self._ignored)}"
             )
-        yield from self._omissions.notes()
+        if off := self._omissions.switched_off:
+            yield f"these were passed over, since Argo CD is told to leave them out: {some_of(off)}"
+        if self._omissions.elsewhere and self._relevance.rule:
+            yield (
+                "these Kustomizations and Applications deploy a folder that is not known to be in "
+                f"the input, so their routes may be missing: {some_of(self._omissions.elsewhere)}"
+            )
 
-    def batches(self, paths: Sequence[str], exclude: Sequence[str]) -> Iterator[Batch]:
-        found = list(input_files.find(paths, exclude))
-        real = {path: input_files.real(path) for path in found if isinstance(path, Path)}
-        self._cache = cache = FileCache({to: path for path, to in real.items()}, exclude)
-        kustomizations, tops = discover(real.values(), cache.text)
-        used = {file: None for one in kustomizations for file in one.files()}
-        self.files += len(used)
-        self._mentions_takoform = any("takoform" in cache.text(file) for file in used)
-        if self._fixer:
-            included = [file for file in used if not cache.is_excluded(file)]
-            self._fixer.sources(included, cache, self._read_to_fix)
+    def batches(
+        self, paths: Sequence[str], exclude: Sequence[str], *, fix: bool, fetch: bool
+    ) -> list[Batch]:
+        found = self._find(paths, exclude)
+        cache = self._cache
+        self._omissions = omissions = Omissions(self._relevance, cache)
+        kustomizations, tops = discover(found, cache)
+        parts, templated = _parts(found, kustomizations, tops, cache)
+        every = dict.fromkeys([*found, *(file for one in kustomizations for file in one.files())])
+        every = dict.fromkeys(file for file in every if not cache.is_excluded(file))
+        failures = [one for one in map(cache.load, every) if isinstance(one, Finding)]
+        self.findings += failures
+        self.files += len(every) - len(failures)
+        self._has_takoform = any("takoform" in cache.text(file) for file in every)
 
-        with ExitStack() as stack:
-            self._renderer = Renderer(cache, self._relevance, stack)
-            rendered = self._render_all(tops)
-            # In the order of the input, since the later object of a conflict gets the error.
-            read: dict[Path | None, list[Batch]] = {}
-            holders: list[Part] = [top for top in tops if self._any_file(top, mentions_deployer)]
-            for path in found:
-                file = real[path] if isinstance(path, Path) else None
-                if file and file in used:
-                    read[file] = rendered.get(file, [])
-                    continue
-                source = path if isinstance(path, Finding) else input_files.load(path)
-                if isinstance(source, Finding):
-                    self.findings.append(source)
-                    continue
-                self.files += 1
-                self._omissions.file(source.name, text := source.text())
-                if file and mentions_deployer(text):
-                    holders.append(file)
-                reader = self._read(source, text)
-                if self._fixer and (fixed := self._fixer.file(source, reader.respellings, reader)):
-                    reader = self._read(fixed, fixed.text())
-                read[file] = [Batch(reader)]
-            if holders and (self._relevance.rule or self._mentions_takoform):
-                self._follow(holders, Folders(real.values(), kustomizations, cache.text), read)
+        with tempfile.TemporaryDirectory(prefix="claimkeeper-") as scratch:
+            helm, stage = Helm(cache, omissions), Stage(real(Path(scratch)), cache, fetches=fetch)
+            renderer = Renderer(stage, helm, cache, omissions)
+            if fix:
+                self._fix([file for file in every if file not in templated], tops, renderer)
+            folders = Folders(found, kustomizations, cache)
+            deployments = Follower(folders, renderer, helm, cache, omissions).deployments(parts)
 
-        batches = [batch for own in read.values() for batch in own]
-        self.findings += folded(self._renderer.findings())
-        for name, findings in self._hiding_tenants.items():
-            if self._mentions_takoform:
-                self.findings += findings
+        # In the order of the input, since the later object of a conflict gets the error.
+        order = {file: position for position, file in enumerate(every)}
+        pairs = [(one, output) for one in deployments for output in one.outputs or ()]
+        pairs.sort(key=lambda pair: order.get(_first_file(*pair), len(order)))
+        batches = [self._batch(*pair) for pair in pairs]
+        _drop_what_is_deployed(batches, deployments)
+        findings, unjudged = omissions.close(kustomizations, every.keys() - templated)
+        self.findings += findings
+        unjudged += (one for batch in batches for one in batch.reader.unjudged)
+        self.unjudged = sorted(
+            {*unjudged}, key=lambda one: (str(one.place.file), one.place.line or 0, one)
+        )
+        return batches
+
+    def _find(self, paths: Sequence[str], exclude: Sequence[str]) -> list[Path]:
+        """The real paths of the input's files."""
+        bounds, shown, piped = Bounds(paths), {}, None
+        stdin = real(Path(input_files.STDIN_NAME))
+        for path in input_files.find(paths, exclude, bounds):
+            if isinstance(path, Path):
+                shown[real(path)] = path
+            elif isinstance(piped := path or input_files.load(None), Finding):
+                self.findings.append(piped)
             else:
-                self.ignored.append(name)
-        readers = [batch.reader for batch in batches]
-        self.unjudged += self._omissions.close(tops, self._renderer.incomplete, readers, cache)
-        yield from batches
+                shown[stdin], source = Path(piped.name), piped
+        self._cache = FileCache(shown, exclude, bounds)
+        if stdin in shown:
+            self._cache.rewritten(stdin, source)
+        return list(shown)
 
-    def _follow(
-        self, holders: list[Part], folders: Folders, read: dict[Path | None, list[Batch]]
-    ) -> None:
-        """Replaces the batches of each part that is deployed."""
-        deployed: dict[Path | None, list[Batch]] = {}
-        try:
-            for deployment in deployments(holders, folders, self._cache, self._renderer):
-                self._omissions.deployment(deployment)
-                own = [deployed.setdefault(file_of(part), []) for part in deployment.parts]
-                for batches, part in zip(own, deployment.to_read, strict=False):
-                    for batch in self._read_part(part, deployment.deployer):
-                        batches.append(batch._replace(deployment=deployment))
-        except TooManyDeployers as error:
-            self.findings.append(unreadable(self._cache.name(error.file), str(error)))
-        read.update(deployed)
+    def _fix(self, files: list[Path], tops: list[Kustomization], renderer: Renderer) -> None:
+        def read(file: Path) -> RecordReader:
+            output = of_file(file, self._cache)
+            reader = OutputReader(output, self._cache, self._namespace, self._relevance)
+            reader.findings = [unreadable("", str(one)) for one, _ in self._parse(output, reader)]
+            return reader
 
-    def _read_part(self, part: Part, deployer: Deployer | None) -> list[Batch]:
-        if isinstance(part, Kustomization):
-            renderings = self._renderer.render(part) if self._may_matter(part) else []
-            return [Batch(self._read_rendered(part, one, deployer), part) for one in renderings]
-        if isinstance(source := self._cache.load(part), Finding):
-            return []
-        return [Batch(self._read(source, self._cache.text(part), deployer))]
+        fixer = Fixer(self.findings)
+        fixer.sources(files, self._cache, read)
+        # One at a time: each has to see what was rewritten for the one before.
+        for top in tops if self._has_takoform else ():
+            readers = [self._read(output, None) for output in renderer.render(top)]
+            if fixer.patches(readers, self._cache):
+                for one in top.closure():
+                    one.take(first_value(self._cache.text(one.file)))
+                renderer.forget()
 
-    def _read(
-        self, source: input_files.InputFile, text: str, deployer: Deployer | None = None
-    ) -> RecordReader:
-        tenancy, rule = self._relevance.tenancy, self._relevance.rule
-        reader = RecordReader(source.name, self._home(deployer), tenancy, rule)
-        faults = self._parse(text, source.name, reader, deployer)
-        findings = [unreadable(source.name, str(one), one.line) for one in faults]
-        # Standard input was sent here on purpose, and may be a failed command's message.
-        if not faults or not source.path:
-            reader.findings += findings
-        elif not _may_be_judged(self._relevance, source.path, text):
-            self.ignored.append(source.name)
-        elif tenancy.label in text or _may_be_judged(
-            replace(self._relevance, tenancy=Tenancy(single=True)), source.path, text
-        ):
-            reader.findings += findings
-        else:
-            self._hiding_tenants[source.name] = findings
-        return reader
+    def _batch(self, one: Deployment, output: Output) -> Batch:
+        reader, deployer = self._read(output, one), one.deployer
+        is_rendered = one.top and not output.is_file and not (deployer and deployer.is_release)
+        for record in reader.records:
+            self._omissions.given.add(record.file)
+            record.hidden_sources = one.hidden
+            if is_rendered or output.folder:
+                record.kustomization = self._cache.name(output.origin.file)
+            if deployer and deployer.creates is not None:
+                is_its_own = record.kind == NAMESPACE and output.origin is deployer.origin
+                record.brings_namespace |= (
+                    is_its_own or record.namespace == deployer.default_namespace
+                )
+        return Batch(reader, one.top, None if one.cluster is None else one)
 
-    def _read_to_fix(self, source: input_files.InputFile) -> RecordReader:
-        reader = RecordReader(source.name, self._default, self._relevance.tenancy, None)
-        faults = self._parse(source.text(), None, reader, None)
-        reader.findings = [unreadable(source.name, str(one)) for one in faults]
-        return reader
-
-    def _read_rendered(
-        self, top: Kustomization, rendering: Rendering, deployer: Deployer | None
-    ) -> RecordReader:
-        cache, name = self._cache, self._cache.name(top.file)
-        reader = RenderedReader(top, rendering, cache, self._home(deployer), self._relevance)
-        for fault in self._parse(rendering.text, name, reader, deployer):
-            reader.findings.append(unreadable(name, f"in its output: {fault}"))
-        if top.is_written and top.is_open():
-            self._omissions.remote_bases(name, rendering)
+    def _read(self, output: Output, deployment: Deployment | None) -> OutputReader:
+        file, relevance, text = output.origin.file, self._relevance, output.text
+        reader = OutputReader(output, self._cache, self._namespace, relevance)
+        name, findings = self._cache.name(file), []
+        for fault, document in self._parse(output, reader, deployment):
+            line = fault.line if output.is_file else None
+            self._omissions.unparsable(document, file, line or 1)
+            findings.append(unreadable(name, f"{'' if line else 'in its output: '}{fault}", line))
+        if findings:
+            # Standard input was sent here on purpose, and may be a failed command's message.
+            is_piped = name == input_files.STDIN_NAME
+            # A tenant matters only beside Takoform's kinds.
+            if not self._has_takoform and relevance.tenancy.label not in text:
+                relevance = replace(relevance, tenancy=Tenancy(single=True))
+            if is_piped or not output.is_file or relevance.may_be_judged(text):
+                only_routes = not is_piped and self._omissions.has_only_routes(text)
+                reader.findings += (one._replace(hides_only_routes=only_routes) for one in findings)
+            else:
+                self._ignored.append(name)
         return reader
 
     def _parse(
-        self, text: str, name: str | None, reader: RecordReader, deployer: Deployer | None
-    ) -> list[Unparsable]:
-        """Without a name, nothing is counted."""
-        last = ""
+        self, output: Output, reader: RecordReader, deployment: Deployment | None = None
+    ) -> Iterator[tuple[Unparsable, str]]:
+        """Reads the objects, and yields each fault with the text of its document."""
+        last, deployer = "", deployment and deployment.deployer
 
         def skip(document: str) -> bool:
             nonlocal last
@@ -186,57 +260,64 @@ class Reading:
                 reader.passed_over += 1
             return is_foreign
 
-        self._mentions_takoform = self._mentions_takoform or "takoform" in text
-        faults = []
-        for document in parse(deployer.filled_in(text) if deployer else text, skip):
+        for document in parse(output.text, skip):
             if isinstance(document, Unparsable):
-                faults.append(document)
-                if name:
-                    self._omissions.unparsable(last, name, document.line)
+                yield document, last
                 continue
-            if deployer:
-                deployer.move(document)
-            before = len(reader.records)
+            for body, _, _ in objects_in(document.value) if deployer else ():
+                assert deployer
+                deployer.change(body)
             reader.document(document)
-            if self._relevance.rule and self._home(deployer) == "default":
-                self._omissions.homeless(reader, reader.records[before:], document)
-        return faults
-
-    def _render_all(self, tops: list[Kustomization]) -> dict[Path, list[Batch]]:
-        cache, batches = self._cache, {}
-        for file in dict.fromkeys(file for top in tops for file in top.files()):
-            if isinstance(failure := cache.load(file), Finding) and not cache.is_excluded(file):
-                self.findings.append(failure)
-        tops = list(filter(self._may_matter, tops))
-        # With --fix, one at a time: each has to see what was rewritten for the one before.
-        if not self._fixer:
-            self._renderer.render_all(tops)
-        for top in tops:
-            batches[top.file] = own = self._read_part(top, None)
-            if self._fixer and self._fixer.patches([batch.reader for batch in own], cache):
-                self._renderer.forget()
-                batches[top.file] = self._read_part(top, None)
-        return batches
-
-    def _may_matter(self, top: Kustomization) -> bool:
-        return top.is_open() or self._any_file(top, self._relevance.may_matter)
-
-    def _any_file(self, top: Kustomization, test: Callable[[str], bool]) -> bool:
-        return any(test(self._cache.text(file)) for file in top.files())
-
-    def _home(self, deployer: Deployer | None) -> str:
-        return (deployer and deployer.default_namespace) or self._default
 
 
-def _may_be_judged(relevance: Relevance, path: Path, text: str) -> bool:
-    """A template that names no kind gets its objects from its chart's helpers or values."""
-    if relevance.may_be_judged(text):
-        return True
-    if "{{" not in text or "kind:" in text:
-        return False
-    others = map(input_files.load, templates.helpers_and_values(path))
-    return any(
-        relevance.may_be_judged(one.text())
-        for one in others
-        if isinstance(one, input_files.InputFile)
-    )
+def _parts(
+    found: list[Path],
+    kustomizations: list[Kustomization],
+    tops: list[Kustomization],
+    cache: FileCache,
+) -> tuple[dict[Part, list[Path]], set[Path]]:
+    """What stands by itself, each with its files. Also all the files that are a chart's own."""
+    charts: dict[Path, list[Path]] = {file.parent: [] for file in found if file.name == CHART}
+    own = ("templates", "charts", CHART, "values.yaml")
+    for file in found if charts else ():
+        steps = reversed(list(zip((file, *file.parents), file.parents, strict=False)))
+        if chart := next((at for inner, at in steps if at in charts and inner.name in own), None):
+            charts[chart].append(file)
+    templated = {file for files in charts.values() for file in files}
+    used = templated | {file for one in kustomizations for file in one.files()}
+    parts: dict[Part, list[Path]] = {file: [file] for file in found if file not in used}
+    parts |= {top: top.files() for top in tops if top.file not in templated}
+    texts = {folder: cache.text(folder / CHART) for folder in charts}
+    inner = {real(at / path) for at in charts for path in _LOCAL_DEPENDENCY.findall(texts[at])}
+    for folder, files in charts.items():
+        if (
+            files
+            and folder not in inner
+            and not re.search(r"(?m)^type: *\W?library", texts[folder])
+        ):
+            parts[folder / CHART] = files
+    return parts, templated
+
+
+def _first_file(one: Deployment, output: Output) -> Path:
+    """Edits put a kustomization around a deployer's parts, which is not where the objects are."""
+    has_edits = one.deployer and one.deployer.edits and one.parts
+    return file_of(one.parts[0]) if has_edits else output.origin.file
+
+
+def _drop_what_is_deployed(batches: list[Batch], deployments: list[Deployment]) -> None:
+    """A kustomization may list a part that is deployed too. That is still one object."""
+    parts = {part for one in deployments if one.deployer for part in one.parts}
+    deployed: dict[Place, list[Record]] = {}
+    for record in (one for batch in batches if batch.deployment for one in batch.reader.records):
+        deployed.setdefault(record.place(), []).append(record)
+    for reader, top, deployment in batches:
+        if top and not deployment and not parts.isdisjoint([*top.closure(), *top.files()]):
+            reader.records = [
+                record
+                for record in reader.records
+                if not any(
+                    record.is_homeless or record.repeats(other)
+                    for other in deployed.get(record.place(), ())
+                )
+            ]

@@ -1,313 +1,226 @@
-"""Renders as much of a kustomization as can be, and places each value in the file that it is from.
+"""Renders as much of a kustomization as can be.
 
-kustomize gives all or nothing. Where it gives nothing, it is run on a copy of the kustomization
-that lists only the parts which do render, so that they still get its namespace and patches.
+kustomize gives all or nothing. Where it gives nothing, it is run again on only the parts which do
+render, so that they still get the kustomization's namespace and patches.
 """
 
-import json
-import os
-import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from claimkeeper.manifests.read.reader import RecordReader
-from claimkeeper.manifests.read.records import NAMESPACE, Record
-from claimkeeper.manifests.read.relevance import Relevance
-from claimkeeper.manifests.repository.deployers import mentions_deployer
-from claimkeeper.manifests.repository.kustomize import (
-    GENERATING_FIELDS,
+from claimkeeper.manifests.repository import releases
+from claimkeeper.manifests.repository.helm import Helm
+from claimkeeper.manifests.repository.kustomize import LISTS, PLUGINS, Kustomization, is_remote
+from claimkeeper.manifests.repository.omissions import Omissions
+from claimkeeper.manifests.repository.outputs import Output, of_file
+from claimkeeper.manifests.repository.programs import (
     PIPE_IT,
     Hopeless,
-    Kustomization,
     NotRendered,
-    Rendering,
-    located,
-    scratch_folder,
+    TimedOut,
+    side_by_side,
 )
-from claimkeeper.manifests.text.documents import Map
-from claimkeeper.manifests.text.fields import dig, line_of, objects_in_text, value_at
-from claimkeeper.manifests.text.findings import Finding, Place, Rule, Severity
+from claimkeeper.manifests.repository.staging import FETCH_IT, Item, Stage
+from claimkeeper.manifests.text.fields import dig, items_at, objects_in_text
 from claimkeeper.manifests.text.input_files import FileCache, real
-from claimkeeper.rules.sources import Field
 from claimkeeper.rules.wording import quoted
 
-_LISTS = ("resources", "bases")
-_NAMING = ("apiVersion", "kind", "namespace", "namePrefix", "nameSuffix")
-_PATCHES = ("patches", "patchesStrategicMerge")
-# Fields whose strings may be paths, and keys that hold paths at any depth.
-_PATHS = (
-    *("components", "crds", "configurations", "transformers", "validators"),
-    *("patchesStrategicMerge", "path", "files", "envs", "env"),
-)
-_GENERATED = (
-    "what its helmCharts or generators would add is not judged, since Helm and plugins are not "
-    f"run; {PIPE_IT}"
-)
+_HEAD = ("apiversion", "kind", "metadata")
+_NAMING = (*_HEAD, "namespace", "nameprefix", "namesuffix")
+_INFLATOR = "HelmChartInflationGenerator"
 
-_Fields = dict[str, Any]
-# A real path, or the URL of a remote base.
-_Item = Path | str
+_Listed = Kustomization | Output | str
 
 
 class Renderer:
-    """Renders each kustomization once. Its copies last until `stack` is closed."""
+    """Renders each kustomization once."""
 
-    def __init__(self, cache: FileCache, relevance: Relevance, stack: ExitStack) -> None:
-        self._cache, self._relevance, self._stack = cache, relevance, stack
-        self._rendered: dict[Kustomization, list[Rendering]] = {}
-        self._faults: dict[Finding, None] = {}
-        # Those that did not render as they are.
-        self.incomplete: set[Kustomization] = set()
-
-    def findings(self) -> list[Finding]:
-        return sorted(self._faults, key=lambda one: (str(one.place), one.message))
+    def __init__(self, stage: Stage, helm: Helm, cache: FileCache, omissions: Omissions) -> None:
+        self._stage, self._helm, self._cache, self._omissions = stage, helm, cache, omissions
+        self._rendered: dict[Kustomization, list[Output]] = {}
+        self._listed: dict[Kustomization, list[_Listed]] = {}
+        self._staged: dict[Kustomization, Path] = {}
+        # Those that lack objects: a part is left out, or a chart has only its stand-in.
+        self._partial: set[Kustomization] = set()
 
     def forget(self) -> None:
         """After a file has changed."""
-        self._rendered.clear()
+        self._rendered, self._listed, self._staged = {}, {}, {}
 
-    def render_all(self, tops: Sequence[Kustomization]) -> None:
+    def around(self, one: Kustomization, outputs: Sequence[Output]) -> list[Output]:
+        """Of a kustomization that is to have these as its resources."""
+        self._listed[one] = list(outputs)
+        self._partial.add(one)
+        return self.render(one)
+
+    def render_all(self, tops: Iterable[Kustomization]) -> None:
         """Side by side, so that `render` then has them at hand."""
-        if tops:
-            from concurrent.futures import ThreadPoolExecutor  # Plain files start faster without.
+        every = dict.fromkeys(one for top in tops for one in self._pieces(top))
+        side_by_side(self.render, [one for one in every if one not in self._rendered])
 
-            with ThreadPoolExecutor(os.cpu_count()) as pool:
-                list(pool.map(self.render, tops))
-
-    def render(self, one: Kustomization) -> list[Rendering]:
-        """One rendering if its parts render together, or else one for each that does alone."""
+    def render(self, one: Kustomization) -> list[Output]:
         if one not in self._rendered:
             try:
-                self._rendered[one] = self._whole_or_parts(one)
+                self._rendered[one] = self._render(one)
             except Hopeless as error:
                 self._rendered[one] = []
-                self.incomplete.add(one)
-                if self._may_be_judged(one.files()) or one.is_open():
-                    self._fault(one, str(error), one.files())
+                if one.is_open() or self._omissions.may_be_judged(one.files()):
+                    self._omissions.kustomization(one, str(error), one.files())
         return self._rendered[one]
 
-    def _whole_or_parts(self, one: Kustomization) -> list[Rendering]:
-        whole = _attempt(
-            one.file.parent if one.is_written else self._copy(one, one.fields, _listed(one))
-        )
-        if isinstance(whole, Rendering):
-            return [whole]
-        self.incomplete.add(one)
+    def _pieces(self, one: Kustomization) -> list[Kustomization]:
+        if not _only_lists(one):
+            return [one]
+        return [piece for child in one.children.values() for piece in self._pieces(child)]
+
+    def _render(self, one: Kustomization) -> list[Output]:
         if not one.fields or one.is_in_ring():
-            self._fault(one, str(whole), one.files())
+            message = "it is empty, cannot be parsed, or builds on itself; correct it"
+            self._omissions.kustomization(one, message, one.files())
             return []
+        if _only_lists(one):
+            # kustomize's time grows faster than the number of objects, so each piece goes alone.
+            return [output for item in self._list(one) for output in self._alone(one, item)]
+        try:
+            return [self._stage.build(one, self._whole(one))]
+        except Hopeless:
+            raise
+        except NotRendered as error:
+            if isinstance(error, TimedOut) and not one.children and not one.is_open():
+                raise Hopeless(str(error)) from None
+            return self._salvage(one, error)
 
-        items, is_explained = self._usable(one)
-        error, fields = None if is_explained else whole, one.fields
-        if not items and not fields.get("components"):
-            if error:
-                self._fault(one, str(error), one.files())
+    def _salvage(self, one: Kustomization, error: NotRendered) -> list[Output]:
+        self._partial.add(one)
+        alone = [output for item in self._list(one) for output in self._alone(one, item)]
+        is_explained = not self._omissions.incomplete.isdisjoint(one.closure())
+        items = [output.folder for output in alone if output.folder]
+        if is_explained:
+            together = self._attempt(one, None, items) if items else []
+            if not isinstance(together, NotRendered):
+                return together
+            error = together
+        self._omissions.kustomization(one, str(error), one.files())
+        components = (other for other in one.children.values() if other.is_component)
+        edits = [one.file, *one.patches, *(file for own in components for file in own.files())]
+        # Without its patches, an object would be judged by values that the cluster never gets.
+        fields = {key: one.fields[key] for key in _NAMING if key in one.fields}
+        is_edited = self._omissions.names_judged_kind(edits)
+        if is_edited and isinstance(error, TimedOut):
             return []
-        # A patch that names its object fails if the object is in a part that is left out.
-        together = _attempt(self._copy(one, self._without_foreign_patches(one), items))
-        if isinstance(together, NotRendered):
-            error = error or together
-        if error:
-            self._fault(one, str(error), one.files())
-        if isinstance(together, Rendering):
-            return [together]
-        edits = [one.file, *one.patches]
-        edits += (file for other in one.uses if other.is_component for file in other.files())
-        if not self._may_be_judged(edits):
-            fields = {key: fields[key] for key in _NAMING if key in fields}
-        alone = (_attempt(self._copy(one, fields, [item])) for item in items)
-        return [rendering for rendering in alone if isinstance(rendering, Rendering)]
+        tried = (self._attempt(one, None if is_edited else fields, [item]) for item in items)
+        return [output for own in tried if isinstance(own, list) for output in own]
 
-    def _usable(self, one: Kustomization) -> tuple[list[_Item], bool]:
-        """What it lists that renders, and whether anything has been reported as left out."""
-        items: list[_Item] = []
-        loose: list[_Item] = []
-        components = (other for own in one.uses if own.is_component for other in own.closure())
-        generating = [other for other in (one, *components) if other.generates]
-        for other in generating:
-            self._fault(other, _GENERATED, ())
-        is_explained = bool(generating)
-        for text in _listed_texts(one):
-            item = located(one.file.parent, text)
+    def _alone(self, one: Kustomization, item: _Listed) -> list[Output]:
+        if isinstance(item, Kustomization):
+            return self.render(item)
+        if isinstance(outputs := self._attempt(one, {}, [item]), list):
+            return outputs
+        if isinstance(item, str):
+            self._omissions.remote(one, str(outputs))
+        elif self._cache.is_excluded(item.origin.file):
+            self._omissions.incomplete.add(one)
+        else:
+            self._omissions.kustomization(one, str(outputs), [item.origin.file])
+        return []
+
+    def _attempt(
+        self, one: Kustomization, fields: dict[str, Any] | None, items: Sequence[Item]
+    ) -> list[Output] | NotRendered:
+        """With these fields, or else all of its own."""
+        try:
+            if fields is None:
+                return [self._stage.build(one, self._copy(one, items))]
+            return [self._stage.build(one, self._stage.folder(one, fields, {"resources": items}))]
+        except Hopeless:
+            raise
+        except NotRendered as error:
+            return error
+
+    def _whole(self, one: Kustomization) -> Path:
+        if one not in self._staged:
+            if not one.fields or one.is_in_ring():
+                raise NotRendered(f"{self._cache.name(one.file)} cannot be used; correct it")
+            listed = self._list(one)
+            items = [self._whole(it) if isinstance(it, Kustomization) else it for it in listed]
+            self._staged[one] = self._copy(one, items)
+        return self._staged[one]
+
+    def _copy(self, one: Kustomization, items: Sequence[Item]) -> Path:
+        entries = {"resources": items, "components": list(self._components(one))}
+        for key in PLUGINS:
+            entries[key] = [it for it in self._plugins(one, key) if it["kind"] != _INFLATOR]
+        if one.is_component or not self._partial.isdisjoint(one.closure()):
+            return self._stage.folder(one, self._stage.aimed(one), entries)
+        return self._stage.folder(one, one.fields, entries)
+
+    def _list(self, one: Kustomization) -> list[_Listed]:
+        """Its resources and charts. What cannot be had is reported, and left out."""
+        if one not in self._listed:
+            self._listed[one] = [*self._resources(one), *self._charts(one)]
+        return self._listed[one]
+
+    def _resources(self, one: Kustomization) -> Iterator[_Listed]:
+        if not all(isinstance(one.fields.get(key, []), list) for key in LISTS):
+            self._omissions.kustomization(one, "its resources are no list; correct it", ())
+        for text in one.listed():
+            path = real(one.file.parent / text)
             if child := one.children.get(text):
-                items += (rendering.folder for rendering in self.render(child))
-                is_explained |= child in self.incomplete
-            elif isinstance(item, Path) and not os.path.isfile(item):  # noqa: PTH113
-                is_explained = True
-                if not self._cache.is_excluded(item):
-                    message = f"it lists {quoted(text)}, which is no file or kustomization"
-                    self._fault(one, f"{message}; correct it", one.files())
+                yield child
+            elif self._cache.is_file(path):
+                yield of_file(path, self._cache)
+            elif is_remote(text) and self._stage.fetches:
+                yield text
             else:
-                loose.append(item)
-        if len(loose) > 1 and isinstance(_attempt(self._copy(one, {}, loose)), Rendering):
-            return items + loose, is_explained
-        for item in loose:
-            if isinstance(alone := _attempt(self._copy(one, {}, [item])), Rendering):
-                items.append(item)
-                continue
-            is_explained = True
-            if isinstance(item, str):
-                self._fault(one, str(alone), [one.file, *one.patches, *one.resources])
-            elif not self._cache.is_excluded(item):
-                self._fault(one, str(alone), [item])
-        return items, is_explained
+                self._partial.add(one)
+                if is_remote(text):
+                    self._omissions.remote(one, f"it lists {quoted(text)}, {FETCH_IT}")
+                elif not self._cache.is_excluded(path):
+                    message = f"it lists {quoted(text)}, which {self._cache.why_not(path)}"
+                    is_outside = path not in self._cache.bounds
+                    self._omissions.kustomization(one, message, one.files(), is_unknown=is_outside)
 
-    def _without_foreign_patches(self, one: Kustomization) -> _Fields:
-        def is_foreign(patch: object) -> bool:
-            text = patch if isinstance(patch, str) else dig(patch, "path") or dig(patch, "patch")
-            if dig(patch, "target") or not isinstance(text, str):
-                return False
-            if "\n" not in text:
-                text = self._cache.text(real(one.file.parent / text)) or text
-            return not mentions_deployer(text) and not self._relevance.may_matter(text)
+    def _charts(self, one: Kustomization) -> Iterator[Output]:
+        home = dig(one.fields, "helmglobals", "chartHome")
+        charts = [(chart, home) for chart in items_at(one.fields, "helmcharts")]
+        inflators = (it for it in self._plugins(one, "generators") if it["kind"] == _INFLATOR)
+        for chart, at in (*charts, *((it, it.get("chartHome")) for it in inflators)):
+            self._partial.add(one)
+            folder, release = releases.of_kustomize(chart, at, one, self._cache)
+            yield from self._helm.render(folder, release)
+            if folder is None:
+                self._omissions.with_remote_chart.add(one)
 
-        return one.fields | {
-            key: [patch for patch in patches if not is_foreign(patch)]
-            for key in _PATCHES
-            if isinstance(patches := one.fields.get(key), list)
-        }
+    def _components(self, one: Kustomization) -> Iterator[Item]:
+        for text in map(str, items_at(one.fields, "components")):
+            if child := one.children.get(text):
+                yield self._whole(child)
+            elif is_remote(text) and self._stage.fetches:
+                yield text
+            elif is_remote(text):
+                self._omissions.remote(one, f"it lists {quoted(text)}, {FETCH_IT}")
+            else:
+                why = self._cache.why_not(real(one.file.parent / text))
+                raise NotRendered(f"it lists the component {quoted(text)}, which {why}")
 
-    def _copy(self, one: Kustomization, fields: _Fields, items: Sequence[_Item]) -> Path:
-        """A folder whose kustomization has these fields and lists these items."""
-        folder = real(Path(self._stack.enter_context(scratch_folder())))
-
-        def moved(value: Any, key: str) -> Any:
-            if isinstance(value, dict):
-                return {name: moved(inner, name) for name, inner in value.items()}
-            if isinstance(value, list):
-                return [moved(inner, key) for inner in value]
-            if key not in _PATHS or not isinstance(value, str):
-                return value
-            child = one.children.get(value)
-            if child and child.is_component and child.generates and not child.is_in_ring():
-                return os.path.relpath(self._copy(child, child.fields, _listed(child)), folder)
-            name, equals, path = value.rpartition("=") if key == "files" else ("", "", value)
-            if not os.path.exists(one.file.parent / path):  # noqa: PTH110  # It takes any text.
-                return value
-            return name + equals + os.path.relpath(real(one.file.parent / path), folder)
-
-        left_out = (*_LISTS, *GENERATING_FIELDS, "helmGlobals")
-        body = moved({key: value for key, value in fields.items() if key not in left_out}, "")
-        body["resources"] = [
-            item if isinstance(item, str) else os.path.relpath(item, folder) for item in items
-        ]
-        text = json.dumps(body, ensure_ascii=False)
-        (folder / "kustomization.yaml").write_bytes(os.fsencode(text))
-        return folder
-
-    def _may_be_judged(self, files: Iterable[Path]) -> bool:
-        included = (file for file in files if not self._cache.is_excluded(file))
-        return self._relevance.may_be_judged("\n".join(map(self._cache.text, included)))
-
-    def _fault(self, one: Kustomization, message: str, at_stake: Iterable[Path]) -> None:
-        if not self._cache.is_excluded(one.file):
-            severity = Severity.UNCHECKED if self._may_be_judged(at_stake) else Severity.WARNING
-            place = Place(self._cache.name(one.file))
-            self._faults[Finding(severity, Rule.KUSTOMIZE, place, message)] = None
+    def _plugins(self, one: Kustomization, key: str) -> Iterator[dict[str, Any]]:
+        """The settings of those that are built in. Any other would be a program to run."""
+        for text in map(str, items_at(one.fields, key)):
+            if child := one.children.get(text):
+                text = "\n---\n".join(output.text for output in self.render(child))
+            elif "\n" not in text and not text.startswith("{"):
+                text = self._cache.text(real(one.file.parent / text))
+            found = list(objects_in_text(text, lambda _: False))
+            own = [body for body, version, _ in found if version == "builtin" and "kind" in body]
+            yield from own
+            if len(own) < len(found) or not found:
+                message = f"one of its {key} is a plugin or cannot be read, and is not run"
+                self._partial.add(one)
+                at_stake = () if key == "generators" else one.files()
+                self._omissions.kustomization(one, f"{message}; {PIPE_IT}", at_stake)
 
 
-def _attempt(folder: Path) -> Rendering | NotRendered:
-    try:
-        return Rendering(folder)
-    except Hopeless:
-        raise
-    except NotRendered as error:
-        return error
-
-
-def _listed_texts(one: Kustomization) -> list[str]:
-    lists = (value for key in _LISTS if isinstance(value := one.fields.get(key), list))
-    return [text for texts in lists for text in texts if isinstance(text, str)]
-
-
-def _listed(one: Kustomization) -> list[_Item]:
-    return [located(one.file.parent, text) for text in _listed_texts(one)]
-
-
-class RenderedReader(RecordReader):
-    """Reads a kustomization's output."""
-
-    def __init__(
-        self,
-        top: Kustomization,
-        rendering: Rendering,
-        cache: FileCache,
-        default_namespace: str,
-        relevance: Relevance,
-    ) -> None:
-        name = cache.name(top.file)
-        super().__init__(name, default_namespace, relevance.tenancy, relevance.rule)
-        self._rendering, self._cache, self._relevance = rendering, cache, relevance
-        # An overlay has the last word, so the nearest is searched first.
-        self._patches = [path for one in top.closure() for path in (*one.patches, one.file)]
-        self._written: dict[Path, dict[tuple[str, str], list[Map]]] = {}
-        self._last: tuple[object, Path | None, Map | None] = None, None, None
-        # The files, local or remote, that bring an object other than a Namespace.
-        self.bases: set[Path | str] = set()
-
-    def _object(self, body: Map, version: object, named: object) -> None:
-        path = self._rendering.source_of(body)
-        if path is None or not self._cache.is_excluded(path):
-            super()._object(body, version, named)
-
-    def _record(self, kind: str, body: dict[str, Any]) -> Record:
-        record = super()._record(kind, body)
-        record.kustomization = self._file
-        if kind != NAMESPACE and (origin := self._rendering.origin_of(body)):
-            self.bases.add(origin)
-        return record
-
-    def _place(self, body: dict[str, Any], path: Field) -> Place:
-        file, written = self._source(body)
-        value = value_at(body, path)
-        if isinstance(value, str) and value != value_at(written, path):
-            for patch, found in self._in_patches(path, value):
-                line = self._cache.text(patch).count("\n", 0, found[0].start(1)) + 1
-                return Place(self._cache.name(patch), line)
-        return Place(self._cache.name(file), line_of(written, path)) if file else Place(self._file)
-
-    def _hostname_span(self, body: dict[str, Any]) -> tuple[int, int] | None:
-        """Only for a patch that is not itself a manifest, and only where there is no doubt."""
-        path, spelling = ("spec", "hostname"), body["spec"]["hostname"]
-        if spelling != value_at(self._source(body)[1], path):
-            for _, found in self._in_patches(path, spelling):
-                return found[0].span(1) if len(found) == 1 else None
-        return None
-
-    def _in_patches(self, path: Field, value: str) -> Iterator[tuple[Path, list[re.Match[str]]]]:
-        """As the field of a merge patch, the value of a JSON patch, or the item of a list."""
-        for patch in self._patches:
-            if value in (text := self._cache.text(patch)):
-                key = path[-1]
-                before = rf"""\b{re.escape(key)}["']?:""" if isinstance(key, str) else r"[-\[,]"
-                pattern = (
-                    rf"""(?:{before}|\bvalue["']?:)\s*["']?({re.escape(value)})(?=["'\s,\]}}]|$)"""
-                )
-                if found := list(re.finditer(pattern, text)):
-                    yield patch, found
-
-    def _source(self, body: dict[str, Any]) -> tuple[Path | None, Map | None]:
-        if self._last[0] is not body:
-            file = self._rendering.source_of(body)
-            self._last = body, file, self._as_written(file, body) if file else None
-        return self._last[1:]
-
-    def _as_written(self, file: Path, body: dict[str, Any]) -> Map | None:
-        """kustomize names only the file. A prefix or suffix leaves the old name inside the new."""
-        if file not in self._written:
-            self._written[file] = {}
-            for one, _, kind in objects_in_text(self._cache.text(file), self._relevance.is_foreign):
-                for name in (str(dig(one, "metadata", "name")), ""):
-                    self._written[file].setdefault((str(kind), name), []).append(one)
-        kind, name = str(body.get("kind")), str(dig(body, "metadata", "name"))[:253]
-        parts = (
-            name[start : start + length]
-            for length in range(len(name), -1, -1)
-            for start in range(len(name) - length + 1)
-        )
-        same = next(filter(None, (self._written[file].get((kind, part)) for part in parts)), [])
-        namespace = dig(body, "metadata", "namespace")
-        at_home = (one for one in same if dig(one, "metadata", "namespace") == namespace)
-        return next(at_home, same[0] if same else None)
+def _only_lists(one: Kustomization) -> bool:
+    """Whether it changes nothing in the several kustomizations that it lists."""
+    is_plain = one.fields.keys() <= {*_HEAD, *LISTS} and len(one.children) > 1
+    return is_plain and len(one.resources) <= len(one.children) and not one.is_in_ring()

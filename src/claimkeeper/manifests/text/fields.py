@@ -48,6 +48,27 @@ def items_at(value: Any, *path: str) -> list[Any]:
     return found if isinstance(found, list) else []
 
 
+def text_at(value: Any, *path: str) -> str:
+    return found if isinstance(found := dig(value, *path), str) else ""
+
+
+def map_at(value: Any, *path: str) -> dict[str, Any]:
+    return found if isinstance(found := dig(value, *path), dict) else {}
+
+
+def merged(*layers: Any) -> dict[str, Any]:
+    """A copy in which later maps override earlier ones at any depth, as Helm's values do.
+
+    A null stays, since it tells Helm to drop a chart's default.
+    """
+    result: dict[str, Any] = {}
+    for layer in (one for one in layers if isinstance(one, dict)):
+        for key in layer.places if isinstance(layer, Map) else layer:
+            value = layer.get(key)
+            result[key] = merged(result.get(key), value) if isinstance(value, dict) else value
+    return result
+
+
 def value_at(value: Any, path: Field) -> Any:
     """Like `dig`, through lists too."""
     for key in path:

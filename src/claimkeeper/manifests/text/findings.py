@@ -60,6 +60,7 @@ class Rule(StrEnum):
     UNKNOWN_KIND = "unknown-kind"
     INPUT = "input"
     KUSTOMIZE = "kustomize"
+    HELM = "helm"
     CLUSTER = "cluster"
     FIX = "fix"
 
@@ -79,6 +80,8 @@ class Finding(NamedTuple):
     message: str
     about: ObjectKey | None = None
     related: tuple[Side, ...] = ()
+    # For something unchecked: it hides no object of Takoform's, so --allow-unjudged accepts it.
+    hides_only_routes: bool = False
 
 
 def unreadable(file: str, message: str, line: int | None = None) -> Finding:

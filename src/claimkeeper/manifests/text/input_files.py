@@ -1,4 +1,4 @@
-"""From the paths on the command line to text."""
+"""From the paths on the command line to text. Nothing outside `Bounds` is ever read."""
 
 import json
 import os
@@ -10,11 +10,16 @@ from typing import NamedTuple
 
 from claimkeeper.manifests.text.findings import Finding, unreadable
 
-STDIN = "-"
+STDIN, STDIN_NAME = "-", "(stdin)"
 # About 100,000 objects as people write them.
 MAX_BYTES = 64 * 2**20
 KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
+CHART = "Chart.yaml"
 _SUFFIXES = (".yaml", ".yml", ".json")
+OUTSIDE = (
+    "leads outside the repository and the paths given, so it is not read; move it inside, or add "
+    "its real path to the command"
+)
 
 
 class InputFile(NamedTuple):
@@ -32,12 +37,46 @@ class InputFile(NamedTuple):
         return self.data.decode(self.encoding, errors="replace")
 
 
-def find(paths: Sequence[str], exclude: Sequence[str] = ()) -> Iterator[Path | Finding | None]:
+class Bounds:
+    """The paths given, and the Git repositories that they lie in.
+
+    A pull request can name any file, and a finding would print a part of it. `.git` is out of
+    bounds too, since CI keeps its token there.
+    """
+
+    def __init__(self, paths: Sequence[str]) -> None:
+        self._roots: set[Path] = set()
+        for given in set(paths) - {STDIN}:
+            target, around = real(Path(given)), repository_of(Path(os.path.abspath(given)).parent)  # noqa: PTH100
+            # A pull request may have turned a path that CI names into a link.
+            if around is None or _is_within(target, {real(around)}):
+                own = target.parent if target.name in (*KUSTOMIZATIONS, CHART) else target
+                self._roots |= {own, repository_of(target) or own}
+
+    def __contains__(self, target: Path) -> bool:
+        """Of a real path."""
+        return _is_within(target, self._roots)
+
+
+def _is_within(target: Path, roots: set[Path]) -> bool:
+    for path in (target, *target.parents):
+        if path in roots or path.name.lower() == ".git":
+            return path in roots
+    return False
+
+
+def repository_of(path: Path) -> Path | None:
+    return next((one for one in (path, *path.parents) if os.path.lexists(one / ".git")), None)
+
+
+def find(
+    paths: Sequence[str], exclude: Sequence[str], bounds: Bounds
+) -> Iterator[Path | Finding | None]:
     """Each file once, in the order given, and a folder's files by name. None is standard input."""
     seen: set[Path] = set()
     nothing = True
     for given in dict.fromkeys(paths):
-        for found in [None] if given == STDIN else _files(Path(given), exclude, seen):
+        for found in [None] if given == STDIN else _files(Path(given), exclude, bounds, seen):
             nothing = False
             yield found
     if paths and nothing:
@@ -48,7 +87,9 @@ def find(paths: Sequence[str], exclude: Sequence[str] = ()) -> Iterator[Path | F
         )
 
 
-def _files(top: Path, exclude: Sequence[str], seen: set[Path]) -> Iterator[Path | Finding]:
+def _files(
+    top: Path, exclude: Sequence[str], bounds: Bounds, seen: set[Path]
+) -> Iterator[Path | Finding]:
     waiting = [top]
     while waiting:
         path = waiting.pop()
@@ -61,7 +102,9 @@ def _files(top: Path, exclude: Sequence[str], seen: set[Path]) -> Iterator[Path 
             if not wanted or (target := real(path)) in seen:
                 continue
             seen.add(target)
-            if is_folder:
+            if target not in bounds:
+                yield unreadable(str(path), f"this link {OUTSIDE}, or leave it out with --exclude")
+            elif is_folder:
                 visible = (one for one in path.iterdir() if not one.name.startswith("."))
                 waiting += sorted(visible, reverse=True)
             else:
@@ -72,7 +115,7 @@ def _files(top: Path, exclude: Sequence[str], seen: set[Path]) -> Iterator[Path 
 
 def real(path: Path) -> Path:
     """Unlike `Path.resolve`, this does not raise for links that form a loop."""
-    return Path(os.path.realpath(path))
+    return Path(os.path.realpath(str(path).replace("\0", "")))
 
 
 def is_manifest(path: Path) -> bool:
@@ -97,7 +140,7 @@ def is_excluded(path: Path, patterns: Sequence[str]) -> bool:
 
 
 def load(path: Path | None) -> InputFile | Finding:
-    name = str(path) if path else "(stdin)"
+    name = str(path) if path else STDIN_NAME
     try:
         if path is None:
             data = sys.stdin.buffer.read(MAX_BYTES + 1)
@@ -121,9 +164,11 @@ def _failure(name: str, error: OSError) -> Finding:
 
 
 class FileCache:
-    def __init__(self, found: Mapping[Path, Path], exclude: Sequence[str]) -> None:
+    """Reads each file once, by its real path."""
+
+    def __init__(self, found: Mapping[Path, Path], exclude: Sequence[str], bounds: Bounds) -> None:
         """`found` gives, for a real path, the path by which the command line led to it."""
-        self._shown, self._exclude = dict(found), exclude
+        self._found, self._shown, self._exclude, self.bounds = found, dict(found), exclude, bounds
         self._is_absolute = all(path.is_absolute() for path in found.values())
         self._loaded: dict[Path, InputFile | Finding] = {}
         self._texts: dict[Path, str] = {}
@@ -137,9 +182,17 @@ class FileCache:
             self._excluded[real] = is_excluded(self._path(real), self._exclude)
         return self._excluded[real]
 
+    def is_file(self, real: Path) -> bool:
+        """Whether it can be read. A pipe would block, unless the command line names it."""
+        # Unlike Path's method, this takes any text.
+        return real in self._found or (real in self.bounds and os.path.isfile(real))  # noqa: PTH113
+
     def load(self, real: Path) -> InputFile | Finding:
         if real not in self._loaded:
-            self._loaded[real] = load(self._path(real))
+            if self.is_file(real):
+                self._loaded[real] = load(self._path(real))
+            else:
+                return unreadable(self.name(real), self.why_not(real))
         return self._loaded[real]
 
     def text(self, real: Path) -> str:
@@ -148,6 +201,10 @@ class FileCache:
             source = self.load(real)
             self._texts[real] = "" if isinstance(source, Finding) else source.text()
         return self._texts[real]
+
+    def why_not(self, real: Path) -> str:
+        """Continues a sentence about a path that is no file to read."""
+        return "is no file; correct it" if real in self.bounds else OUTSIDE
 
     def rewritten(self, real: Path, source: InputFile) -> None:
         self._loaded[real], self._texts[real] = source, source.text()

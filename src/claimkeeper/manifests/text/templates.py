@@ -1,7 +1,6 @@
 """Text that another tool has yet to fill in: which tool that is, and how to read around it."""
 
 import re
-from pathlib import Path
 from typing import Any
 
 HELM = (
@@ -36,15 +35,6 @@ def remedy(text: object) -> str | None:
 def has_only_variables(text: str) -> bool:
     """Whether all that is left to fill in is `${NAME}`, which stands for one value everywhere."""
     return remedy(text) is _FLUX
-
-
-def helpers_and_values(template: Path) -> list[Path]:
-    """Those of the Helm chart that the file is a template of, if it is one."""
-    for folder in template.absolute().parents:
-        if folder.name == "templates" and (folder.parent / "Chart.yaml").is_file():
-            found = (*folder.parent.rglob("*.tpl"), *folder.parent.glob("values*.yaml"))
-            return [path for path in found if path.is_file()]
-    return []
 
 
 class Masks:

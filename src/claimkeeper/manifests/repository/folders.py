@@ -1,0 +1,163 @@
+"""What in the input a deployer points at. A part is a file, a kustomization, or a Chart.yaml."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from fnmatch import fnmatchcase
+from pathlib import Path, PurePosixPath
+
+from claimkeeper.manifests.repository.deployers import Deployer
+from claimkeeper.manifests.repository.kustomize import Kustomization, is_remote
+from claimkeeper.manifests.text.fields import dig, items_at, objects_in_text, text_at
+from claimkeeper.manifests.text.input_files import CHART, FileCache, real, repository_of
+
+_GENERATOR = "ArtifactGenerator"
+# All that a folder holds, as in `@repository/apps/**`.
+_CONTENTS = re.compile(r"@[^/]+/((?:[^*]*/)?)\*\*")
+
+Part = Path | Kustomization
+
+
+def file_of(part: Part) -> Path:
+    return part.file if isinstance(part, Kustomization) else part
+
+
+def is_chart(part: Part) -> bool:
+    return isinstance(part, Path) and part.name == CHART
+
+
+class Folders:
+    def __init__(
+        self, files: Iterable[Path], kustomizations: Iterable[Kustomization], cache: FileCache
+    ) -> None:
+        """Of the input alone, by real path."""
+        self._cache, self._files = cache, list(files)
+        self._copies: dict[Path, list[tuple[str, PurePosixPath, PurePosixPath]]] = {}
+        self._kustomizations = {one.file.parent: one for one in kustomizations}
+        self._inside: dict[Path, dict[Path, None]] = defaultdict(dict)
+        for file in self._files:
+            for inner, folder in zip((file, *file.parents), file.parents, strict=False):
+                self._inside[folder][inner] = None
+
+    def root(self, deployer: Deployer) -> Path | None:
+        """Its path starts at a repository's root, which is above the deployer if it is this one.
+
+        The root itself is no evidence of that, since every repository has one.
+        """
+        if (path := self._path(deployer)) == "." or path.startswith(".."):
+            return None
+        for root in _roots(deployer.origin.file):
+            if real(root / path) in self._inside or self._cache.is_file(real(root / path / CHART)):
+                return root
+        return None
+
+    def target(self, deployer: Deployer) -> Path | None:
+        return real(root / self._path(deployer)) if (root := self.root(deployer)) else None
+
+    def file(self, deployer: Deployer, path: str) -> Path:
+        """The real path of one that starts at the root of the deployer's repository."""
+        files = [real(root / path) for root in _roots(deployer.origin.file)]
+        inside = [file for file in files if file in self._cache.bounds] or files
+        return next(filter(self._cache.is_file, inside), inside[0])
+
+    def _path(self, deployer: Deployer) -> str:
+        path = os.path.normpath(deployer.path.lstrip("/"))
+        if dig(deployer.spec, "sourceRef", "kind") != "ExternalArtifact":
+            return path
+        # A generator in the deployer's own folder says what the artifact holds. A later copy wins.
+        if (folder := deployer.origin.file.parent) not in self._copies:
+            texts = (self._cache.text(one) for one in self._inside.get(folder, ()))
+            self._copies[folder] = [one for text in texts for one in _copies_in(text)]
+        for artifact, source, target in reversed(self._copies[folder]):
+            if artifact == deployer.repository and PurePosixPath(path).is_relative_to(target):
+                return os.path.normpath(source / PurePosixPath(path).relative_to(target))
+        return "."
+
+    def matching(self, file: Path, pattern: str, *, are_files: bool) -> dict[str, Path]:
+        """What a glob in that file means, by path from the root. In one of files, * matches a /."""
+        pattern = os.path.normpath(pattern.lstrip("/"))
+        for root in _roots(file):
+            start = os.path.join(root, "")  # noqa: PTH118
+            every = map(str, self._files if are_files else self._inside)
+            names = (one.removeprefix(start) for one in every if one.startswith(start))
+            is_deep_enough = (
+                one for one in names if are_files or one.count("/") == pattern.count("/")
+            )
+            found = [name for name in is_deep_enough if name and fnmatchcase(name, pattern)]
+            if found and (root in self._cache.bounds or pattern[0] != "*"):
+                return {name: root / name for name in found}
+        return {}
+
+    def parts(self, deployer: Deployer, *, with_switched_off: bool = False) -> list[Part]:
+        if (folder := self.target(deployer)) is None:
+            return []
+        chart, directory = real(folder / CHART), dig(deployer.spec, "directory")
+        wants_chart = deployer.is_release or dig(deployer.spec, "helm") is not None
+        if folder in self._kustomizations and not wants_chart:
+            return [self._kustomizations[folder]]
+        if self._cache.is_file(chart) or deployer.is_release:
+            return [chart] if self._cache.is_file(chart) else []
+        found = self._beneath(folder, not deployer.is_argo or dig(directory, "recurse") is True)
+        directory = None if with_switched_off else directory
+        return [part for part in found if _is_chosen(directory, file_of(part).relative_to(folder))]
+
+    def with_edits(
+        self, deployer: Deployer, edits: dict[str, object], parts: list[Part]
+    ) -> Kustomization:
+        """The kustomization that the deployer's tool would put around those parts."""
+        folder = self.target(deployer) or deployer.origin.file.parent
+        components = [
+            text if is_remote(text) else str(real(folder / text))
+            for text in map(str, items_at(edits, "components"))
+        ]
+        if dig(deployer.spec, "ignoreMissingComponents"):
+            components = [text for text in components if Path(text) in self._kustomizations]
+        listed = [str(part if isinstance(part, Path) else part.file.parent) for part in parts]
+        fields = edits | {"resources": listed, "components": components}
+        one = Kustomization(deployer.origin.file, fields)
+        one.resources = [part for part in parts if isinstance(part, Path)]
+        for text in (*listed, *components):
+            if child := self._kustomizations.get(Path(text)):
+                one.children[text] = child
+        return one
+
+    def _beneath(self, folder: Path, recurses: bool) -> Iterator[Part]:
+        waiting = list(reversed(self._inside.get(folder, {})))
+        while waiting:
+            path = waiting.pop()
+            if path not in self._inside:
+                yield path
+            elif recurses and (one := self._kustomizations.get(path)):
+                if not one.is_component:
+                    yield one
+            elif recurses and path / CHART not in self._inside[path]:
+                waiting += reversed(self._inside[path])
+
+
+def _roots(file: Path) -> list[Path]:
+    """Where its repository may begin, the outermost first."""
+    top = repository_of(file.parent)
+    return [root for root in reversed(file.parents) if not top or root.is_relative_to(top)]
+
+
+def _copies_in(text: str) -> Iterator[tuple[str, PurePosixPath, PurePosixPath]]:
+    """For each folder that Flux copies: the artifact, the folder, and its path in the artifact."""
+    for body, _, kind in objects_in_text(text, lambda part: _GENERATOR not in part):
+        for artifact in items_at(body, "spec", "artifacts") if kind == _GENERATOR else ():
+            for copy in items_at(artifact, "copy"):
+                if source := _CONTENTS.fullmatch(text_at(copy, "from")):
+                    target = PurePosixPath(text_at(copy, "to").partition("/")[2])
+                    yield text_at(artifact, "name"), PurePosixPath(source[1].lstrip("/")), target
+
+
+def _is_chosen(directory: object, path: Path) -> bool:
+    include, exclude = text_at(directory, "include"), text_at(directory, "exclude")
+    if not include and not exclude:
+        return True
+    from wcmatch import fnmatch
+
+    def matches(pattern: str) -> bool:
+        return fnmatch.fnmatch(path.as_posix(), pattern, flags=fnmatch.BRACE)
+
+    return matches(include or "*") and not matches(exclude)
