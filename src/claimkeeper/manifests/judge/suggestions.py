@@ -27,6 +27,7 @@ from claimkeeper.rules.routes.claims import (
 )
 from claimkeeper.rules.routes.holdings import conflict_of, conflicts_on
 from claimkeeper.rules.routes.names import CATCH_ALL, above
+from claimkeeper.rules.routes.rivals import Rivals
 from claimkeeper.rules.routes.rule import RouteRule
 from claimkeeper.rules.routes.verdict import Cause, stored_verdict
 from claimkeeper.rules.specs import CLAIM_SPECS
@@ -91,9 +92,16 @@ def _due(
         if found.cause is not Cause.COVERS or not link or link.hostname != name:
             yield name
         elif found.rival:
-            yield found.rival[0]
+            # A verdict names one, and a round for each would be quadratic.
+            rivals = Rivals(known, known.holdings.oldest(namespace, name))
+            beneath = known.holdings.used_within(name, {namespace})
+            yield from (one for one, user in beneath if rivals.lies_under(name, one, user))
         elif found.link:
             yield found.link.hostname
+            for inner, owner in known.holdings.claimed_within(name, set()):
+                link = None if owner else known.last_link(inner)
+                if link and not link.has_member(namespace, known.holdings.labels):
+                    yield inner
 
 
 def _claim(hostname: str, namespaces: list[str]) -> Record:
