@@ -1,7 +1,10 @@
 """Consent, lent paths and solvers, on facts. `shop` lends, and `me` borrows."""
 
+from dataclasses import replace
+
 import pytest
 
+from claimkeeper.rules.facts import NO_DETAILS
 from claimkeeper.rules.routes import messages
 from claimkeeper.rules.routes.asking import added
 from claimkeeper.rules.routes.claims import CLAIMS_ANNOTATION, MAX_NAMED, named_claims
@@ -71,6 +74,16 @@ def test_a_lender_can_be_applied_again_and_no_other_claim_can(lender, left):
 def test_a_route_cannot_lie_in_wait_for_a_claim_that_shares_nothing_with_it(planted, cause):
     waiting = route("third", planted, names=[SHARE, LOAN], paths=["/orders"])
     assert answer([waiting], SHARE) == answer([waiting], LOAN) == cause
+
+
+def test_an_edited_claim_is_judged_at_its_own_age():
+    """Taken for the youngest, it would seem to stay out of force, and so to harm nobody."""
+    zone = claim("", "*.a.com", sharedWith=["shop", "third"])
+    old = claim("shop", "*.a.com", name="a", names=[zone])
+    waiting = [claim("third", "*.b.a.com", names=[old]), route("third", "*.b.a.com", names=[old])]
+    edited = replace(old, hostnames=("*.a.com", "*.b.a.com"), details=NO_DETAILS)
+    found = verdict(knowing([zone, old, *waiting]), edited, "*.b.a.com")
+    assert found.cause == "taken"
 
 
 def test_a_lender_that_serves_the_name_is_applied_again_beside_a_former_borrower():

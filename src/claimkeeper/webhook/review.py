@@ -32,6 +32,7 @@ class _Metadata(_Model, frozen=False):
     uid: str = ""
     resource_version: str = ""
     generation: int = 0
+    creation_timestamp: str | None = Field(default=None, max_length=40)
     labels: dict[str, str] | None = None
     annotations: dict[str, str] | None = None
 

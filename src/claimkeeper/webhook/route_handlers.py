@@ -103,6 +103,7 @@ def _bodies(review: Review) -> tuple[Json, Json]:
                 "namespace": review.namespace,
                 "name": one.metadata.name,
                 "generation": one.metadata.generation,
+                "creationTimestamp": one.metadata.creation_timestamp,
                 "labels": one.metadata.labels or {},
                 "annotations": one.metadata.annotations or {},
             },

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from claimkeeper.rules.facts import RouteFact
+from claimkeeper.rules.precedence import route_rank
 from claimkeeper.rules.routes.claims import ClaimFact, LabelsOf, reservation
 from claimkeeper.rules.routes.names import parent, within
 
@@ -119,7 +120,10 @@ class Ownership:
             return found
         claim, stored = self._written
         others = [one for one in found if one.reference != claim.reference]
-        return [*others, claim] if stored and hostname in claim.hostnames else others
+        if not stored or hostname not in claim.hostnames:
+            return others
+        # An edited claim keeps its age.
+        return sorted([*others, claim], key=route_rank) if claim.created else [*others, claim]
 
     def claims_over(self, hostname: str) -> tuple[ClaimFact, ...]:
         """That equal or cover the name, in force or not. The nearest first."""
