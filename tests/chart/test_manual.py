@@ -97,13 +97,13 @@ def test_routes_go_from_an_audit_to_enforce_and_roll_back(reader, api):
     api.store(shop, stranger)
     assert name in reader.run("routes.md", "1. Audit", status=1)
 
-    reader.run("routes.md", "2. Warn")
+    reader.box.install(*QUICK)
     assert api.create(blog, dry_run=True).warnings[0].startswith("would be refused: ")
     (replica,) = reader.box.node.replicas
     eventually(lambda: metric(replica, "claimkeeper_route_conflicts"), 1)
     heading = "Conflicts that are already stored"
     eventually(lambda: re.search(r"stranger .*HostnameConflict", reader.run("routes.md", heading)))
-    reader.run("routes.md", "2. Warn", 1)
+    reader.run("routes.md", "2. Claim")
     (suggested,) = yaml.safe_load_all((reader.folder / "claims.yaml").read_text())
     assert suggested["spec"]["hostnames"] == [name]
     api.delete(stranger).stored()
