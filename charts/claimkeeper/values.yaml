@@ -30,7 +30,8 @@ routes:
   # claimkeeper is down. enforce refuses it, and fails closed. Both enforce hostname claims and the
   # limits. disabled judges nothing, and leaves out the CRDs of claims.
   mode: warn
-  # Neither judged nor counted as holders. The release's own namespace always is exempt.
+  # Their routes are never refused, and hold only the exact names that they serve. The release's
+  # own namespace always is exempt.
   exemptNamespaces: [kube-system]
   # An Ingress whose ingressClassName is one of these asks for no hostname, but for those of DNS
   # annotations. List a class only if each Ingress gets a proxy of its own, as with tailscale.
