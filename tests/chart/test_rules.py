@@ -163,14 +163,11 @@ def test_a_wrong_value_is_refused_with_its_cause(helm, values, cause):
     ("values", "expected"),
     [
         ("routes.mode=warn", [[]]),
-        ("routes.mode=enforce", [["--routes-enforced"]]),
-        ("routes.mode=enforce,mode=warn", [["--no-takoform", "--routes-enforced"]]),
-        ("routes.mode=enforce,takoform.enabled=false", [["--no-takoform", "--routes-enforced"]]),
+        ("routes.mode=enforce", [["--routes"]]),
+        ("routes.mode=enforce,mode=warn", [["--no-takoform", "--routes"]]),
+        ("routes.mode=enforce,takoform.enabled=false", [["--no-takoform", "--routes"]]),
         ("routes.mode=warn,mode=warn", []),
-        (
-            "routes.mode=enforce,routes.allowCatchAll=true",
-            [["--routes-enforced", "--allow-catch-all"]],
-        ),
+        ("routes.mode=enforce,routes.allowCatchAll=true", [["--routes", "--allow-catch-all"]]),
         ("routes.mode=warn,routes.allowCatchAll=true", [[]]),
     ],
 )

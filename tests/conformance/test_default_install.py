@@ -36,12 +36,8 @@ def test_every_check_passes_and_nothing_is_left(api, tmp_path):
         assert all(step in done.stdout for step in steps.text.splitlines())
 
 
-def test_where_routes_only_warn_their_warnings_are_checked(api):
-    done = runs.in_process(api, "--routes", "--no-takoform")
-    races = dict.fromkeys((runs.ROUTE_COMMIT, runs.NESTED_COMMIT), "N/A")
-    assert (done.exit_code, runs.marks(done.stdout)) == (0, runs.ROUTES_PASS | races), done.output
-    assert "Routes only warn on this cluster" in done.stderr
-    done = runs.in_process(api, "--routes-enforced", "--check", runs.SUFFIXES)
+def test_the_route_checks_fail_where_routes_only_warn(api):
+    done = runs.in_process(api, "--routes", "--check", runs.SUFFIXES)
     assert (done.exit_code, runs.marks(done.stdout)) == (1, {runs.SUFFIXES: "FAIL"})
 
 

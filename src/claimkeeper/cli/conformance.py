@@ -39,9 +39,6 @@ def conformance(
     allow_catch_all: Annotated[
         bool, typer.Option("--allow-catch-all", help="The install has routes.allowCatchAll.")
     ] = False,
-    routes_enforced: Annotated[
-        bool, typer.Option("--routes-enforced", help="As --routes, but fail if routes only warn.")
-    ] = False,
 ) -> None:
     """Check from outside that a cluster enforces the rules.
 
@@ -57,7 +54,7 @@ def conformance(
     from claimkeeper.kube.client import Client
     from claimkeeper.kube.connection import ClusterError
 
-    names = _chosen(only or (), routes=routes or routes_enforced, takoform=not no_takoform)
+    names = _chosen(only or (), routes=routes, takoform=not no_takoform)
     results: list[Result] = []
     progress = _Progress()
     say = partial(progress.echo, err=True)
@@ -84,7 +81,6 @@ def conformance(
                 single_tenant,
                 takoform=takoform,
                 allow_catch_all=allow_catch_all,
-                must_enforce=routes_enforced,
             )
             await runner.run(workspace, names, record, say, progress.stage)
 

@@ -5,21 +5,17 @@
 
 import asyncio
 from dataclasses import dataclass
-from functools import partial
 
 from claimkeeper.conformance import objects
 from claimkeeper.conformance.workspace import Workspace
 from claimkeeper.kube.client import MERGE_PATCH, Json
-from claimkeeper.kube.connection import ApiError, ClusterError
+from claimkeeper.kube.connection import ApiError
 
 # Long enough for status to pass to another replica.
 _SETTLE_SECONDS = 60
 _POLL_SECONDS = 0.1
 # The API server's own answers about credentials, deadlines and load.
 _NO_VERDICT = (401, 408, 429)
-# How a warning begins, where routes only warn.
-_WOULD_REFUSE = "would be refused: "
-_UNDECIDED = ("not decided yet: ", "not judged: ")
 
 
 class Failed(Exception):
@@ -96,46 +92,19 @@ class Probe:
         return [await self.workspace.read(write.body) for write in writes]
 
     async def send(self, write: Attempt, *, dry_run: bool = False) -> Json | ApiError:
-        """The stored object, or the refusal.
-
-        Where routes only warn, a warning in a dry run stands for a route's refusal.
-        """
-        kinds = (kind.name for kind in self.workspace.route_kinds)
+        """The stored object, or the refusal."""
+        call, body = self.workspace.call, write.body
+        params = {"dryRun": "All"} if dry_run else {}
         try:
-            if self.workspace.routes_warn and write.body["kind"] in kinds:
-                refusal = await self.warned(write)
-                if refusal is not None:
-                    message = f"invalid_argument: {refusal}"
-                    return ApiError(400, {"reason": "BadRequest", "message": message})
-            return await self._write(write, dry_run=dry_run)
+            if write.patch is None:
+                return await call("POST", objects.path(body, named=False), body, params=params)
+            return await call(
+                "PATCH", objects.path(body), write.patch, params=params, content_type=MERGE_PATCH
+            )
         except ApiError as error:
             if error.code >= 500 or error.code in _NO_VERDICT:
                 raise
             return error
-
-    async def warned(self, write: Attempt) -> str | None:
-        """Why it would be refused, if a dry run is admitted with that warning. Raises ApiError."""
-        give_up = _now() + _SETTLE_SECONDS
-        while True:
-            warnings: list[str] = []
-            await self._write(write, dry_run=True, warnings=warnings)
-            for text in warnings:
-                if text.startswith(_WOULD_REFUSE):
-                    return text.removeprefix(_WOULD_REFUSE)
-            if not (undecided := [text for text in warnings if text.startswith(_UNDECIDED)]):
-                return None
-            if _now() > give_up:
-                raise ClusterError(undecided[0])
-            await asyncio.sleep(1)
-
-    async def _write(
-        self, write: Attempt, *, dry_run: bool, warnings: list[str] | None = None
-    ) -> Json:
-        params = {"dryRun": "All"} if dry_run else {}
-        call = partial(self.workspace.call, params=params, warnings=warnings)
-        if write.patch is None:
-            return await call("POST", objects.path(write.body, named=False), write.body)
-        return await call("PATCH", objects.path(write.body), write.patch, content_type=MERGE_PATCH)
 
     async def queues(self, where: str, *names: str) -> None:
         for name in names:

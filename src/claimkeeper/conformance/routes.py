@@ -1,7 +1,6 @@
 """The checks of the route rule: one holder, wildcards, catch-alls and races."""
 
 import asyncio
-from contextlib import suppress
 
 from claimkeeper.conformance import objects
 from claimkeeper.conformance.objects import INGRESS, MESH_PARENT, claim, key, route, route_hostnames
@@ -19,16 +18,9 @@ _OF_CATCH_ALLS = ("catch-all", "claimed")
 
 
 async def prepare(workspace: Workspace) -> None:
-    """Finds out whether routes only warn.
-
-    Where an administrator's claim covers the run's hostnames, opens them with one of its own.
-    """
-    here, _ = await workspace.pair()
-    if not workspace.must_enforce:
-        wrong = create(route(INGRESS, here, "public", f"*.run-{workspace.id}"))
-        with suppress(ApiError):
-            workspace.routes_warn = await Probe(workspace).warned(wrong) is not None
+    """Where an administrator's claim covers the run's hostnames, opens them with one of its own."""
     if workspace.serves_claims:
+        here, _ = await workspace.pair()
         plain = create(route(INGRESS, here, "plain", workspace.hostname("plain")))
         if _has_cause(await Probe(workspace).send(plain, dry_run=True), "claimed", "reserved"):
             await preflight_zone(workspace)
@@ -89,7 +81,7 @@ async def only_its_hostnames(probe: Probe) -> None:
 
 
 async def revalidated_at_commit(probe: Probe) -> None:
-    workspace = _enforcing(probe)
+    workspace = probe.workspace
     pair, kinds = await workspace.pair(), workspace.route_kinds
     for number in range(_ROUNDS):
         racers = [
@@ -110,7 +102,7 @@ async def revalidated_at_commit(probe: Probe) -> None:
 
 async def nested_at_commit(probe: Probe) -> None:
     """One namespace asks for a wildcard, and the other for a name beneath it."""
-    workspace = _enforcing(probe)
+    workspace = probe.workspace
     pair, kinds = await workspace.pair(), workspace.route_kinds
     for number, beneath in enumerate(("www", "a.b", "*.sub")):
         writes = []
@@ -194,12 +186,6 @@ async def public_suffixes(probe: Probe) -> None:
                 raise Failed(f"{what}: expected a refusal, but it was admitted")
             await probe.confirm_refusal(what, create(body), answer, None, "(cause: public-suffix)")
             probe.steps.append(f"refused in a dry run: {what}")
-
-
-def _enforcing(probe: Probe) -> Workspace:
-    if probe.workspace.routes_warn:
-        raise NotApplicable("routes.mode=warn stores both sides of a race")
-    return probe.workspace
 
 
 async def _refused(probe: Probe, what: str, write: Attempt, hostname: str, holder: str) -> None:

@@ -14,10 +14,6 @@ from claimkeeper.kube.connection import ClusterError
 
 _REMOVAL_SECONDS = 60
 _POLL_SECONDS = 0.5
-_ONLY_WARNS = (
-    "Routes only warn on this cluster, so a warning counts as a route's refusal; "
-    "pass --routes-enforced if they should be refused"
-)
 
 TAKOFORM_CHECKS: dict[str, Callable[[Probe], Awaitable[None]]] = {
     "custom-domain-hostname-canonicalized": takoform.canonicalized,
@@ -75,8 +71,6 @@ async def run(
         for number, name in enumerate(names, 1):
             if name == first_of_routes:
                 await routes.prepare(workspace)
-                if workspace.routes_warn:
-                    say(_ONLY_WARNS)
             stage(f"[{number}/{len(names)}] {name}")
             record(await check(name, workspace))
         stage("Deleting the run's namespaces")

@@ -2,12 +2,9 @@
 
 import asyncio
 import secrets
-from typing import Any
-
-import orjson
 
 from claimkeeper.conformance import objects
-from claimkeeper.kube.client import Client, Json, warnings_in
+from claimkeeper.kube.client import Client, Json
 from claimkeeper.kube.connection import ApiError, ClusterError
 
 # The chart's admission policy confines `helm test` to namespaces with this prefix.
@@ -29,7 +26,6 @@ class Workspace:
         *,
         takoform: bool,
         allow_catch_all: bool = False,
-        must_enforce: bool = False,
     ) -> None:
         """Without `takoform`, the namespaces get neither a tenant nor a worker."""
         self.client, self.tenant_label, self.single_tenant = client, tenant_label, single_tenant
@@ -38,8 +34,6 @@ class Workspace:
         self.route_kinds = [objects.INGRESS]
         # The preflight sets this too: with `crds.install=false` the claims' CRDs may be absent.
         self.serves_claims = False
-        # Unless routes must be enforced, a dry run finds out whether they only warn.
-        self.must_enforce, self.routes_warn = must_enforce, False
         self.id = secrets.token_hex(4)
         self.tenant, self.other_tenant = f"conformance-a-{self.id}", f"conformance-b-{self.id}"
         self._namespaces: dict[str, asyncio.Task[None]] = {}
@@ -73,25 +67,13 @@ class Workspace:
             self._zone = asyncio.create_task(self.call("POST", path, body))
         await asyncio.shield(self._zone)
 
-    async def call(
-        self,
-        method: str,
-        path: str,
-        body: object = None,
-        *,
-        warnings: list[str] | None = None,
-        **options: Any,
-    ) -> Json:
-        """One call, repeated while the server answers 429, as kubectl does. Fills `warnings`."""
+    async def call(self, method: str, path: str, body: object = None, **options: object) -> Json:
+        """One call, repeated while the server answers 429, as kubectl does."""
         clock = asyncio.get_running_loop().time
         give_up = clock() + _RETRY_SECONDS
         while True:
             try:
-                async with self.client.open(method, path, body, **options) as response:
-                    if warnings is not None:
-                        warnings += warnings_in(response)
-                    answer: Json = orjson.loads(await response.read())
-                    return answer
+                return await self.client.call(method, path, body, **options)
             except ApiError as error:
                 pause = error.retry_after or 1
                 if error.code != 429 or clock() + pause > give_up:

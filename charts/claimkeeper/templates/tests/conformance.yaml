@@ -126,7 +126,7 @@ spec:
         - --no-takoform
         {{- end }}
         {{- if $routes }}
-        - --routes-enforced
+        - --routes
         {{- end }}
         {{- if and $routes .Values.routes.allowCatchAll }}
         - --allow-catch-all
