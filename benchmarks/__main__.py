@@ -20,6 +20,7 @@ from benchmarks.bench import Bench
 from benchmarks.figures import Findings
 from benchmarks.parts import PARTS
 from benchmarks.plan import QUICK, Plan
+from benchmarks.staging import ROOT
 from claimkeeper.kube.client import Json
 
 
@@ -34,8 +35,8 @@ def run_part(name: str, bench: Bench, out: Path) -> Json:
     bench.setup_seconds = 0
     try:
         PARTS[name].measure(bench, found)
-        if name == "sizes":
-            report.plot(found.cases, bench.plan.crowd, out / "results.png")
+        if name == report.PICTURED:
+            report.plot(found.cases, out / "results.png")
     except Exception as failure:
         traceback.print_exc()
         error = repr(failure)
@@ -45,6 +46,8 @@ def run_part(name: str, bench: Bench, out: Path) -> Json:
     seconds, setup = round(time.monotonic() - began), round(bench.setup_seconds)
     tables = [report.cases_table(found.cases)] if found.cases else []
     tables += [f"{key}: {json.dumps(value)}" for key, value in found.detail.items()]
+    if found.wrong_answers:
+        found.add(f"Wrong answers in the part `{name}`", found.wrong_answers, at_most=0)
     tables.append(report.figures_table(found.figures))
     say("\n\n".join([f"Part {name} took {seconds} s, with {setup} s of set-up", *tables, ""]))
     return {"seconds": seconds, "setup_seconds": setup, "error": error} | asdict(found)
@@ -77,8 +80,12 @@ def arguments() -> argparse.Namespace:
         metavar="PART",
         help="run these parts; default: all",
     )
-    parser.add_argument(
+    purpose = parser.add_mutually_exclusive_group()
+    purpose.add_argument(
         "--quick", action="store_true", help="tiny clusters and samples, to check the set-up"
+    )
+    purpose.add_argument(
+        "--publish", action="store_true", help="write each part's rows into docs/performance.md"
     )
     parser.add_argument(
         "--rounds", type=int, choices=range(1, 21), metavar="N", help="scales samples; default: 5"
@@ -101,11 +108,13 @@ def main() -> None:
     with (
         tempfile.TemporaryDirectory(prefix="claimkeeper-bench-") as folder,
         ProcessPoolExecutor(4, multiprocessing.get_context("spawn")) as pool,
-        closing(Bench(plan, Path(folder), pool, say)) as bench,
+        closing(Bench(plan, Path(folder), pool, say, asked)) as bench,
     ):
         for name in asked:
             run["parts"][name] = run_part(name, bench, out)
             report.write(run, out)
+            if options.publish:
+                report.publish(run, name, out, ROOT / "docs")
     print((out / "results.md").read_text())
     say(f"The results are in {out}")
     if any(part["error"] for part in run["parts"].values()):

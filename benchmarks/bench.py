@@ -2,7 +2,7 @@
 
 import shutil
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
@@ -15,11 +15,17 @@ from claimkeeper.sandbox.cluster import Sandbox
 
 class Bench:
     def __init__(
-        self, plan: Plan, folder: Path, pool: Executor, say: Callable[[str], None]
+        self,
+        plan: Plan,
+        folder: Path,
+        pool: Executor,
+        say: Callable[[str], None],
+        parts: Collection[str] = (),
     ) -> None:
-        self.plan, self.say = plan, say
+        """`parts` are those that will be run."""
+        self.plan, self.say, self.parts = plan, say, parts
         # The cluster that most parts share.
-        self.main = Setup(plan.domains[1])
+        self.main = Setup(plan.domains[1], with_baselines=True)
         self.setup_seconds = 0.0
         self._folder, self._pool = folder, pool
         self._running: dict[Setup, tuple[Stage, ExitStack]] = {}

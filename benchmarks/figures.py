@@ -14,8 +14,9 @@ def figure(
     *,
     at_most: float | None = None,
     at_least: float | None = None,
+    floor: float = 0,
 ) -> Json:
-    """The verdict is on the value before it is rounded."""
+    """The verdict is on the value before it is rounded. `floor` is the least it could be."""
     target, met, limit = None, None, at_least if at_most is None else at_most
     if limit is not None:
         target = f"at {'least' if at_most is None else 'most'} {limit:g} {unit}".strip()
@@ -25,6 +26,9 @@ def figure(
     while met is False and round(value, digits) == limit:
         digits += 1
     text = f"{value:,.{digits}f} {unit}".strip()
+    if met is False:
+        below_floor = at_most is not None and at_most < floor
+        target = f"{target}{', which is below the floor' if below_floor else ''}: **missed**"
     return {"what": what, "value": value, "figure": text, "target": target, "met": met}
 
 

@@ -5,6 +5,7 @@ import json
 import secrets
 from collections.abc import Iterator, Sequence
 
+from benchmarks.baselines import GROUPS, LABEL
 from benchmarks.traffic import Request
 from claimkeeper.kube.client import Json
 from claimkeeper.rules.takoform.kinds import API_VERSION, GROUP, VERSION, Kind
@@ -58,8 +59,18 @@ def domain(namespace: str, name: str, hostname: str | None = None, group: str = 
     return _resource(Kind.DOMAIN, namespace, name, spec, group)
 
 
-def labelled(body: Json, tenant: str) -> Json:
-    return body | {"metadata": body["metadata"] | {"labels": {DEFAULT_TENANT_LABEL: tenant}}}
+def labelled(body: Json, labels: Json) -> Json:
+    metadata = body["metadata"]
+    return body | {"metadata": metadata | {"labels": metadata.get("labels", {}) | labels}}
+
+
+def domain_for(baseline: str, namespace: str, name: str) -> Json:
+    """The label also stands in for the copy of the tenant label that claimkeeper would add."""
+    return labelled(domain(namespace, name, group=GROUPS[baseline]), {LABEL: GROUPS[baseline]})
+
+
+def ingress_for(baseline: str, namespace: str, name: str) -> Json:
+    return labelled(ingress(namespace, name), {LABEL: GROUPS[baseline]})
 
 
 def consumer(namespace: str, source: str, target: str) -> Json:

@@ -22,9 +22,9 @@ _KINDS = (
 class Grant(StrEnum):
     """How a zone's claim admits its member. The zones take turns."""
 
-    BY_NAME = "a claim that names its namespace"
-    BY_LABEL = "a claim that selects its namespace by label"
-    LOAN = "a loan of a path"
+    BY_NAME = "a named member"
+    BY_LABEL = "a member by label"
+    LOAN = "a path's borrower"
 
 
 def crds() -> list[Json]:

@@ -13,23 +13,22 @@ class Plan(NamedTuple):
     tenants: int = 100
     chains: tuple[int, int] = (10, 1000)
     rounds: int = 5
-    # A round gives one client this many short turns, and a crowd of clients one long turn.
-    short_turns_a_round: int = 3
-    # Status is written for the first four creates of a turn. In a turn of this length that is
-    # about the share that a client who never stops would meet.
+    # What each of the interleaved cases is sent in a round.
+    creates_a_round: int = 120
+    # What a case is sent in a turn of its own: by one client, and by a crowd.
     short_turn: int = 40
-    long_turn: int = 400
+    long_turn: int = 320
     crowd: int = 32
-    # How long claims keep arriving while their time to Ready is taken.
-    arrival_seconds: int = 30
+    # How long domains keep arriving while their time to Ready is taken.
+    arrival_seconds: int = 15
     # How long a bystander writes beside each scene of `neighbours`. It has half of that alone.
     scene_seconds: float = 8
     # The longest wait for a quiet machine.
-    patience_seconds: float = 5
+    patience_seconds: float = 2
 
     @property
-    def short_turns(self) -> int:
-        return self.rounds * self.short_turns_a_round
+    def creates(self) -> int:
+        return self.rounds * self.creates_a_round
 
 
 QUICK = Plan(
@@ -40,7 +39,7 @@ QUICK = Plan(
     tenants=5,
     chains=(3, 20),
     rounds=1,
-    short_turns_a_round=2,
+    creates_a_round=12,
     short_turn=4,
     long_turn=32,
     crowd=8,

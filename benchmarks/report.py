@@ -1,47 +1,64 @@
-"""A run's findings as JSON, as Markdown and as a plot."""
+"""A run's findings as JSON, as Markdown and as a picture, and their place in the docs."""
 
 import json
+import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from benchmarks.baselines import DO_NOTHING, LISTING, NO_WEBHOOK
-from benchmarks.figures import figure
-from benchmarks.stage import MIXED
+from benchmarks.baselines import SERVERS
+from benchmarks.stage import INGRESS
 from benchmarks.turns import CLAIMKEEPER, CREATE
 from claimkeeper.kube.client import Json
+from claimkeeper.rules.takoform.kinds import Kind
 
-_VERDICTS = {True: "met", False: "**missed**", None: ""}
+# The part whose cases the picture shows.
+PICTURED = "latency"
 
 
 def write(run: Json, folder: Path) -> None:
-    figures = _figures(run["parts"].values())
-    (folder / "results.json").write_text(json.dumps({"figures": figures} | run, indent=1) + "\n")
-    (folder / "results.md").write_text("\n\n".join(_markdown(run, figures)) + "\n")
+    (folder / "results.json").write_text(json.dumps(run, indent=1) + "\n")
+    (folder / "results.md").write_text("\n\n".join(_markdown(run)) + "\n")
+
+
+def publish(run: Json, name: str, results: Path, docs: Path) -> None:
+    """Replaces the lines of the page that carry the part's name in a comment."""
+    part, page = run["parts"][name], docs / "performance.md"
+    rows = [(f"{one['what']}<!--{name}-->", *_cells(one)[1:]) for one in part["figures"]]
+    if part["error"]:
+        rows.append((f"**The part `{name}` failed**<!--{name}-->", "", ""))
+    lines = _replaced(page.read_text().splitlines(), name, list(map(_line, rows)))
+    lines = _replaced(lines, "machine", [f"{_machine(run)}<!--machine-->"])
+    page.write_text("\n".join(lines) + "\n")
+    if name == PICTURED and not part["error"]:
+        shutil.copy(results / "results.png", docs / "performance.png")
+
+
+def _replaced(lines: Sequence[str], mark: str, new: Sequence[str]) -> list[str]:
+    kept = [line for line in lines if f"<!--{mark}-->" not in line]
+    first = next((n for n, line in enumerate(lines) if f"<!--{mark}-->" in line), None)
+    if first is None:
+        raise ValueError(f"docs/performance.md has no place for `{mark}`; add a <!--{mark}--> row")
+    return [*kept[:first], *new, *kept[first:]]
 
 
 def figures_table(figures: Iterable[Json]) -> str:
-    rows = ((f["what"], f["figure"], f["target"] or "", _VERDICTS[f["met"]]) for f in figures)
-    return _table(("What is measured", "Figure", "Target", "Verdict"), rows)
+    return _table(("What is measured", "Figure", "Target"), map(_cells, figures))
 
 
-def _figures(parts: Iterable[Json]) -> list[Json]:
-    figures, wrong = [], []
-    for part in parts:
-        figures += part["figures"]
-        wrong += [] if part["wrong_answers"] is None else [part["wrong_answers"]]
-    if wrong:
-        what = "Legal writes not admitted, and other wrong answers"
-        figures.append(figure(what, sum(wrong), at_most=0))
-    return figures
+def _cells(figure: Json) -> tuple[str, str, str]:
+    return figure["what"], figure["figure"], figure["target"] or ""
 
 
-def _markdown(run: Json, figures: Sequence[Json]) -> Iterator[str]:
-    parts, machine = run["parts"], run["machine"]
-    yield figures_table(figures)
-    yield (
-        f"Measured on {machine['cores']} cores of {machine['cpu']} with {machine['memory_gib']} "
-        f"GiB, on Python {machine['python']}. `results.json` has every case."
+def _machine(run: Json) -> str:
+    return "Measured on {cores} cores of {cpu} with {memory_gib} GiB, on Python {python}.".format(
+        **run["machine"]
     )
+
+
+def _markdown(run: Json) -> Iterator[str]:
+    parts = run["parts"]
+    yield figures_table(figure for part in parts.values() for figure in part["figures"])
+    yield f"{_machine(run)} `results.json` has every case."
     if run["plan"]["quick"]:
         yield "**This was a quick run. Its samples are too small to judge a target by.**"
     if missing := [name for name in run["asked"] if name not in parts]:
@@ -58,49 +75,49 @@ def _markdown(run: Json, figures: Sequence[Json]) -> Iterator[str]:
 
 def cases_table(cases: Iterable[Json]) -> str:
     """For the terminal, where someone who tunes the code wants more than the verdicts."""
-    head = ("Case", "p50 ms", "p99 ms", "A second", "API calls", "CPU ms", "Wrong")
+    head = ("Case", "p50 ms", "p99 ms", "A second", "CPU ms", "Wrong")
     return _table(head, map(_case_row, cases))
 
 
 def _case_row(case: Json) -> Sequence[object]:
-    traits = [case["server"], case["request"], f"{case['stored']:,} stored"]
+    traits = [case["server"], case["request"], f"{case['stored']:,} {case['kind']}"]
     traits += [
         f"{case[key]} {key}" for key in ("replicas", "namespaces", "clients") if case[key] > 1
     ]
-    traits += ["singleTenant"] * case["single_tenant"]
-    traits += ["mixed kinds"] * (case["kind"] == MIXED)
     return (
         ", ".join(traits),
-        *(case[key] for key in ("p50_ms", "p99_ms", "per_second")),
-        "" if case["api_calls"] is None else case["api_calls"],
+        *(case[key] or "" for key in ("p50_ms", "p99_ms", "per_second")),
         ", ".join(f"{program} {used}" for program, used in case["cpu_ms"].items() if used),
         case["unexpected"] or "",
     )
 
 
 def _table(head: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    lines = [head, ["---"] * len(head), *rows]
-    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
+    return "\n".join(map(_line, [head, ["---"] * len(head), *rows]))
 
 
-def plot(cases: Sequence[Json], crowd: int, path: Path) -> None:
+def _line(cells: Sequence[object]) -> str:
+    return f"| {' | '.join(map(str, cells))} |"
+
+
+def plot(cases: Sequence[Json], path: Path) -> None:
     from matplotlib.figure import Figure
 
-    picture = Figure(figsize=(10, 4), layout="constrained")
-    panels = (
-        (1, "p50_ms", "p50 of a create, one client (ms)"),
-        (crowd, "per_second", f"Creates a second, {crowd} clients"),
-    )
-    for axes, (clients, value, title) in zip(picture.subplots(1, 2), panels, strict=True):
-        for server in (CLAIMKEEPER, DO_NOTHING, NO_WEBHOOK, LISTING):
-            points = {
-                case["stored"]: case[value]
-                for case in cases
-                if (case["server"], case["request"], case["clients"]) == (server, CREATE, clients)
-            }
-            axes.plot(list(points), list(points.values()), marker="o", label=server)
-        axes.set(title=title, xlabel="Stored domains", xscale="log")
-        axes.set(**({"yscale": "log"} if clients == 1 else {"ylim": (0, None)}))
-        axes.grid(alpha=0.3)
-    picture.axes[0].legend()
+    picture = Figure(figsize=(9, 2.4), layout="constrained")
+    panels = {INGRESS: "An Ingress create", Kind.DOMAIN: "A domain create"}
+    servers = (*SERVERS, CLAIMKEEPER)
+    for axes, (kind, title) in zip(
+        picture.subplots(1, 2, sharex=True), panels.items(), strict=True
+    ):
+        p50 = {
+            case["server"]: case["p50_ms"]
+            for case in cases
+            if (case["kind"], case["request"], case["clients"]) == (kind, CREATE, 1)
+        }
+        colours = ["tab:blue" if server == CLAIMKEEPER else "darkgray" for server in servers]
+        bars = axes.barh(servers, [p50[server] for server in servers], color=colours)
+        axes.bar_label(bars, fmt="%.1f", padding=3)
+        axes.set(title=title, xlabel="p50 (ms)", xmargin=0.12)
+        axes.invert_yaxis()
+        axes.spines[["top", "right"]].set_visible(False)
     picture.savefig(path, dpi=110)

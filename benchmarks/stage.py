@@ -1,7 +1,6 @@
 """One running control plane: sending it requests, and reading what they cost."""
 
 import os
-import re
 import signal
 import time
 import urllib.request
@@ -16,7 +15,7 @@ from benchmarks.plan import Plan
 from benchmarks.traffic import Request, Timings, send
 from benchmarks.waiting import wait_for
 from claimkeeper.kube.client import Json
-from claimkeeper.rules.takoform.kinds import GROUP, Kind
+from claimkeeper.rules.takoform.kinds import Kind
 from claimkeeper.sandbox.cluster import Sandbox
 from claimkeeper.sandbox.pods import Pod
 from claimkeeper.sandbox.processes import Process
@@ -27,10 +26,8 @@ BIG = "big"
 INGRESS = "Ingress"
 # Routes of several kinds, and a tenth as many wildcards and claims.
 MIXED = "mixed"
-_REQUESTS = re.compile(r"^apiserver_request_total\{(.*)\} (\S+)$", re.MULTILINE)
-_READS_AND_LEDGERS = re.compile(
-    rf'(group="{GROUP}"|resource="(leases|namespaces)").*verb="(GET|LIST)"|resource="leases"'
-)
+# Listing this many objects is over too soon to move a median.
+_FEW = 1000
 
 
 class Setup(NamedTuple):
@@ -39,13 +36,12 @@ class Setup(NamedTuple):
     stored: int
     kind: str = Kind.DOMAIN.value
     replicas: int = 1
-    single_tenant: bool = False
+    # Whether a cluster of domains runs the baselines too.
+    with_baselines: bool = False
     # Whether a cluster of domains enforces the route rule too.
     with_routes: bool = False
     # Whether a cluster of Ingresses runs the last release, and not the working tree.
     released: bool = False
-    # Tells a cluster that its part fills with Services from its twin.
-    with_services: bool = False
 
     def __str__(self) -> str:
         traits = [trait for trait, value in self._asdict().items() if value is True]
@@ -113,11 +109,6 @@ class Stage:
     def api_server_metrics(self) -> str:
         return self.box.run("kubectl", "get", "--raw", "/metrics")
 
-    def api_calls(self) -> float:
-        """Reads and ledger writes so far, by the API server's count. Status writes are left out."""
-        counted = _REQUESTS.findall(self.api_server_metrics())
-        return sum(float(n) for labels, n in counted if _READS_AND_LEDGERS.search(labels))
-
     def cpu_seconds(self) -> dict[str, float]:
         """Processor time so far, of each program that a create passes through."""
         parts = {name: [self.box.plane.processes[name]] for name in ("kube-apiserver", "etcd")}
@@ -151,13 +142,17 @@ class Stage:
         )
 
     def wait_for_guarantee(self) -> None:
-        """65 s after its start or a bypass, a replica lists each kind. That must not be timed."""
+        """65 s after its start or a bypass, a replica lists each kind."""
 
         def begun() -> bool:
             return all(all(_values(one, "claimkeeper_guarantee_active")) for one in self.metrics())
 
         if not self.plan.quick:
             wait_for(begun, f"the guarantee to begin in {self.setup}")
+
+    def wait_for_long_lists(self) -> None:
+        if self.setup.stored > _FEW:
+            self.wait_for_guarantee()
 
     def seconds_to_ready(self) -> float:
         """From a killed replica to its successor passing the readiness probe."""

@@ -5,19 +5,18 @@ import sys
 import time
 from base64 import b64encode
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
 import yaml
 
-from benchmarks import baselines, manifests, mixed
+from benchmarks import baselines, filling, manifests, mixed
 from benchmarks.stage import BIG, INGRESS, MIXED, Stage
 from benchmarks.waiting import wait_for
 from claimkeeper.cluster.objects import spec_digest
 from claimkeeper.kube.client import Json
 from claimkeeper.rules.takoform.kinds import GROUP, Kind
-from claimkeeper.rules.takoform.tenancy import WHOLE_CLUSTER
+from claimkeeper.rules.takoform.tenancy import DEFAULT_TENANT_LABEL
 from claimkeeper.sandbox.node import ServiceProxy
 from claimkeeper.sandbox.processes import Process
 from claimkeeper.status.judgement import ACCEPTED_MESSAGE
@@ -25,7 +24,6 @@ from tests.support.releases import Release
 
 ROOT = Path(__file__).resolve().parent.parent
 _BASELINE_PORT, _BASELINE_SERVICE_PORT = 29444, 28444
-_BATCH = 2500
 
 
 def prepare(stage: Stage, stack: ExitStack) -> None:
@@ -53,15 +51,15 @@ def warm_up(stage: Stage, new: Callable[[str, str], Json], namespaces: Sequence[
 
 def _prepare_mixed(stage: Stage) -> None:
     """The controllers start with the chart, so that their watches do not slow the fill."""
-    _apply(stage, [*mixed.crds(), *_plain(_crds("*hostnameclaims"))])
-    stage.box.run("kubectl", "wait", "--for=condition=Established", "crd", "--all")
+    _apply(stage, [*mixed.crds(), *_crds("*hostnameclaims")])
     stage.add_namespaces(stage.small)
-    _fill(stage, lambda number: mixed.route(stage, number))
     zones = range(mixed.zones(stage))
-    stage.store([mixed.wildcard(stage, number) for number in zones])
+    stored = [mixed.route(stage, number) for number in range(stage.setup.stored)]
+    stored += [mixed.wildcard(stage, number) for number in zones]
     # Each claim brings its status, which would take minutes to write.
-    stage.store([mixed.claim(stage, number) for number in zones])
-    _apply(stage, _crds("*hostnameclaims"))
+    stored += [mixed.claim(stage, number) for number in zones]
+    filling.fill(stage, (body for body in stored if body["kind"] != INGRESS))
+    stage.store([body for body in stored if body["kind"] == INGRESS])
     _install(stage, "crds.install=false", "takoform.enabled=false", "routes.mode=enforce")
     warm_up(stage, manifests.ingress, stage.small)
 
@@ -69,15 +67,16 @@ def _prepare_mixed(stage: Stage) -> None:
 def _prepare_ingresses(stage: Stage, stack: ExitStack) -> None:
     stage.box.start_controllers()
     stage.add_namespaces(small := stage.small)
-    _fill(stage, lambda number: manifests.ingress(small[number % len(small)], f"stored-{number}"))
+    stage.store([manifests.ingress(*where) for where in manifests.fresh(small, stage.setup.stored)])
     if stage.setup.released:
         values = "replicas=1,takoform.enabled=false,routes.mode=enforce,routes.strict=true"
         Release(stage.box.directory).install(stage.box, values)
     elif stage.setup.replicas:
         _install(stage, "takoform.enabled=false", "routes.mode=enforce")
     else:
-        _start_baselines(stage, baselines.INGRESS_WEBHOOKS, stack)
-        _wait_for_baseline(stage, "ingress", manifests.ingress(small[0], "probe"))
+        _start_baselines(stage, baselines.INGRESS_HOOKS, stack)
+        for hook in baselines.INGRESS_HOOKS:
+            _wait_for_baseline(stage, hook, manifests.ingress_for(hook.server, small[0], "probe"))
     warm_up(stage, manifests.ingress, small)
 
 
@@ -85,28 +84,20 @@ def _prepare_domains(stage: Stage, stack: ExitStack) -> None:
     """Stores the domains as claimkeeper would have left them, status and all, but faster."""
     crds = [crd for crd in _crds("*") if crd["spec"]["group"] == GROUP]
     domains = next(crd for crd in crds if crd["spec"]["names"]["kind"] == Kind.DOMAIN)
-    _apply(stage, [*_plain(crds), *_twins(domains)])
-    stage.box.start_controllers()
+    _apply(stage, [*crds, *_twins(domains)])
+    stage.box.run("kubectl", "wait", "--for=condition=Established", "crd", "--all")
     stage.add_namespaces([BIG, *stage.small])
     workers = json.loads(stage.box.run("kubectl", "get", "--raw", Kind.WORKER.path()))["items"]
     uids = {item["metadata"]["namespace"]: item["metadata"]["uid"] for item in workers}
-    _fill(stage, lambda number: _settled(stage, number, uids))
-    _apply(stage, crds)
+    filling.fill(stage, (_settled(stage, number, uids) for number in range(stage.setup.stored)))
 
-    # A cluster with more replicas is only ever compared with another that has claimkeeper.
-    compared = stage.setup.replicas == 1
-    if compared:
-        _start_baselines(stage, baselines.DOMAIN_WEBHOOKS, stack)
-    values = ["crds.install=false", f"singleTenant={json.dumps(stage.setup.single_tenant)}"]
-    _install(stage, *values, f"routes.mode={'enforce' if stage.setup.with_routes else 'disabled'}")
+    if stage.setup.with_baselines:
+        _start_baselines(stage, baselines.DOMAIN_HOOKS, stack)
+    mode = "enforce" if stage.setup.with_routes else "disabled"
+    _install(stage, "crds.install=false", f"routes.mode={mode}")
     warm_up(stage, manifests.domain, [BIG])
-    if not stage.setup.single_tenant:
-        warm_up(stage, manifests.domain, stage.small)
-    if compared:
-        group = baselines.GROUPS[baselines.DO_NOTHING]
-        for path in ("mutate", "validate"):
-            _wait_for_baseline(stage, path, manifests.domain(BIG, "probe", group=group))
-        warm_up(stage, lambda *where: manifests.domain(*where, group=group), [BIG])
+    for hook in baselines.DOMAIN_HOOKS if stage.setup.with_baselines else ():
+        _wait_for_baseline(stage, hook, manifests.domain_for(hook.server, BIG, "probe"))
     stage.settle()
     _require_untouched(stage)
 
@@ -116,27 +107,12 @@ def _crds(pattern: str) -> list[Json]:
     return [yaml.safe_load(file.read_text()) for file in files]
 
 
-def _plain(crds: Sequence[Json]) -> list[Json]:
-    """Without the subresource, a create may carry its status."""
-    plain = json.loads(json.dumps(crds))
-    for crd in plain:
-        crd["spec"]["versions"][0].pop("subresources", None)
-    return plain
-
-
 def _require_untouched(stage: Stage) -> None:
     """Rewriting every status would take ten minutes in the largest cluster."""
     stored = stage.box.run("kubectl", "get", "--raw", Kind.DOMAIN.path(BIG, "stored-0"))
-    if any(one.get("subresource") for one in json.loads(stored)["metadata"]["managedFields"]):
+    managers = {one["manager"] for one in json.loads(stored)["metadata"]["managedFields"]}
+    if managers != {filling.MANAGER}:
         raise RuntimeError(f"claimkeeper rewrote a stored status; make _settled match: {stored}")
-
-
-def _fill(stage: Stage, body: Callable[[int], Json]) -> None:
-    """Two batches at a time, so that the API server has work while the next one is made."""
-    numbers = range(stage.setup.stored)
-    batches = (numbers[start : start + _BATCH] for start in numbers[::_BATCH])
-    with ThreadPoolExecutor(2) as threads:
-        list(threads.map(lambda batch: stage.store(list(map(body, batch))), batches))
 
 
 def _install(stage: Stage, *values: str) -> None:
@@ -151,7 +127,7 @@ def _install(stage: Stage, *values: str) -> None:
     stage.wait_for_views()
 
 
-def _start_baselines(stage: Stage, webhooks: Sequence[tuple], stack: ExitStack) -> None:
+def _start_baselines(stage: Stage, hooks: Sequence[baselines.Hook], stack: ExitStack) -> None:
     """They sit behind a Service proxy, as claimkeeper does."""
     box, plane = stage.box, stage.box.plane
     command = [sys.executable, "-m", "benchmarks.baselines", plane.host, str(_BASELINE_PORT)]
@@ -168,15 +144,15 @@ def _start_baselines(stage: Stage, webhooks: Sequence[tuple], stack: ExitStack) 
 
     stage.baselines = process = box.call(start())
     stack.callback(lambda: box.call(stop()))
-    _apply(stage, [_configuration(stage, *webhook) for webhook in webhooks])
+    _apply(stage, [_configuration(stage, hook) for hook in hooks])
 
 
-def _wait_for_baseline(stage: Stage, path: str, probe: Json) -> None:
+def _wait_for_baseline(stage: Stage, hook: baselines.Hook, probe: Json) -> None:
     """Until a write is admitted, and the API server says that it called this webhook."""
 
     def called() -> bool:
         admitted = stage.send([manifests.create(probe, dry_run=True)], 1).codes == [201]
-        return admitted and f'name="{path}.bench.example.com"' in stage.api_server_metrics()
+        return admitted and f'name="{hook.path}.bench.example.com"' in stage.api_server_metrics()
 
     wait_for(called, f"the baseline in {stage.setup}", 180)
 
@@ -186,8 +162,8 @@ def _apply(stage: Stage, items: Sequence[Json]) -> None:
     stage.box.run("kubectl", "apply", "--validate=false", "-f-", stdin=listed)
 
 
-def _configuration(stage: Stage, path: str, type_: str, resource: tuple[str, str, str]) -> Json:
-    plane, (group, version, plural) = stage.box.plane, resource
+def _configuration(stage: Stage, hook: baselines.Hook) -> Json:
+    plane, path, (group, version, plural) = stage.box.plane, hook.path, hook.resource
     rule = {
         "apiGroups": [group],
         "apiVersions": [version],
@@ -199,6 +175,7 @@ def _configuration(stage: Stage, path: str, type_: str, resource: tuple[str, str
         "admissionReviewVersions": ["v1"],
         "sideEffects": "None",
         "rules": [rule],
+        "objectSelector": {"matchLabels": {baselines.LABEL: baselines.GROUPS[hook.server]}},
         "clientConfig": {
             "url": f"https://{plane.host}:{_BASELINE_SERVICE_PORT}/{path}",
             "caBundle": b64encode(plane.certificate.read_bytes()).decode(),
@@ -206,7 +183,7 @@ def _configuration(stage: Stage, path: str, type_: str, resource: tuple[str, str
     }
     return {
         "apiVersion": "admissionregistration.k8s.io/v1",
-        "kind": f"{type_}WebhookConfiguration",
+        "kind": f"{hook.type}WebhookConfiguration",
         "metadata": {"name": f"baseline-{path}"},
         "webhooks": [webhook],
     }
@@ -220,7 +197,7 @@ def _twins(domains: Json) -> Iterator[Json]:
 
 def _settled(stage: Stage, number: int, worker_uids: dict[str, str]) -> Json:
     namespace = stage.small[number // 2 % len(stage.small)] if number % 2 else BIG
-    body, single = manifests.domain(namespace, f"stored-{number}"), stage.setup.single_tenant
+    body = manifests.domain(namespace, f"stored-{number}")
     ready = {
         "type": "Ready",
         "status": "True",
@@ -233,8 +210,8 @@ def _settled(stage: Stage, number: int, worker_uids: dict[str, str]) -> Json:
         "observedGeneration": 1,
         "specDigest": spec_digest(body["spec"]),
         "hostname": body["spec"]["hostname"],
-        "tenant": WHOLE_CLUSTER if single else namespace,
+        "tenant": namespace,
         "worker": {"name": "app", "uid": worker_uids[namespace]},
         "conditions": [ready],
     }
-    return (body if single else manifests.labelled(body, namespace)) | {"status": status}
+    return manifests.labelled(body, {DEFAULT_TENANT_LABEL: namespace}) | {"status": status}

@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -45,6 +46,11 @@ def send(
     return uvloop.run(_send(kubeconfig, requests, clients, running, pause))
 
 
+def send_in_order(requests: Sequence[tuple[Path, Request]]) -> Timings:
+    """One at a time, each to the cluster of its kubeconfig."""
+    return uvloop.run(_send_in_order(requests))
+
+
 async def status_code(client: Client, request: Request) -> int:
     """599 stands for no answer."""
     method, path, body = request
@@ -83,4 +89,18 @@ async def _send(
         began = time.perf_counter()
         await asyncio.gather(*(one_client(client) for _ in range(clients)))
         timings.seconds = time.perf_counter() - began
+    return timings
+
+
+async def _send_in_order(requests: Sequence[tuple[Path, Request]]) -> Timings:
+    timings = Timings()
+    async with AsyncExitStack() as stack:
+        clients = {
+            kubeconfig: await stack.enter_async_context(await Client.from_kubeconfig(kubeconfig))
+            for kubeconfig in {kubeconfig for kubeconfig, _ in requests}
+        }
+        for kubeconfig, request in requests:
+            began = time.perf_counter()
+            timings.codes.append(await status_code(clients[kubeconfig], request))
+            timings.milliseconds.append(1000 * (time.perf_counter() - began))
     return timings

@@ -8,23 +8,21 @@ from benchmarks.parts import (
     latency,
     neighbours,
     replicas,
-    routes,
+    services,
     sizes,
     status,
-    upgrade,
 )
 
-# In the order that they run. Those up to `sizes` share a cluster, which `sizes` leaves unusable.
+# In the order that they run. The first four share a cluster.
 PARTS = {
     "latency": latency,
     "status": status,
-    "replicas": replicas,
     "chains": chains,
     "floods": floods,
+    "replicas": replicas,
     "sizes": sizes,
-    "routes": routes,
     "claims": claims,
-    "upgrade": upgrade,
+    "services": services,
     "neighbours": neighbours,
     "check": check,
 }

@@ -6,23 +6,23 @@ from benchmarks import manifests
 from benchmarks.bench import Bench
 from benchmarks.figures import Findings
 from benchmarks.stage import Stage
-from benchmarks.turns import Case, take_turns
+from benchmarks.turns import Case, interleave, take_turns
 
 
 def measure(bench: Bench, found: Findings) -> None:
     plan, (stage,) = bench.plan, bench.stages(bench.main)
     few, many = plan.chains
-    short, long = (_onto_chain(stage, n, plan.short_turns * plan.short_turn) for n in plan.chains)
+    short, long = (_onto_chain(stage, n, plan.creates // 2) for n in plan.chains)
     closing = manifests.consumer(f"chain-{many}", f"q{many - 1}", "q0")
-    cycle = Case(stage, [closing] * 5 * plan.rounds, request="cycle", expected_code=400)
+    cycle = Case(stage, [closing] * 2 * plan.rounds, request="cycle", expected_code=400)
     stage.settle()
-    take_turns([short, long], plan.short_turns)
+    interleave([short, long])
     take_turns([cycle], 1)
     found.record([short, long, cycle])
-    what = f"A consumer onto a chain of {many:,} queues: p50 over that for a chain of {few}"
+    what = f"**A chain of {many:,} queues** over one of {few}: p50 of joining it"
     found.add(what, long.p50 / short.p50, at_most=1.5)
     slowest = max(cycle.milliseconds) / 1000
-    found.add(f"Slowest refusal of a cycle of {many:,} queues", slowest, "s", at_most=1)
+    found.add("Slowest refusal to close it into a cycle", slowest, "s", at_most=1)
 
 
 def _onto_chain(stage: Stage, length: int, count: int) -> Case:

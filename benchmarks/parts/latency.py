@@ -1,68 +1,70 @@
-"""What a create costs, beside two webhooks that do nothing."""
+"""What a create costs, beside a webhook that does nothing, the floor and release 0.3.0."""
 
-from prometheus_client.parser import text_string_to_metric_families
+import statistics
 
-from benchmarks.baselines import DO_NOTHING, NO_WEBHOOK
+from benchmarks.baselines import DO_NOTHING, FLOOR, SERVERS
 from benchmarks.bench import Bench
 from benchmarks.figures import Findings
-from benchmarks.stage import Stage
-from benchmarks.turns import CLAIMKEEPER, creates, take_turns
+from benchmarks.stage import INGRESS, Setup
+from benchmarks.turns import CLAIMKEEPER, Case, creates, ingress_creates, interleave, take_turns
+from tests.support import releases
 
-_WEBHOOK = "apiserver_admission_webhook_admission_duration_seconds"
-_REQUEST = "apiserver_request_duration_seconds"
-# Each step's histogram in the API server, and the labels that pick it out.
-_STEPS = {
-    "do-nothing mutation": (_WEBHOOK, {"name": "mutate.bench.example.com"}),
-    "do-nothing validation": (_WEBHOOK, {"name": "validate.bench.example.com"}),
-    "mutation": (_WEBHOOK, {"name": "mutate-domain.claimkeeper.takoform.com"}),
-    "validation": (_WEBHOOK, {"name": "validate-domain.claimkeeper.takoform.com"}),
-    "the ledger's write, within validation": (_REQUEST, {"resource": "leases", "verb": "PUT"}),
-}
+_TARGET = 1.6
 
 
 def measure(bench: Bench, found: Findings) -> None:
-    plan = bench.plan
-    main, single = bench.stages(bench.main, bench.main._replace(single_tenant=True))
+    plan, setup = bench.plan, Setup(bench.plan.ingresses[0], INGRESS)
+    # The baselines have a cluster without claimkeeper, whose watch would otherwise slow them down.
+    # The cluster of domains starts now, so that its wait for a list passes meanwhile.
+    bare, old, new, main = bench.stages(
+        setup._replace(replicas=0), setup._replace(released=True), setup, bench.main
+    )
+    if (ages := releases.ages(old.box) + releases.ages(new.box)) != ["old", "new"]:
+        raise RuntimeError(f"the replicas to compare are {ages}")
+    # Twice the usual samples, since these targets allow so small a difference.
+    count, crowd = 2 * plan.creates, plan.rounds * plan.long_turn
 
-    count = plan.short_turns * plan.short_turn
-    alone = [creates(main, count, server) for server in (NO_WEBHOOK, DO_NOTHING, CLAIMKEEPER)]
-    alone += [creates(single, count, server) for server in (DO_NOTHING, CLAIMKEEPER)]
-    before = _totals(main)
-    take_turns(alone, plan.short_turns)
-    spent = {key: total - before[key] for key, total in _totals(main).items()}
-    found.detail["step_mean_ms"] = {
-        step: round(1000 * spent[step, "sum"] / spent[step, "count"], 2) for step in _STEPS
-    }
-    found.record(alone)
-    _, pair, ours, single_pair, single_ours = alone
-    found.add(f"A create with {main.setup.stored:,} domains stored: p50", ours.p50, "ms")
-    found.add("The same create: p99", ours.p99, "ms")
-    found.add("Its p50 over the do-nothing pair's", ours.p50 / pair.p50, at_most=1.6)
-    found.add("The same ratio with `singleTenant`", single_ours.p50 / single_pair.p50)
-    found.add("A replica's processor time for that create", ours.cpu_ms["replicas"], "ms")
+    bench.say("Taking turns with Ingresses")
+    cases = {server: ingress_creates(bare, count, server) for server in SERVERS}
+    cases[CLAIMKEEPER] = ours = ingress_creates(new, count)
+    released = ingress_creates(old, count, request="create on release 0.3.0")
+    interleave([*cases.values(), released])
+    drifts = [_compare("An Ingress create", cases, found)]
+    found.record([released])
+    found.add("Its p50 over release 0.3.0's", ours.p50 / released.p50, at_most=1.05)
+    bench.stages(bare.setup, new.setup, main.setup)
+    nothing = ingress_creates(bare, crowd, DO_NOTHING, clients=plan.crowd)
+    _throughput(nothing, ingress_creates(new, crowd, clients=plan.crowd), 0.5, found)
 
-    bench.stages(bench.main)
-    count = plan.rounds * plan.long_turn
-    pair = creates(main, count, DO_NOTHING, clients=plan.crowd)
-    ours = creates(main, count, clients=plan.crowd, count_calls=True)
-    take_turns([pair, ours], plan.rounds)
-    found.record([pair, ours])
-    found.add(f"Creates a second in one tenant, from {plan.crowd} clients", ours.per_second)
-    ratio = ours.per_second / pair.per_second
-    found.add("That throughput over the do-nothing pair's", ratio, at_least=0.6)
+    bench.stages(main.setup)
+    bench.say("Taking turns with domains")
+    cases = {server: creates(main, count, server) for server in (*SERVERS, CLAIMKEEPER)}
+    interleave(list(cases.values()))
+    drifts.append(_compare("A domain create", cases, found))
+    nothing = creates(main, crowd, DO_NOTHING, clients=plan.crowd)
+    _throughput(nothing, creates(main, crowd, clients=plan.crowd), 0.6, found)
+    found.add("Drift of the p50 ratios between the run's halves", max(drifts), "%", at_most=5)
 
 
-def _totals(stage: Stage) -> dict[tuple[str, str], float]:
-    wanted = tuple(f"{name}_{part}" for name in (_WEBHOOK, _REQUEST) for part in ("sum", "count"))
-    lines = (line for line in stage.api_server_metrics().splitlines() if line.startswith(wanted))
-    families = text_string_to_metric_families("\n".join(lines))
-    samples = [one for family in families for one in family.samples]
-    return {
-        (step, part): sum(
-            one.value
-            for one in samples
-            if one.name == f"{histogram}_{part}" and labels.items() <= one.labels.items()
-        )
-        for step, (histogram, labels) in _STEPS.items()
-        for part in ("sum", "count")
-    }
+def _compare(title: str, cases: dict[str, Case], found: Findings) -> float:
+    """Returns by how many percent the ratio differs between the two halves of the samples."""
+    found.record(cases.values())
+    ours, nothing = cases[CLAIMKEEPER], cases[DO_NOTHING]
+    floor = cases[FLOOR].p50 / nothing.p50
+    found.add(f"**{title}**: p50", ours.p50, "ms")
+    found.add("Over the do-nothing p50", ours.p50 / nothing.p50, at_most=_TARGET, floor=floor)
+    found.add("The floor over the do-nothing p50", floor)
+    found.add("A replica's processor time", ours.cpu_ms["replicas"], "ms")
+    middle = len(ours.milliseconds) // 2
+    halves = [
+        statistics.median(ours.milliseconds[half]) / statistics.median(nothing.milliseconds[half])
+        for half in (slice(middle), slice(middle, None))
+    ]
+    return 100 * (max(halves) / min(halves) - 1)
+
+
+def _throughput(nothing: Case, ours: Case, target: float, found: Findings) -> None:
+    take_turns([nothing, ours], ours.stage.plan.rounds)
+    found.record([nothing, ours])
+    what = f"Throughput ({ours.per_second:.0f} a second) over the do-nothing one"
+    found.add(what, ours.per_second / nothing.per_second, at_least=target)

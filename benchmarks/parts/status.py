@@ -19,7 +19,7 @@ from benchmarks.waiting import wait_for_quiet
 from claimkeeper.kube.client import Client, Json
 from claimkeeper.rules.takoform.kinds import Kind
 
-_CLAIMS_A_SECOND = 20
+_DOMAINS_A_SECOND = 20
 _NAMESPACE = "arrivals"
 # A domain that is not Ready this long after the last create counts with its wait until then.
 _GRACE_SECONDS = 60
@@ -28,20 +28,20 @@ _GRACE_SECONDS = 60
 def measure(bench: Bench, found: Findings) -> None:
     (stage,) = bench.stages(bench.main)
     stage.add_namespaces([_NAMESPACE], tenant=BIG)
-    names = manifests.fresh([_NAMESPACE], _CLAIMS_A_SECOND * bench.plan.arrival_seconds)
+    names = manifests.fresh([_NAMESPACE], _DOMAINS_A_SECOND * bench.plan.arrival_seconds)
     bodies = [manifests.domain(*where) for where in names]
-    stage.wait_for_guarantee()
+    stage.wait_for_long_lists()
     wait_for_quiet(bench.plan.patience_seconds)
     waits, never = stage.pool.submit(_time_to_ready, stage.box.plane.kubeconfig, bodies).result()
 
     found.wrong_answers = len(bodies) - len(waits)
     found.detail["time_to_ready"] = {
-        "claims": len(bodies),
+        "domains": len(bodies),
         "never_ready": never,
         "p50_s": round(statistics.median(waits), 3),
         "slowest_s": round(max(waits), 3),
     }
-    what = f"Slowest time to Ready while {_CLAIMS_A_SECOND} claims a second arrive"
+    what = f"**{_DOMAINS_A_SECOND} new domains a second**: slowest time to Ready"
     found.add(what, max(waits), "s", at_most=5)
     stage.remove(bodies)
     stage.settle()
@@ -80,7 +80,7 @@ async def _arrive(kubeconfig: Path, bodies: Sequence[Json]) -> tuple[list[float]
     ):
         following, began = tasks.create_task(follow(response.content)), time.monotonic()
         await asyncio.gather(
-            *(create(body, began + n / _CLAIMS_A_SECOND) for n, body in enumerate(bodies))
+            *(create(body, began + n / _DOMAINS_A_SECOND) for n, body in enumerate(bodies))
         )
         give_up = time.monotonic() + _GRACE_SECONDS
         while (missing := sent.keys() - ready.keys()) and time.monotonic() < give_up:
