@@ -13,3 +13,6 @@ def measure(bench: Bench, found: Findings) -> None:
     found.add(f"`check` of {small['objects']:,} objects", small["seconds"], "s", at_most=5)
     what = f"`check` of {large['objects']:,} objects, over that time"
     found.add(what, large["seconds"] / small["seconds"], at_most=12)
+    found.detail["check_repository"] = timed = check.measure_repository(bench.plan.quick)
+    what = f"`check` of {timed['kustomizations']} kustomizations and {timed['charts']} charts"
+    found.add(what, timed["seconds"], "s", at_most=60)
