@@ -1,5 +1,6 @@
 """What in the input a deployer points at. A part is a file, a kustomization, or a Chart.yaml."""
 
+import functools
 import os
 import re
 from collections import defaultdict
@@ -33,6 +34,7 @@ class Folders:
     ) -> None:
         """Of the input alone, by real path."""
         self._cache, self._files = cache, list(files)
+        self._found = functools.cache(self._find)
         self._copies: dict[Path, list[tuple[str, PurePosixPath, PurePosixPath]]] = {}
         self._kustomizations = {one.file.parent: one for one in kustomizations}
         self._inside: dict[Path, dict[Path, None]] = defaultdict(dict)
@@ -41,23 +43,25 @@ class Folders:
                 self._inside[folder][inner] = None
 
     def root(self, deployer: Deployer) -> Path | None:
-        """Its path starts at a repository's root, which is above the deployer if it is this one.
+        return self._found(deployer.origin.file.parent, self._path(deployer))[0]
+
+    def target(self, deployer: Deployer) -> Path | None:
+        return self._found(deployer.origin.file.parent, self._path(deployer))[1]
+
+    def _find(self, home: Path, path: str) -> tuple[Path | None, Path | None]:
+        """A path starts at a repository's root, which is above the deployer if it is this one.
 
         The root itself is no evidence of that, since every repository has one.
         """
-        if (path := self._path(deployer)) == "." or path.startswith(".."):
-            return None
-        for root in _roots(deployer.origin.file):
-            if real(root / path) in self._inside or self._cache.is_file(real(root / path / CHART)):
-                return root
-        return None
-
-    def target(self, deployer: Deployer) -> Path | None:
-        return real(root / self._path(deployer)) if (root := self.root(deployer)) else None
+        for root in () if path == "." or path.startswith("..") else _roots(home):
+            folder = real(root / path)
+            if folder in self._inside or self._cache.is_file(folder / CHART):
+                return root, folder
+        return None, None
 
     def file(self, deployer: Deployer, path: str) -> Path:
         """The real path of one that starts at the root of the deployer's repository."""
-        files = [real(root / path) for root in _roots(deployer.origin.file)]
+        files = [real(root / path) for root in _roots(deployer.origin.file.parent)]
         inside = [file for file in files if file in self._cache.bounds] or files
         return next(filter(self._cache.is_file, inside), inside[0])
 
@@ -77,7 +81,7 @@ class Folders:
     def matching(self, file: Path, pattern: str, *, are_files: bool) -> dict[str, Path]:
         """What a glob in that file means, by path from the root. In one of files, * matches a /."""
         pattern = os.path.normpath(pattern.lstrip("/"))
-        for root in _roots(file):
+        for root in _roots(file.parent):
             start = os.path.join(root, "")  # noqa: PTH118
             every = map(str, self._files if are_files else self._inside)
             names = (one.removeprefix(start) for one in every if one.startswith(start))
@@ -135,10 +139,10 @@ class Folders:
                 waiting += reversed(self._inside[path])
 
 
-def _roots(file: Path) -> list[Path]:
+def _roots(folder: Path) -> list[Path]:
     """Where its repository may begin, the outermost first."""
-    top = repository_of(file.parent)
-    return [root for root in reversed(file.parents) if not top or root.is_relative_to(top)]
+    top, around = repository_of(folder), [folder, *folder.parents]
+    return around[around.index(top) if top else -1 :: -1]
 
 
 def _copies_in(text: str) -> Iterator[tuple[str, PurePosixPath, PurePosixPath]]:
