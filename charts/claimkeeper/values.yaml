@@ -60,7 +60,7 @@ crds:
   install: true
 
 tls:
-  # builtin, certManager or secret.
+  # builtin, certManager or secret. In each, the replicas keep the webhooks' caBundle.
   mode: builtin
   builtin:
     # A CA or a serving certificate is renewed when a third of its life is left.
@@ -76,7 +76,7 @@ tls:
   secret:
     # A kubernetes.io/tls Secret for <service>.<namespace>.svc.
     name: ""
-    # The PEM of the CAs that sign it.
+    # The PEM of the CAs that sign it, at most 64 KiB.
     caBundle: ""
   clientAuth:
     # A ConfigMap whose ca.crt signs the API server's client certificate. Empty: no check.

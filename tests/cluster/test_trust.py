@@ -137,6 +137,22 @@ def test_no_write_fails_while_webhooks_are_turned_on_and_off(box, api, ns):
         refuse(api, domain(ns, "twin", host))
 
 
+def test_a_replica_that_has_lost_its_rights_asks_for_a_retry_once_its_rule_is_off(box, api, ns):
+    """Helm changes the role before the webhooks, and a review can be under way in between."""
+    box.install(ENFORCE, ONE, "timeoutSeconds=4")
+    role_path = "/apis/rbac.authorization.k8s.io/v1/clusterroles/claimkeeper"
+    role, configuration = (api.request("GET", one).stored() for one in (role_path, VALIDATING))
+    settings, write = "settings.claimkeeper.takoform.com/takoform", domain(ns, "a", "a.example.com")
+    try:
+        fewer = [rule for rule in role["rules"] if "namespaces" not in rule["resources"]]
+        api.patch(role, {"rules": fewer}).stored()
+        eventually(lambda: api.create(write, dry_run=True).code, 503)
+        api.patch(configuration, {"metadata": {"annotations": {settings: "disabled"}}}).stored()
+        eventually(lambda: api.create(write, dry_run=True).code, 429)
+    finally:
+        uninstall(box)
+
+
 @pytest.mark.soak
 def test_the_ca_of_an_earlier_mode_is_dropped_after_the_rollout(box, api):
     box.install(ENFORCE, ONE, *own_secret(api, unique("own"))[1])
