@@ -12,6 +12,7 @@ import yaml
 
 from benchmarks import baselines, filling, manifests, mixed
 from benchmarks.stage import BIG, INGRESS, MIXED, Stage
+from benchmarks.traffic import Request
 from benchmarks.waiting import wait_for
 from claimkeeper.cluster.objects import spec_digest
 from claimkeeper.kube.client import Json
@@ -90,6 +91,9 @@ def _prepare_domains(stage: Stage, stack: ExitStack) -> None:
     workers = json.loads(stage.box.run("kubectl", "get", "--raw", Kind.WORKER.path()))["items"]
     uids = {item["metadata"]["namespace"]: item["metadata"]["uid"] for item in workers}
     filling.fill(stage, (_settled(stage, number, uids) for number in range(stage.setup.stored)))
+    # The API server refuses this until its cache is full, which is no part of a replica's start.
+    cached = Request("GET", f"{Kind.DOMAIN.path()}?resourceVersion=0&labelSelector=none")
+    wait_for(lambda: stage.send([cached], 1).codes == [200], "the API server's cache")
 
     if stage.setup.with_baselines:
         _start_baselines(stage, baselines.DOMAIN_HOOKS, stack)

@@ -1,6 +1,7 @@
 """A source is a kind of resource whose objects ask for names. This says where it is served."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from claimkeeper.rules.takoform.kinds import GROUP
 
@@ -22,7 +23,7 @@ class Source:
     # None where a CRD of someone else's decides it, so that it has to be discovered.
     version: str | None
 
-    @property
+    @cached_property
     def key(self) -> str:
         """Its name in views, ledgers and facts. Two groups can have a kind of one name."""
         bare = self.group in ("", GROUP) or (self.group, self.kind) in _BARE_KEYS
