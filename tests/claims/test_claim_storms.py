@@ -5,18 +5,18 @@ from collections import Counter
 
 import pytest
 
+from claimkeeper.admission.route_ruling import RouteRuling
 from claimkeeper.rules.routes.rule import RouteRule
 from tests.claims.harness import mutants
 from tests.claims.harness.claim_storm import simulate_claims
 from tests.claims.harness.cluster import CLAIMS, CLUSTERS, EXTRA
 from tests.claims.harness.network import FAULTS
+from tests.claims.harness.zone_race import race_in_a_zone
 
 
 @pytest.fixture(scope="module")
 def outcomes():
-    # In 1699, two namespaces get claims for one name during a change of settings. In 4214, two
-    # routes of one namespace swap their names.
-    return {seed: simulate_claims(seed) for seed in (*range(10), 1699, 4214)}
+    return {seed: simulate_claims(seed) for seed in range(12)}
 
 
 def test_no_storm_of_claims_breaks_a_rule_or_a_promise(outcomes):
@@ -41,6 +41,8 @@ def test_the_storms_reach_every_fault_and_every_kind_of_answer(outcomes):
         *FAULTS,
         *(f"{kind} {how}" for kind in kinds for how in ("created", "updated")),
         *(f"refused: {cause}" for cause in ("claimed", "taken", "covers", "covered")),
+        *(f"refused: {cause}" for cause in ("consent", "path", "public-suffix")),
+        *("free", "held", "member", "lent"),
         *("waited", "failed", "restart", "judged after a switch"),
     ]
     assert [what for what in expected if not tally[what]] == []
@@ -55,9 +57,9 @@ def is_caught(first, **parts):
 @pytest.mark.parametrize(
     ("part", "mutant", "first"),
     [
-        ("store", "NoSuffixDigests", 13),
-        ("store", "NoEntriesForClaims", 0),
-        ("policy", "IgnoresWildcardsAbove", 31),
+        ("store", "NoSuffixDigests", 18),
+        ("store", "NoEntriesForClaims", 2),
+        ("policy", "IgnoresWildcardsAbove", 53),
         ("policy", "TrustsClaims", 0),
     ],
 )
@@ -65,6 +67,30 @@ def test_a_violation_is_stored_once_a_safeguard_is_taken_away(part, mutant, firs
     assert is_caught(first, **{part: getattr(mutants, mutant)})
 
 
-def test_a_violation_is_stored_if_the_fingerprint_does_not_tell_settings_apart(monkeypatch):
-    monkeypatch.setattr(RouteRule, "fingerprint", property(lambda _: "same"))
-    assert is_caught(4)
+def _members_pass(self, found, one, bears_on=RouteRuling._bears_on):
+    is_member = found.link and found.link.has_member(self._namespace, self._stored.labels)
+    return bears_on(self, found, one) and (one.is_claim or not is_member)
+
+
+# For each safeguard: a seed that catches its absence, and what takes its place.
+PATCHES = {
+    "the fingerprint": (4, RouteRule, "fingerprint", property(lambda _: "same")),
+    "a zone's members wait": (1, RouteRuling, "_bears_on", _members_pass),
+}
+
+
+@pytest.mark.parametrize("safeguard", PATCHES)
+def test_a_violation_is_stored_without_another_safeguard(safeguard, monkeypatch):
+    first, *patch = PATCHES[safeguard]
+    monkeypatch.setattr(*patch)
+    assert is_caught(first)
+
+
+@pytest.mark.parametrize("seeds", [8, pytest.param(200, marks=pytest.mark.soak)])
+def test_six_members_of_a_zone_who_race_for_a_name_have_exactly_one_winner(seeds):
+    assert sum(map(race_in_a_zone, range(seeds)), Counter()) == {1: 5 * seeds}
+
+
+def test_several_win_if_a_zones_members_do_not_wait_for_each_other(monkeypatch):
+    monkeypatch.setattr(RouteRuling, "_bears_on", _members_pass)
+    assert max(race_in_a_zone(0)) > 1

@@ -75,11 +75,12 @@ def test_a_seed_replays_exactly_whatever_the_hash_seed(outcomes, pytestconfig):
 
 # Where the search begins for a mutant that few storms catch. A stale hint only costs time.
 FIRST_SEEDS = {
+    mutants.NoArrival: 41,
     mutants.NoFence: 18,
-    mutants.NoEntryForOwnHostnames: 4,
+    mutants.NoEntryForOwnHostnames: 19,
     mutants.OneWatermarkForAllKinds: 36,
-    mutants.FailureMeansAbsent: 178,
-    mutants.TrustsItsOwnHolder: 43,
+    mutants.FailureMeansAbsent: 300,
+    mutants.TrustsItsOwnHolder: 66,
 }
 
 

@@ -28,10 +28,25 @@ class ClaimWorkload:
         self._author = Author(random, self._namespaces, selectors=_SELECTORS, oddities=oddities)
         for namespace in self._namespaces:
             cluster.label(namespace, team=random.choice("ab"))
+        self._set_the_scene()
         # From before the rule was turned on, so some may conflict.
         for _ in range(random.choice([0, 0, 6])):
             if (change := self.next_change()) and change.kind != CLAIMS:
                 cluster.commit(change)
+
+    def _set_the_scene(self):
+        """Claims that last, since random ones seldom stay long enough for races beneath them."""
+        random, cluster, everyone = self._random, self._cluster, self._namespaces
+        lender, scene = random.choice(["", "ns0"]), random.choice(["none", "zone", "zones", "loan"])
+        if scene == "loan":
+            paths = [{"prefix": "/orders", "sharedWith": {"namespaces": everyone}}]
+            cluster.commit(cluster.claim(lender, "loan", "x.a.com", paths=paths))
+            self._names += ["x.a.com"] * ("x.a.com" not in self._names)
+        elif scene != "none":
+            cluster.commit(cluster.claim(lender, "zone", "*.a.com", sharedWith=everyone))
+        if scene == "zones":
+            cluster.commit(cluster.claim("", "inner", "*.x.a.com", sharedWith=everyone[1:]))
+            self._names = ["*.a.com", "*.x.a.com", "z.x.a.com", *random.sample(_NAMES[:5:2], 1)]
 
     def next_change(self):
         """A write that needs admission, or None after making one that needs none."""

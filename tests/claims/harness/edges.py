@@ -184,7 +184,7 @@ class _Edges(Simulation):
             self._tally["guaranteed after a bypass"] += bypass >= 0
             states, change = oracle.states_during(request), request.change
             wrong = cluster.can_commit(change) and all(
-                oracle.illegal(state, change) for state in states
+                oracle.breaks_the_guarantee(state, change) for state in states
             )
             oracle.require(not wrong, "the guarantee covers unjudged writes", request)
 

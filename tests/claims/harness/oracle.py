@@ -112,6 +112,9 @@ class Oracle:
         homeless = new_hostname and _tenant(state, new.namespace) is None
         return homeless or bool(self.broken(state, change))
 
+    def breaks_the_guarantee(self, state, change):
+        return self.illegal(state, change)
+
     def check_answer(self, request, error, states):
         change = request.change
         if isinstance(error, Refused) and not isinstance(error, AlreadyExists):

@@ -75,19 +75,25 @@ class RouteOracle(Oracle):
                 found.append((hostname, sorted(namespaces)))
         return found
 
-    def illegal(self, state, change, own=None):
+    def illegal(self, state, change, own=None, exempt_holds=True):
         """`own` are the hostnames that the writer's namespace counts as having."""
         _, old, new = change
         added = set(new.hostnames) - set(old.hostnames if old else ())
         holders = _holders(state)
+        exempts = {hostname for _, hostname in _held(state, EXEMPT) if exempt_holds}
 
         def denied(hostname):
             others = holders.get(hostname, set()) - {new.namespace}
             has_it = new.namespace in holders.get(hostname, ()) if own is None else hostname in own
-            barred = new.namespace not in SHARERS if hostname == SHARED else bool(others)
+            is_taken = bool(others) or hostname in exempts
+            barred = new.namespace not in SHARERS if hostname == SHARED else is_taken
             return barred and not has_it
 
         return new.namespace != EXEMPT and (len(added) > MOST_ADDED or any(map(denied, added)))
+
+    def breaks_the_guarantee(self, state, change):
+        """No exempt namespace's write is reviewed, so a late view may not show its names yet."""
+        return self.illegal(state, change, exempt_holds=False)
 
     def check_answer(self, request, error, states):
         change = request.change
