@@ -1,3 +1,3 @@
 """Gives each hostname and queue in a Kubernetes cluster one holder."""
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
