@@ -5,11 +5,17 @@ import asyncio
 import pytest
 
 from claimkeeper.ledger.request import Refused, Undecided
+from claimkeeper.ledger.store import Conflict
+from claimkeeper.ledger.views import now
+from tests.claims.harness.claims import PLAIN
 from tests.claims.harness.clock import in_virtual_time
-from tests.claims.harness.cluster import Cluster
+from tests.claims.harness.cluster import CLAIMS, Cluster
+from tests.claims.harness.network import Steady
 from tests.claims.harness.replica import Replica
 from tests.claims.harness.routes import RULE
 from tests.claims.harness.scenes import ingress, settle
+from tests.claims.harness.store import MemoryStore
+from tests.support.ownership import selecting
 
 
 def confirming(cluster, unconfirmed):
@@ -72,3 +78,49 @@ async def test_a_late_replica_takes_back_an_entry_that_went_in_ahead_of_a_refusa
         await late.write(ingress(cluster, "ns1", "www"))
     await settle()
     assert "ns1" in entered - {one.namespace for one in cluster.pending()}
+
+
+async def with_a_member_by_label(cluster, **parts):
+    """A replica whose views have stopped, the claim, and a route that rests on it."""
+    cluster.label("blog", team="shop")
+    zone = cluster.commit(cluster.claim("shop", "zone", "a.com", sharedWith=selecting(team="shop")))
+    replica = Replica(cluster, Steady(0.1, 0), routes=PLAIN, **parts)
+    await replica.sweeper.sweep()
+    await asyncio.sleep(5)
+    replica.watching.clear()
+    return replica, zone, cluster.route("Ingress", "blog", "www", "a.com", named=("shop/zone",))
+
+
+@in_virtual_time
+async def test_a_member_by_label_waits_for_one_call_and_not_for_two():
+    replica, _, member = await with_a_member_by_label(Cluster())
+    began = now()
+    replica.store.calls.clear()
+    await replica.decide(member)
+    assert replica.store.calls == {"swap_ledger": 1, "read": 1, "read_labels": 1}
+    assert now() - began < 0.25
+
+
+@in_virtual_time
+async def test_reads_beside_a_swap_that_was_lost_confirm_nothing():
+    class LosesOnce(MemoryStore):
+        meanwhile = None
+
+        async def swap_ledger(self, ledger):
+            if self.meanwhile is None:
+                return await super().swap_ledger(ledger)
+            await asyncio.sleep(1)
+            self.meanwhile = self.meanwhile()
+            raise Conflict
+
+    cluster = Cluster()
+    replica, zone, member = await with_a_member_by_label(cluster, store=LosesOnce)
+
+    def pass_the_name_on():
+        cluster.delete(CLAIMS, zone)
+        cluster.commit(cluster.route("Ingress", "rival", "www", "a.com"))
+
+    replica.store.meanwhile = pass_the_name_on
+    asyncio.get_running_loop().call_later(1.3, replica.watching.set)
+    with pytest.raises(Refused):
+        await replica.decide(member)

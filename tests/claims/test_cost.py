@@ -4,7 +4,8 @@ import asyncio
 
 import pytest
 
-from claimkeeper.admission.takoform import MAX_PENDING
+from claimkeeper.admission.domains import DOMAIN_ROOM
+from claimkeeper.admission.queues import MAX_PENDING
 from claimkeeper.ledger.entries import EXPIRY_SECONDS
 from claimkeeper.ledger.request import Refused, Undecided
 from claimkeeper.rules.takoform.kinds import Kind
@@ -79,7 +80,7 @@ async def test_concurrent_requests_share_ledger_writes(create):
 
 # A tenant's ledger is shared among its namespaces, and a ledger of queues is one namespace's own.
 each_share = pytest.mark.parametrize(
-    ("create", "share"), [(domain, MAX_PENDING // 2), (consumer, MAX_PENDING)]
+    ("create", "share"), [(domain, DOMAIN_ROOM.shared // 2), (consumer, MAX_PENDING)]
 )
 
 

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 import pytest
 
+from claimkeeper.cluster.leases import ANNOTATION, to_lease
 from claimkeeper.ledger.entries import Role
 from claimkeeper.ledger.request import Refused, Undecided
 from claimkeeper.ledger.views import now
@@ -108,6 +109,38 @@ async def test_one_namespaces_aborted_writes_defer_no_other(create, single_tenan
     siblings = (replica.write(create(cluster, "blog", f"m{n}")) for n in range(40))
     assert all(await asyncio.gather(*siblings))
     assert {record.namespace for record in caplog.records} == {"shop"}
+
+
+@pytest.mark.parametrize("create", [domain, ingress])
+@pytest.mark.parametrize("largest_first", [True, False])
+@in_virtual_time
+async def test_a_small_write_finds_room_beside_a_hundred_namespaces_of_aborted_ones(
+    create, largest_first
+):
+    cluster, floods = Cluster(), [f"flood{n}" for n in range(100)]
+    for name in ("blog", *floods):
+        cluster.add_namespace(name, "red")
+    replica, names = Replica(cluster, routes=RULE), itertools.count()
+
+    def aborted(namespace, size):
+        name = f"n{next(names)}"
+        if create is domain:
+            return domain(cluster, namespace, name)
+        return cluster.route("Ingress", namespace, name, *(f"{n}.{name}" for n in range(size)))
+
+    for namespace in floods:
+        for size in sorted([1, 16, 1024], reverse=largest_first):
+            with suppress(Undecided):
+                while True:
+                    await replica.decide(aborted(namespace, size), seconds=0.05)
+    assert {entry.namespace for entry in cluster.pending()} == set(floods)
+    (ledger,) = cluster.ledgers.values()
+    assert len(to_lease(ledger)["metadata"]["annotations"][ANNOTATION]) < 255 * 1024
+
+    for n in range(10):
+        assert await replica.write(create(cluster, "blog", f"m{n}"))
+    # No entry has made way for them.
+    assert set(ledger.pending) < set(cluster.pending())
 
 
 @in_virtual_time

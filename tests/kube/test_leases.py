@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from claimkeeper.admission.takoform import MAX_PENDING
+from claimkeeper.admission.domains import DOMAIN_ROOM
+from claimkeeper.admission.queues import MAX_PENDING
 from claimkeeper.cluster.leases import ANNOTATION, to_lease, to_ledger
 from claimkeeper.ledger.entries import MOVES, Entry, Ledger, Role, Scope, digest
 from claimkeeper.ledger.store import UnreadableLedger
@@ -41,11 +42,18 @@ def test_format_1_is_read_and_written_unchanged():
     assert to_lease(ledger)["metadata"] | {"namespace": "claimkeeper"} == FORMAT_1
 
 
-def test_a_full_ledger_of_the_longest_entries_fits_in_a_lease():
-    entry = Entry(Kind.DOMAIN, *LONGEST, subject="h" * 253, nonce="f" * 16)
-    ledger = Ledger(Scope(Kind.DOMAIN, "t" * 63), {Kind.DOMAIN: 10**18}, (entry,) * MAX_PENDING)
+@pytest.mark.parametrize(
+    ("kind", "most", "subject", "dead_letter"),
+    [
+        (Kind.DOMAIN, DOMAIN_ROOM.most, "h" * 253, None),
+        (Kind.CONSUMER, MAX_PENDING, *["q" * 63] * 2),
+    ],
+)
+def test_a_full_ledger_of_the_longest_entries_fits_in_a_lease(kind, most, subject, dead_letter):
+    entry = Entry(kind, *LONGEST, subject=subject, dead_letter=dead_letter, nonce="f" * 16)
+    ledger = Ledger(Scope(kind, "t" * 63), {kind: 10**18}, (entry,) * most)
     text = to_lease(ledger)["metadata"]["annotations"][ANNOTATION]
-    assert len(json.loads(text)["pending"]) == MAX_PENDING
+    assert len(json.loads(text)["pending"]) == most
     assert len(ANNOTATION + text) < 256 * 1024
 
 

@@ -6,8 +6,9 @@ from unittest.mock import Mock
 
 from aiohttp import StreamReader
 
+from claimkeeper.ledger.door import Door
 from claimkeeper.ledger.views import now
-from claimkeeper.webhook.bodies import Bodies
+from claimkeeper.webhook.bodies import Body
 from claimkeeper.webhook.review import Outcome, parse
 from tests.support.objects import domain
 from tests.support.reviews import review_of
@@ -20,20 +21,25 @@ def body(namespace, size=0):
     return json.dumps(review_of(manifest)).encode()
 
 
-def arriving(bodies, data, *, ends=True, seconds=60):
+def arriving(door, data, *, ends=True, seconds=60):
     content = StreamReader(Mock(), 2**20, loop=asyncio.get_running_loop())
     content.feed_data(data)
     if ends:
         content.feed_eof()
-    return content, asyncio.create_task(bodies.read(content, now() + seconds))
+
+    async def read():
+        begun = await Body.begin(content)
+        return await door.ticket(begun.namespace).run(lambda: begun.read(now() + seconds))
+
+    return content, asyncio.create_task(read())
 
 
 async def test_one_namespace_holds_up_only_its_own_large_reviews():
-    bodies = Bodies()
-    own = [arriving(bodies, body("big", LARGE), ends=False) for _ in range(5)]
+    door = Door()
+    own = [arriving(door, body("big", LARGE), ends=False) for _ in range(5)]
     for data in body("big"), body("other", LARGE):
-        assert await arriving(bodies, data)[1] == await parse(data)
-    late = await arriving(bodies, body("big", LARGE), seconds=0.05)[1]
+        assert await arriving(door, data)[1] == await parse(data)
+    late = await arriving(door, body("big", LARGE), seconds=0.05)[1]
     assert (late.namespace, late.answer.outcome, len(late.uid)) == ("big", Outcome.RETRY, 36)
     for content, _ in own:
         content.feed_eof()
@@ -41,15 +47,15 @@ async def test_one_namespace_holds_up_only_its_own_large_reviews():
 
 
 async def test_two_large_reviews_are_read_at_once_and_small_ones_pass_them():
-    bodies = Bodies()
-    slow = [arriving(bodies, body(name, LARGE), ends=False) for name in "ab"]
-    late = await arriving(bodies, body("c", LARGE), seconds=0.05)[1]
+    door = Door()
+    slow = [arriving(door, body(name, LARGE), ends=False) for name in "ab"]
+    late = await arriving(door, body("c", LARGE), seconds=0.05)[1]
     assert late.answer.outcome is Outcome.RETRY
-    assert (await arriving(bodies, body("c"))[1]).object.metadata.annotations == {"a": ""}
+    assert (await arriving(door, body("c"))[1]).object.metadata.annotations == {"a": ""}
     for content, task in slow:
         content.feed_eof()
         await task
-    assert (await arriving(bodies, body("c", LARGE))[1]).uid
+    assert (await arriving(door, body("c", LARGE))[1]).uid
 
 
 async def test_a_released_review_keeps_its_identity_and_the_label_asked_for():

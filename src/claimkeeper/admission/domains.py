@@ -2,17 +2,17 @@
 
 from collections.abc import Callable, Sequence, Set
 
-from claimkeeper.admission.takoform import MAX_PENDING, TakoformAsk, TakoformPolicy
+from claimkeeper.admission.takoform import TakoformAsk, TakoformPolicy
 from claimkeeper.ledger.entries import Entry, Role
 from claimkeeper.ledger.policy import (
     Blocked,
     Broken,
     Granted,
     NoRoom,
+    Room,
     Ruling,
     Snapshot,
     WrongScope,
-    lacks_share,
 )
 from claimkeeper.ledger.store import Live
 from claimkeeper.rules import wording
@@ -26,6 +26,9 @@ from claimkeeper.rules.wording import PENDING, quoted
 # Marks a fence on which no move is admitted. It only holds back the namespace's new hostnames, so
 # it need not wait for the earlier ones.
 HOLD_ONLY = Added(subject=False, edge=False)
+# In entries. The longest takes under 800 bytes, and a Lease holds 256 KiB of annotations. It takes
+# 128 namespaces to use up what is assured.
+DOMAIN_ROOM = Room(lambda _: 1, shared=192, assured=1, most=320)
 
 
 class DomainPolicy(TakoformPolicy):
@@ -53,7 +56,7 @@ class DomainPolicy(TakoformPolicy):
         return lambda ask, pending: _judge(ask, stored, pending, members)
 
     def lacks_room(self, entry: Entry, pending: Sequence[Entry]) -> NoRoom | None:
-        return lacks_share(entry, pending, MAX_PENDING, lambda _: 1)
+        return DOMAIN_ROOM.lacking(entry, pending)
 
     async def renewed(self, ask: TakoformAsk) -> TakoformAsk:
         if ask.entry.role is not Role.ARRIVAL:

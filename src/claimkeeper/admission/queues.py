@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-from claimkeeper.admission.takoform import MAX_PENDING, TakoformAsk, TakoformPolicy
+from claimkeeper.admission.takoform import TakoformAsk, TakoformPolicy
 from claimkeeper.ledger.entries import Entry
 from claimkeeper.ledger.policy import Blocked, Broken, Granted, NoRoom, Ruling, Snapshot
 from claimkeeper.rules import wording
@@ -11,6 +11,9 @@ from claimkeeper.rules.precedence import Holders, drainer
 from claimkeeper.rules.takoform.holding import cycle_message, rivals, way_back
 from claimkeeper.rules.takoform.kinds import Kind
 from claimkeeper.rules.wording import PENDING, quoted
+
+# In one ledger. The longest entry takes under 900 bytes, and a Lease holds 256 KiB of annotations.
+MAX_PENDING = 256
 
 
 class QueuePolicy(TakoformPolicy):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from claimkeeper.admission.route_ruling import MAX_OTHERS_READ, RouteCase, RouteRuling
 from claimkeeper.ledger.entries import Entry, Ledger, Scope
-from claimkeeper.ledger.policy import Listing, NoRoom, Policy, Ruling, Snapshot, lacks_share
+from claimkeeper.ledger.policy import Listing, NoRoom, Policy, Room, Ruling, Snapshot
 from claimkeeper.ledger.store import RouteStore, each, outdated_routes
 from claimkeeper.ledger.views import View, Views
 from claimkeeper.rules.facts import NamespaceLabels, RouteFact, labels_in
@@ -15,8 +15,9 @@ from claimkeeper.rules.routes.claims import CLAIM_KEYS
 from claimkeeper.rules.routes.holdings import IndexedHoldings
 from claimkeeper.rules.routes.rule import ROUTE_SCOPE, RouteRule
 
-# Every route write rewrites the whole ledger, so it stays well below what a Lease holds.
-MAX_LEDGER_BYTES = 96 * 2**10
+# In bytes. Every route write rewrites the whole ledger, so what is shared stays well below the
+# 256 KiB that a Lease holds. It takes 144 namespaces to use up what is assured.
+ROUTE_ROOM = Room(Entry.size, shared=96 * 2**10, assured=2**10, most=240 * 2**10)
 
 _Labels = NamespaceLabels | None
 
@@ -63,14 +64,16 @@ class RoutePolicy(Policy[RouteCase, RouteFact]):
     async def judge(
         self, asks: Sequence[RouteCase], snapshot: Snapshot[RouteFact]
     ) -> Callable[[RouteCase, Sequence[Entry]], Ruling[RouteFact]]:
-        rulings = {case: self._ruling(case, snapshot) for case in asks}
-        return lambda case, pending: rulings[case].given(pending)
+        return lambda case, pending: self._ruling(case, snapshot).given(pending)
 
     def lacks_room(self, entry: Entry, pending: Sequence[Entry]) -> NoRoom | None:
-        return lacks_share(entry, pending, MAX_LEDGER_BYTES, Entry.size)
+        return ROUTE_ROOM.lacking(entry, pending)
 
     def asks_for_more(self, ask: RouteCase, stored: RouteFact) -> bool:
         return not set(ask.added).isdisjoint(added(stored, ask.writer))
+
+    def needs_reads(self, ask: RouteCase) -> bool:
+        return bool(ask.rests_on or ask.labels_used)
 
     async def unconfirmed(self, ask: RouteCase) -> Sequence[RouteFact] | None:
         """A view can still show what is deleted, while another already shows its successor.

@@ -13,9 +13,6 @@ from claimkeeper.rules.takoform.holding import Added, Asked, added
 from claimkeeper.rules.takoform.kinds import Kind
 from claimkeeper.rules.takoform.tenancy import WHOLE_CLUSTER
 
-# In one ledger. The longest entry takes under 900 bytes, and a Lease holds 256 KiB of annotations.
-MAX_PENDING = 256
-
 
 class TakoformAsk(NamedTuple):
     entry: Entry

@@ -9,7 +9,7 @@ import asyncio
 import os
 import re
 import time
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, suppress
 from functools import cached_property
 from pathlib import Path
@@ -33,6 +33,7 @@ Json = dict[str, Any]
 
 SERVICE_ACCOUNT_DIR = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 MERGE_PATCH = "application/merge-patch+json"
+TABLE = "application/json;as=Table;g=meta.k8s.io;v=v1"
 METADATA_LIST = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 
 PAGE_SIZE = 500
@@ -62,6 +63,8 @@ class Client(Connection):
 
     # The one that kubectl would use without -n, if the context or the pod gives one.
     namespace: str | None = None
+    # Is told the size of each call's answer and each list's page, in the caller's context.
+    count_bytes: Callable[[int], None] | None = None
 
     @classmethod
     async def from_kubeconfig(cls, path: Path | None = None, context: str | None = None) -> Self:
@@ -103,9 +106,14 @@ class Client(Connection):
             while len(text) <= 4 * LARGE_BYTES:
                 text += await content.read(LARGE_BYTES)
                 if content.at_eof():
-                    return cast(Json, await decode(text))
+                    return await self._decoded(text)
             async with self._large_reads:
-                return cast(Json, await decode(text + await content.read()))
+                return await self._decoded(text + await content.read())
+
+    async def _decoded(self, text: bytes) -> Json:
+        if self.count_bytes:
+            self.count_bytes(len(text))
+        return cast(Json, await decode(text))
 
     @cached_property
     def _large_reads(self) -> asyncio.Semaphore:
@@ -171,6 +179,8 @@ class Client(Connection):
                 async with opening as got, aclosing(decoding.batches(got.content, own)) as batches:
                     async for batch in batches:
                         yield batch
+                    if self.count_bytes:
+                        self.count_bytes(got.content.total_bytes)
             except ApiError as error:
                 throttled += 1
                 if error.code != 429 or throttled > _THROTTLED_TRIES:

@@ -7,6 +7,8 @@ its request gives up.
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable
+from contextvars import Context
+from dataclasses import replace
 from random import Random
 from typing import Any, Generic
 
@@ -55,9 +57,13 @@ class Batcher(Generic[A, F]):
         return self._rounds.ageing.age(entry)
 
     async def submit(self, waiter: Waiter[A, F]) -> Ruling[F]:
-        self._waiting.append(waiter)
-        self._wake()
-        return await waiter.ruling
+        while True:
+            await waiter.ticket.turn()
+            self._waiting.append(waiter)
+            self._wake()
+            if (ruling := await waiter.ruling) is not None:
+                return ruling
+            waiter = replace(waiter, ruling=asyncio.Future())
 
     def withdraw(self, nonce: str) -> None:
         """Removes an entry of this replica's on which no write was admitted."""
@@ -76,7 +82,8 @@ class Batcher(Generic[A, F]):
     def _wake(self) -> None:
         self.used_at = now()
         if self.task is None:
-            self.task = asyncio.create_task(self._serve())
+            # In a context of its own, or the request that woke it would pay for every round.
+            self.task = asyncio.create_task(self._serve(), context=Context())
 
     async def _serve(self) -> None:
         try:
@@ -118,6 +125,8 @@ class Batcher(Generic[A, F]):
     def _next_batch(self) -> list[Waiter[A, F]]:
         """A write that brings stored objects ends a batch: the next needs a snapshot with them."""
         waiting = [waiter for waiter in self._waiting if not waiter.ruling.done()]
+        # A round may not have time for all, so the namespaces with least debt come first.
+        waiting.sort(key=lambda waiter: waiter.ticket.due)
         ends = (n for n, waiter in enumerate(waiting, 1) if waiter.ask.brings)
         size = next(ends, len(waiting))
         self._waiting = waiting[size:]

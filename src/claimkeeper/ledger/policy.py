@@ -1,9 +1,9 @@
 """What a round is told of its scope: a reader for the objects, and a policy for the rule."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from claimkeeper.ledger.entries import Entry, Ledger
 from claimkeeper.ledger.views import View
@@ -21,6 +21,8 @@ Snapshot = Mapping[str, Index[F]]
 class Granted:
     # Of the write's entry. A dry run has none.
     nonce: str = ""
+    # The policy's `unconfirmed`, if that began beside the ledger's write.
+    confirming: Awaitable[Sequence[Any] | None] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -130,6 +132,10 @@ class Policy(ABC, Generic[A, F]):
     def asks_for_more(self, ask: A, stored: F) -> bool:
         """Whether the write asks for anything that this stored object does not hold."""
 
+    def needs_reads(self, ask: A) -> bool:
+        """Whether `unconfirmed` is worth beginning beside the ledger's write."""
+        return False
+
     async def unconfirmed(self, ask: A) -> Sequence[F] | None:
         """Checks a granted write by live reads, outside the round. None lets the admission stand.
 
@@ -142,16 +148,23 @@ class Policy(ABC, Generic[A, F]):
         return ask
 
 
-def lacks_share(
-    entry: Entry, pending: Sequence[Entry], capacity: int, size: Callable[[Entry], int]
-) -> NoRoom | None:
-    """A namespace may hold as much of a ledger as is still free: half, if it is alone there.
+class Room(NamedTuple):
+    """How namespaces share a ledger whose entries may never be stored, in the unit of `size`."""
 
-    So one namespace cannot fill the ledger, however many of its writes are never stored. Its moves
-    have a share apart, so that its own writes cannot keep it in place.
-    """
-    own = [one for one in pending if one.namespace == entry.namespace and one.role is entry.role]
-    if sum(map(size, own)) + size(entry) <= capacity - sum(map(size, pending)):
-        return None
-    ahead = own or pending
-    return NoRoom([ahead[0], ahead[-1]])
+    size: Callable[[Entry], int]
+    # A namespace may hold as much of this as is still free: half, if it is alone there.
+    shared: int
+    # Several namespaces can use that up. So each may hold this much whatever the others do,
+    assured: int
+    # until the Lease itself is full.
+    most: int
+
+    def lacking(self, entry: Entry, pending: Sequence[Entry]) -> NoRoom | None:
+        """A namespace's moves have a share apart, so that its own writes cannot keep it there."""
+        own = [e for e in pending if e.namespace == entry.namespace and e.role is entry.role]
+        size, used = self.size(entry), sum(map(self.size, pending))
+        wanted = size + sum(map(self.size, own))
+        if wanted <= self.shared - used or (wanted <= self.assured and used + size <= self.most):
+            return None
+        ahead = own or pending
+        return NoRoom([ahead[0], ahead[-1]])

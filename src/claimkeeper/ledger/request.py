@@ -225,7 +225,7 @@ async def _unconfirmed(batcher: Batcher[A, F], ask: A, granted: Granted) -> Sequ
     """As the policy says. The entry is withdrawn unless the admission stands."""
     doubted: Sequence[F] | None = ()
     try:
-        doubted = await batcher.policy.unconfirmed(ask)
+        doubted = await (granted.confirming or batcher.policy.unconfirmed(ask))
     finally:
         if doubted is not None and granted.nonce:
             batcher.withdraw(granted.nonce)

@@ -36,6 +36,10 @@ gives old versions new meanings, and a replica's copies would pass for current o
 the watches or causes an outage, and either begins a new era for a view. No round uses that view
 until it is listed again, nor a ledger or a query that was kept from an earlier era.
 
+The reads that confirm an admission begin after its verdict, and need not wait for step 5. If that
+swap succeeds, the ledger has not changed since the verdict, so nothing tells it from a swap at that
+moment. If it fails, the reads are thrown away.
+
 Early entries
 -------------
 While a late replica waited in step 2, another would change the ledger, again and again. So it
@@ -62,6 +66,7 @@ from functools import partial
 from random import Random
 from typing import Generic, NamedTuple
 
+from claimkeeper.ledger.door import Ticket, current_ticket
 from claimkeeper.ledger.entries import EXPIRY_SECONDS, Entry, Ledger, Scope
 from claimkeeper.ledger.policy import (
     A,
@@ -82,6 +87,8 @@ log = logging.getLogger(__name__)
 
 # A read that fails may take seconds to do so, which not every round should wait for.
 _RETRY_SECONDS = 10.0
+# Nothing else runs while a round judges. After this long it leaves the rest to later rounds.
+_JUDGING_SECONDS = 0.01
 
 
 @dataclass
@@ -110,7 +117,9 @@ class Waiter(Generic[A, F]):
     outraced: bool = False
     # Its early entry may have been passed, so it does not enter early again.
     passed: bool = False
-    ruling: asyncio.Future[Ruling[F]] = field(default_factory=asyncio.Future)
+    ticket: Ticket = field(default_factory=current_ticket)
+    # None if the round had no time for it.
+    ruling: asyncio.Future[Ruling[F] | None] = field(default_factory=asyncio.Future)
 
 
 class _Settled(NamedTuple, Generic[F]):
@@ -121,7 +130,7 @@ class _Settled(NamedTuple, Generic[F]):
 
 
 class _Judged(NamedTuple, Generic[A, F]):
-    rulings: dict[Waiter[A, F], Ruling[F]]
+    rulings: dict[Waiter[A, F], Ruling[F] | None]
     # The nonce of each waiter that has an entry in `ledger`.
     entered: dict[Waiter[A, F], str]
     ledger: Ledger
@@ -166,7 +175,9 @@ class Rounds(Generic[A, F]):
         withdrawn = set(self.withdrawn)
 
         # 1. Take the ledger. A stale copy shows only when it is written, which a dry run never is.
-        ledger = await self._take(reread or any(w.fresh or w.dry_run for w in batch), writing)
+        asking = [waiter.ticket for waiter in batch if waiter.fresh or waiter.dry_run]
+        payer = asking[-1] if asking else current_ticket()
+        ledger = await payer.run(partial(self._take, reread or bool(asking), writing))
         # Step 3 begins here, since an expired write that was stored raises what step 2 must reach.
         pending, expired_versions = await self.ageing.remaining(
             [entry for entry in ledger.pending if entry.nonce not in withdrawn]
@@ -209,13 +220,26 @@ class Rounds(Generic[A, F]):
         first_watermarks = writing and learned.keys() - ledger.watermarks.keys()
         untidy = (tidy or (early and learned)) and ledger.uid and judged.ledger != ledger
         if late or unused or first_watermarks or untidy:
+            await self._admit(late, judged, withdrawn | unused)
+
+    async def _admit(
+        self, late: Sequence[Waiter[A, F]], judged: _Judged[A, F], left_out: set[str]
+    ) -> None:
+        confirming = {}
+        for waiter in late:
+            if self._policy.needs_reads(waiter.ask) and not waiter.outraced:
+                reads = waiter.ticket.run(partial(self._policy.unconfirmed, waiter.ask))
+                confirming[waiter] = asyncio.create_task(reads)
+            waiter.outraced = True  # Only a waiter whose swap fails is played again.
+        try:
+            await self._swap(judged.ledger, map(judged.entered.__getitem__, late), left_out)
             for waiter in late:
-                waiter.outraced = True  # Only a waiter whose swap fails is played again.
-            await self._swap(
-                judged.ledger, map(judged.entered.__getitem__, late), withdrawn | unused
-            )
-            for waiter in late:
-                self._answer(waiter, judged.rulings[waiter])
+                if not waiter.ruling.done():
+                    granted = Granted(judged.entered[waiter], confirming.pop(waiter, None))
+                    self._answer(waiter, granted)
+        finally:
+            for task in confirming.values():
+                task.cancel()
 
     async def _take(self, reread: bool, create: bool) -> Ledger:
         before, self._eras = self._eras, [view.era for view in self._views.values()]
@@ -256,19 +280,22 @@ class Rounds(Generic[A, F]):
         `early` has the entries that went in ahead. `guessing` asks which should.
         """
         watermarks, pending = dict(on.ledger.watermarks), list(on.ledger.pending)
-        rulings: dict[Waiter[A, F], Ruling[F]] = {}
-        entered = {}
+        rulings: dict[Waiter[A, F], Ruling[F] | None] = {}
+        entered, spent = {}, 0.0
         rule = await self._policy.judge([waiter.ask for waiter in batch], on.snapshot)
         for waiter in batch:
             if waiter.ruling.done() or (guessing and not self._may_enter_early(waiter, on.ledger)):
                 continue
-            ruling: Ruling[F]
+            if spent > _JUDGING_SECONDS and waiter not in early:
+                rulings[waiter] = None
+                continue
+            # Also where the ruling is not used: it notes what an early entry rests on.
+            ruling, seconds = waiter.ticket.timed(partial(rule, waiter.ask, pending))
+            spent += seconds
             if guessing and waiter.outraced:
                 ruling = Granted()  # An earlier verdict is a better guess than a late view's.
             elif waiter.check_name and _name_in_use(waiter.ask.entry, on):
                 ruling = NameInUse()
-            else:
-                ruling = rule(waiter.ask, pending)
             if not isinstance(ruling, Granted) or waiter.dry_run:
                 rulings[waiter] = ruling
             elif waiter not in early and (full := self._lacks_room(waiter, pending)):
@@ -320,7 +347,7 @@ class Rounds(Generic[A, F]):
         self.ageing.saw(stored.pending)
         return stored
 
-    def _answer(self, waiter: Waiter[A, F], ruling: Ruling[F]) -> None:
+    def _answer(self, waiter: Waiter[A, F], ruling: Ruling[F] | None) -> None:
         if not waiter.ruling.done():
             waiter.ruling.set_result(ruling)
             if isinstance(ruling, Granted):

@@ -2,10 +2,12 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
+from functools import partial
 from typing import Protocol, TypeVar
 
+from claimkeeper.ledger.door import Seat, current_ticket
 from claimkeeper.ledger.entries import Ledger, Scope
-from claimkeeper.ledger.views import Views
+from claimkeeper.ledger.views import Views, now
 from claimkeeper.rules.facts import Fact, Named, Namespace, NamespaceLabels, RouteFact
 
 _Argument = TypeVar("_Argument")
@@ -82,11 +84,26 @@ class RouteStore(Protocol):
 async def each(
     read: Callable[[_Argument], Awaitable[_Result]], arguments: Sequence[_Argument]
 ) -> list[_Result]:
+    """On the current ticket, so it may wait its turn, or raise OverShare."""
+    if not arguments:
+        return []
+    ticket = current_ticket()
+
+    async def seated(argument: _Argument) -> _Result:
+        async with ticket.seat(Seat.READ):
+            return await ticket.run(partial(read, argument))
+
+    await ticket.turn()
+    ticket.pay_for_reads(len(arguments))
     if len(arguments) == 1:
-        return [await read(arguments[0])]
+        return [await seated(arguments[0])]
     results: list[_Result] = []
     for start in range(0, len(arguments), _AT_ONCE):
-        results += await asyncio.gather(*map(read, arguments[start : start + _AT_ONCE]))
+        began = now()
+        results += await asyncio.gather(*map(seated, arguments[start : start + _AT_ONCE]))
+        # So many reads keep the API server busy, and only their time shows how large each was.
+        if len(arguments) > _AT_ONCE:
+            ticket.pay(now() - began)
     return results
 
 

@@ -20,12 +20,13 @@ from typing import Any, cast
 import kopf
 
 from claimkeeper.kube.client import Client, Json
+from claimkeeper.ledger.door import OverShare, current_ticket
 from claimkeeper.ledger.request import AlreadyExists, Refused, Undecided
 from claimkeeper.ledger.store import StoreError, UnreadableLedger
 from claimkeeper.ledger.views import now
 from claimkeeper.rules.routes.verdict import Cause
 from claimkeeper.webhook.handlers import ANY, Call, Webhook
-from claimkeeper.webhook.review import Answer, MalformedReview, Outcome, Review
+from claimkeeper.webhook.review import HELD_BACK, Answer, MalformedReview, Outcome, Review
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +36,8 @@ _current: ContextVar[tuple[Call, list[MalformedReview], Json]] = ContextVar("cal
 _GRACE_SECONDS = 0.1
 # A write that is going to be admitted anyway should not wait long for a warning.
 _WARN_SECONDS = 2.0
+# A review that runs out of time, having waited this long for its turns, is told that as the cause.
+_HELD_SECONDS = 0.5
 _ADMITTED = Answer(Outcome.ADMITTED)
 
 
@@ -73,6 +76,9 @@ class Engine:
         answer = call.answer or Answer.failed()
         if answer.outcome is Outcome.ADMITTED:
             return answer, response
+        is_late = answer.outcome is not Outcome.REFUSED and now() >= deadline - _GRACE_SECONDS
+        if is_late and current_ticket().waited >= _HELD_SECONDS:
+            answer = HELD_BACK
         # The limits bound a replica's memory, which a warning would not.
         return answer.unadmitted(review.uid, warn=warn and answer.rule != Cause.LIMIT)
 
@@ -154,6 +160,8 @@ async def _handle(*, patch: kopf.Patch, warnings: list[str], param: Any = None, 
         call.answer = Answer.refused(refusal.rule, str(refusal), refusal.holder)
     except Undecided as holdup:
         call.answer = Answer.retry(str(holdup), holdup.rule, holdup.retry_after)
+    except OverShare:
+        call.answer = HELD_BACK
     except (StoreError, TimeoutError) as error:
         # The cause can name another tenant's objects, so it stays in the log.
         log.warning("API server call failed", extra=about | {"cause": str(error) or "timed out"})

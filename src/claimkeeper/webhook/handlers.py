@@ -34,6 +34,7 @@ log = logging.getLogger(__name__)
 
 # In a Webhook's resource, matches any version or any resource of the group.
 ANY = "*"
+NAMESPACE_WEBHOOK = "validate-namespace"
 # A warning is a courtesy, and gets little of the deadline.
 _WARNING_SECONDS = 0.5
 
@@ -76,7 +77,7 @@ class TakoformHandlers:
             Webhook(
                 "validate-consumer", (GROUP, VERSION, Kind.CONSUMER.plural), self._validate_consumer
             ),
-            Webhook("validate-namespace", ("", "v1", "namespaces"), self._validate_namespace),
+            Webhook(NAMESPACE_WEBHOOK, ("", "v1", "namespaces"), self._validate_namespace),
         ]
 
     async def _mutate_domain(self, call: Call, patch: Patch, warnings: list[str]) -> None:

@@ -147,6 +147,11 @@ class Metrics:
             ["code"],
             registry=self.registry,
         )
+        self.held_back = Counter(
+            "claimkeeper_held_back_reviews",
+            "Reviews that waited because their namespace was past its share of this replica.",
+            registry=self.registry,
+        )
         self._decisions = Counter(
             "claimkeeper_decisions",
             "Reviews answered, by the rule that refused or rewrote the object, if any.",

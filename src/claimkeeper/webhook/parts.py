@@ -18,6 +18,7 @@ from claimkeeper.cluster.writers import ClaimWriter, RouteEvents, TakoformWriter
 from claimkeeper.kube.client import Client
 from claimkeeper.kube.election import Election
 from claimkeeper.ledger.contention import Turns
+from claimkeeper.ledger.door import current_ticket
 from claimkeeper.ledger.floors import Floors
 from claimkeeper.ledger.sweep import Sweeper
 from claimkeeper.status.claims import ClaimStatuses
@@ -44,7 +45,9 @@ class Parts:
             kind: RouteWatcher(client, rule.sources[kind], view)
             for kind, view in views.routes.items()
         }
-        store, route_store = ClusterStore(client, tenancy), ClusterRouteStore(client, rule.sources)
+        store = ClusterStore(client, tenancy, views.holders)
+        route_store = ClusterRouteStore(client, rule.sources, views.routes)
+        client.count_bytes = lambda size: current_ticket().pay_for_bytes(size)
 
         self._ledgers = LedgerLeases(client, namespace)
         self._turns = Turns(self._ledgers, TurnLeases(client, namespace))

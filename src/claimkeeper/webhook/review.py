@@ -187,3 +187,9 @@ class Answer:
             message = f"would be refused: {self.message.removeprefix(REFUSAL_PREFIX)}"
             return replace(self, outcome=Outcome.WARNED, message=message)
         return replace(self, message=self.message.removesuffix("; try again"))
+
+
+HELD_BACK = Answer.retry(
+    "this namespace's writes have used its share of claimkeeper, so send fewer or smaller ones",
+    "share",
+)

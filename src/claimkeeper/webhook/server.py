@@ -5,18 +5,22 @@ import logging
 import re
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from contextlib import suppress
+from functools import partial
 from itertools import product
 
 import orjson
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
+from claimkeeper.ledger.door import Door
 from claimkeeper.ledger.views import now
 from claimkeeper.webhook import bodies
 from claimkeeper.webhook.callers import Callers
 from claimkeeper.webhook.engine import Engine
+from claimkeeper.webhook.handlers import NAMESPACE_WEBHOOK
 from claimkeeper.webhook.metrics import Metrics
 from claimkeeper.webhook.review import (
+    HELD_BACK,
     ROLLOUT_RETRY_SECONDS,
     Answer,
     MalformedReview,
@@ -66,7 +70,7 @@ class ReviewServer:
         self.app = web.Application()
         for ending, mode in product(("", "/{fingerprint:[0-9a-f]+}"), ("", "/{mode:warn}")):
             self.app.router.add_post(f"{mode}/{{webhook}}{ending}", self._serve)
-        self._bodies, self._callers = bodies.Bodies(), callers
+        self._door, self._callers = Door(), callers
         self._not_ready, self._unable, self._find_superseded = not_ready, unable, find_superseded
         self._engine, self._metrics, self._client_names = engine, metrics, client_names
 
@@ -82,16 +86,31 @@ class ReviewServer:
         id_ = request.match_info["webhook"]
         if id_ not in self._engine.webhooks and id_ not in self._unable:
             return self._reject(404, "no webhook has this path; upgrade the chart with the image")
-        deadline = began + _budget(request.query.get("timeout", ""))
-        warn = "mode" in request.match_info
         if (request.content_length or 0) > _ABSURD_BYTES:
             return self._reject(413, bodies.TOO_LARGE)
+        body = await bodies.Body.begin(request.content)
+        # Writes of cluster-scoped objects share by webhook, so no namespace can put off its move.
+        in_namespace = body.namespace and id_ != NAMESPACE_WEBHOOK
+        ticket = self._door.ticket(body.namespace if in_namespace else f"/{id_}")
+        try:
+            return await ticket.run(partial(self._answer, request, id_, body, began))
+        finally:
+            if ticket.waited:
+                self._metrics.held_back.inc()
+                about = {"namespace": body.namespace, "seconds": round(ticket.waited, 3)}
+                log.info("held back", extra=about)
+
+    async def _answer(
+        self, request: web.Request, id_: str, body: bodies.Body, began: float
+    ) -> web.Response:
+        deadline = began + _budget(request.query.get("timeout", ""))
+        warn, is_route = "mode" in request.match_info, id_ in self._fingerprints
         asked_for = request.match_info.get("fingerprint")
         outdated = id_ in (*self.superseded, *self._unable) or asked_for != self._fingerprints.get(
             id_
         )
         try:
-            review = await self._bodies.read(request.content, deadline)
+            review = await body.read(deadline)
             if outdated and review.uid:
                 answer, response = _OTHER_SETTINGS.unadmitted(review.uid, warn=warn)
             elif isinstance(review, Review):
@@ -99,10 +118,12 @@ class ReviewServer:
                 answer, response = await self._engine.decide(webhook, review, deadline, warn=warn)
                 if answer.outcome is Outcome.ERROR and await self._replaced(id_, deadline):
                     answer, response = _OTHER_SETTINGS.unadmitted(review.uid, warn=warn)
+                elif answer.rule == HELD_BACK.rule and is_route:
+                    # Not admitted under warn either: being held back must not pass the limits.
+                    answer, response = HELD_BACK.unadmitted(review.uid, warn=False)
             elif review.uid:
                 # A verdict, since a webhook that fails open would pass over an HTTP error.
                 # Even under warn an unread route is not admitted: it could be over any limit.
-                is_route = id_ in self._fingerprints
                 answer, response = review.answer.unadmitted(review.uid, warn=warn and not is_route)
             else:
                 code = 429 if review.answer.outcome is Outcome.RETRY else 413
@@ -120,12 +141,12 @@ class ReviewServer:
             } | ({"holder": answer.holder} if answer.holder else {})
             level = logging.ERROR if answer.outcome is Outcome.ERROR else logging.INFO
             log.log(level, str(answer.outcome), extra=about)
-        body = {
+        envelope = {
             "apiVersion": "admission.k8s.io/v1",
             "kind": "AdmissionReview",
             "response": response,
         }
-        reply = web.Response(body=orjson.dumps(body), content_type="application/json")
+        reply = web.Response(body=orjson.dumps(envelope), content_type="application/json")
         if self.draining or outdated or self._not_ready():
             reply.force_close()
         return reply

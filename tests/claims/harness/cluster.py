@@ -194,7 +194,7 @@ class Cluster:
         self._require_current(ledger)
         if ledger.scope.kind == ROUTE_SCOPE:
             stored = to_lease(ledger)["metadata"]["annotations"][ANNOTATION]
-            assert len(stored) < 100 * 1024, "the route ledger has outgrown its bound"
+            assert len(stored) < 245 * 1024, "the route ledger has outgrown its bound"
         self.after_swap(ledger)
         return self._keep(ledger)
 

@@ -29,7 +29,8 @@ class WiredReplica(Replica):
     def __init__(self, cluster, *arguments, floors=Floors, **parts):
         super().__init__(cluster, *arguments, **parts)
         self.wire = wire = Wire(cluster, self.network, lambda kind: self.lag.get(kind, 0.002))
-        routes = ClusterRouteStore(wire, sources := SETTINGS.route_rule.sources)
+        sources = SETTINGS.route_rule.sources
+        routes = ClusterRouteStore(wire, sources, self.views.routes)
         self.store.read_route, self.store.scan_routes = routes.read_route, routes.scan_routes
         self.store.revision = routes.revision
         self._watchers = {
