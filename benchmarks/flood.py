@@ -4,7 +4,7 @@ Each stays in its ledger for a minute, since claimkeeper cannot know that it wil
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -12,7 +12,10 @@ from benchmarks import manifests
 from benchmarks.stage import Stage
 from benchmarks.traffic import Request, send
 from benchmarks.waiting import wait_for
-from claimkeeper.kube.client import Json
+from claimkeeper.cluster.leases import lease_name
+from claimkeeper.kube.client import Json, leases_path
+from claimkeeper.ledger.entries import Scope
+from claimkeeper.sandbox.cluster import NAMESPACE
 from tests.support.api import plural_of
 
 _OVER_QUOTA, _NO_ROOM = 403, 429
@@ -20,20 +23,33 @@ _OVER_QUOTA, _NO_ROOM = 403, 429
 _New = Callable[[str, str], Json]
 
 
+def abort_writes(stage: Stage, probes: Sequence[Json]) -> None:
+    """Gives the namespace of each a quota that refuses its kind. claimkeeper must admit each."""
+    quotas, statuses = [], []
+    for probe in probes:
+        group = probe["apiVersion"].rpartition("/")[0]
+        none = {f"count/{plural_of(probe['kind'])}.{group}".rstrip("."): "0"}
+        metadata = {"namespace": probe["metadata"]["namespace"], "name": "none"}
+        quota = {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": metadata}
+        quotas.append(quota := quota | {"spec": {"hard": none}})
+        # The sandbox runs no quota controller, and a quota counts only once it has a status.
+        statuses.append(manifests.set_status(quota, {"hard": none, "used": none}))
+    stage.store(quotas)
+    stage.must(statuses)
+    dry_runs = [manifests.create(probe, dry_run=True) for probe in probes]
+    wait_for(lambda: set(stage.send(dry_runs, 4).codes) == {_OVER_QUOTA}, "the quotas", 60)
+
+
+def forget_aborted(stage: Stage, scope: Scope) -> None:
+    """Deletes a ledger, so that its entries do not fall into what is measured next."""
+    stage.must([Request("DELETE", f"{leases_path(NAMESPACE)}/{lease_name(scope)}")], also_fine=404)
+
+
 class Flood:
     def __init__(self, stage: Stage, namespace: str, new: _New) -> None:
         self.codes: Counter[int] = Counter()
         self._stage, self._namespace, self._new = stage, namespace, new
-        probe = new(namespace, "probe")
-        resource = f"{plural_of(probe['kind'])}.{probe['apiVersion'].partition('/')[0]}"
-        none = {f"count/{resource}": "0"}
-        metadata = {"namespace": namespace, "name": resource}
-        quota = {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": metadata}
-        stage.store([quota := quota | {"spec": {"hard": none}}])
-        # The sandbox runs no quota controller, and a quota counts only once it has a status.
-        stage.must([manifests.set_status(quota, {"hard": none, "used": none})])
-        dry_run = [manifests.create(probe, dry_run=True)]
-        wait_for(lambda: stage.send(dry_run, 1).codes == [_OVER_QUOTA], "the quota", 60)
+        abort_writes(stage, [new(namespace, "probe")])
 
     def fill_ledger(self) -> None:
         """Until claimkeeper gives the namespace no more room, which is the worst for the others."""

@@ -21,8 +21,8 @@ class Plan(NamedTuple):
     crowd: int = 32
     # How long domains keep arriving while their time to Ready is taken.
     arrival_seconds: int = 15
-    # How long a bystander writes beside each scene of `neighbours`. It has half of that alone.
-    scene_seconds: float = 8
+    # How long a bystander writes beside each scene of `neighbours`. It has less alone.
+    scene_seconds: float = 6
     # The longest wait for a quiet machine.
     patience_seconds: float = 2
 

@@ -1,223 +1,104 @@
-"""The valid writes by which one namespace could cost the others most."""
+"""Costly neighbours: a shape of write, a kind, a manner of sending it, and how many do so."""
 
 import itertools
-import json
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
+from enum import StrEnum
+from random import Random
 from typing import NamedTuple
 
-from benchmarks import manifests
-from benchmarks.flood import Flood
-from benchmarks.stage import Stage
-from benchmarks.traffic import Request
-from claimkeeper.kube.client import Json
-from claimkeeper.rules.routes.rule import DEFAULT_MAX_HOSTNAMES, MAX_ADDED
-from tests.support import awkward, routes
-from tests.support.api import Api, path_of
-from tests.support.replicas import bypassed
+import orjson
 
-# The namespace whose Event has to pass the stored conflicts.
-WAITING = "waiting"
-# This many Ingresses of `_long_names` fit in a namespace.
-_FITTING = DEFAULT_MAX_HOSTNAMES // MAX_ADDED
-# Of those, the scene's load stores the last few.
-_LAST = 8
-_DEPTH = 1100
-# With many more list entries a route is a catch-all, which is refused and does not wait.
-_ENTRIES = 19_000
+from benchmarks import manifests, shapes
+from benchmarks.shapes import CLAIM, CONSUMER, DOMAIN, SHAPES, Shape, Site
+from benchmarks.traffic import Request
+from tests.support import awkward
+from tests.support.api import path_of
+from tests.support.routes import HTTP_ROUTE, INGRESS
+
+# Bounds on a load, beyond which a small machine measures only its API server.
+_BYTES_A_SECOND = 1_500_000
+_WRITES_A_SECOND = 60
+_BYTES_IN_FLIGHT = 4_000_000
+# Shapes that store nothing first, and are small enough to come from a hundred namespaces.
+_FOR_A_CROWD = (shapes.small, shapes.many_names, shapes.many_parents)
+
+
+class Manner(StrEnum):
+    CHURN = "created and deleted"
+    EDITS = "created and annotated"
+    DRY_RUN = "as dry runs"
+    ABORTED = "aborted by a quota"
 
 
 class Scene(NamedTuple):
-    """It has two namespaces: one of its name, and `other(name)`."""
-
     name: str
-    title: str
-    store: Callable[[Stage, str], None]
-    # From the namespace and whether the run is quick. It runs in another process.
-    load: Callable[[str, bool], Iterable[Request]] | None = None
-    # An answer that the load must get with the rule on, or it is not the scene that it claims.
-    code: int = 0
-    clients: int = 1
-    per_second: float = float("inf")
-    # Whether its objects stay, for the restart to read.
-    kept: bool = False
+    shape: Shape
+    kind: str
+    manner: Manner
+    namespaces: int = 1
+    size: float = 1
+    clients: int = 32
+
+    @property
+    def title(self) -> str:
+        where = "one namespace" if self.namespaces == 1 else f"{self.namespaces} namespaces"
+        shape, kind = self.shape.__name__.replace("_", " "), self.kind.partition(".")[0]
+        return f"{shape} ({kind}), {self.manner}, from {where}"
+
+    def sites(self) -> list[Site]:
+        return [Site(f"{self.name}-{n}", self.kind, self.size) for n in range(self.namespaces)]
+
+    def pace(self) -> tuple[int, float]:
+        """How many clients send, and the seconds between one's writes. They begin together."""
+        size = len(orjson.dumps(self.shape(self.sites()[0]).new("w0")))
+        clients = min(self.clients, _BYTES_IN_FLIGHT // size)
+        return clients, clients / min(_WRITES_A_SECOND, _BYTES_A_SECOND / size)
+
+    def load(self) -> Iterator[Request]:
+        """Endless. Only a few objects for each client are stored at any time."""
+        makers, kept = [self.shape(site).new for site in self.sites()], self.pace()[0]
+
+        def body(number: int) -> dict:
+            return makers[number % len(makers)](f"w{number // len(makers)}")
+
+        paths = []
+        for number in itertools.count():
+            if self.manner is Manner.EDITS and number >= kept:
+                annotated = {"metadata": {"annotations": {"turn": str(number)}}}
+                yield Request("PATCH", paths[number % kept], annotated)
+                continue
+            create = manifests.create(new := body(number), self.manner is Manner.DRY_RUN)
+            yield create._replace(body=awkward.spelled(new).encode())
+            paths.append(path_of(new))
+            if self.manner is Manner.CHURN and number >= kept:
+                yield Request("DELETE", paths.pop(0))
 
 
-def other(namespace: str) -> str:
-    return f"{namespace}-other"
+def generated(seed: int) -> Scene:
+    """The shapes take turns, so any run of as many seeds has each."""
+    random, shape = Random(seed), list(SHAPES)[seed % len(SHAPES)]
+    namespaces = random.choice([1, 3, 12, 100] if shape in _FOR_A_CROWD else [1, 1, 3])
+    return Scene(
+        f"seed{seed}",
+        shape,
+        random.choice(SHAPES[shape]),
+        random.choice(list(Manner)),
+        namespaces,
+        size=random.choice([1, 1, random.random()]),
+        clients=random.choice([1, 8, 32, 64]),
+    )
 
 
-def _bare(namespace: str, name: str, hostnames: Iterable[str]) -> Json:
-    rules = [{"host": hostname} for hostname in hostnames]
-    return routes.ingress(namespace, name) | {"spec": {"rules": rules}}
-
-
-def _hosts(zone: str) -> list[str]:
-    return [f"h{number}.{zone}.example.com" for number in range(MAX_ADDED)]
-
-
-@contextmanager
-def _unjudged(stage: Stage) -> Iterator[None]:
-    if not stage.setup.with_routes:
-        yield
-        return
-    with Api(stage.box.environment()) as api, bypassed(stage.box, api):
-        yield
-
-
-def _repeats(quick: bool) -> int:
-    return 10 if quick else 500
-
-
-def _store_repeated(stage: Stage, namespace: str) -> None:
-    """Twice what the limit of hostnames now lets a namespace store."""
-    hosts, numbers = _hosts(namespace), range(_repeats(stage.plan.quick))
-    with _unjudged(stage):
-        stage.admit([_bare(namespace, f"same-{number}", hosts) for number in numbers], 4)
-
-
-def _annotate(namespace: str, quick: bool) -> Iterator[Request]:
-    for number in itertools.count():
-        path = path_of(routes.ingress(namespace, f"same-{number % _repeats(quick)}"))
-        yield Request("PATCH", path, {"metadata": {"annotations": {"turn": str(number)}}})
-
-
-def _escapes(namespace: str, name: str) -> Json:
-    body = routes.ingress(namespace, name, f"{name}.{namespace}.example.com")
-    body["spec"]["rules"][0]["http"]["paths"][0]["path"] = "/" + "&" * 760_000
-    return body
-
-
-def _store_escapes(stage: Stage, namespace: str) -> None:
-    stage.admit([_escapes(namespace, "kept")], 1)
-
-
-def _write_escapes(namespace: str, _quick: bool) -> Iterator[Request]:
-    body = _escapes(namespace, "passing")
-    return itertools.cycle([manifests.create(body), manifests.delete(body)])
-
-
-def _deep(namespace: str, name: str) -> list[Json]:
-    worker = manifests.worker(namespace) | {"metadata": {"namespace": namespace, "name": name}}
-    bodies = worker, routes.ingress(namespace, name, f"{name}.{namespace}.example.com")
-    return [awkward.with_deep_fields(body, _DEPTH) for body in bodies]
-
-
-def _store_deep(stage: Stage, namespace: str) -> None:
-    with Api(stage.box.environment()) as api:
-        for body in _deep(namespace, "kept"):
-            if awkward.create(api, body).stored().count('"f:a"') < _DEPTH:
-                raise RuntimeError("the API server did not keep the nested fields")
-
-
-def _write_deep(namespace: str, _quick: bool) -> Iterator[Request]:
-    bodies, creates = _deep(namespace, "passing"), []
-    nested = '{"f:a":' * _DEPTH + "{}" + "}" * _DEPTH
-    for body in bodies:
-        mark = json.dumps(body["metadata"]["managedFields"][0]["fieldsV1"])
-        text = json.dumps(body).replace(mark, nested)
-        creates.append(manifests.create(body)._replace(body=text.encode()))
-    return itertools.cycle([*creates, *map(manifests.delete, bodies)])
-
-
-def _wanted(namespace: str, name: str) -> Json:
-    """Both namespaces of a scene ask for the same hostname."""
-    return routes.ingress(namespace, name, f"{namespace.partition('-')[0]}.example.com")
-
-
-def _store_own(stage: Stage, namespace: str) -> None:
-    stage.admit([_wanted(namespace, "wanted")], 1)
-
-
-def _store_rivals(stage: Stage, namespace: str) -> None:
-    _store_own(stage, other(namespace))
-
-
-def _create_again(namespace: str, _quick: bool) -> Iterator[Request]:
-    return itertools.repeat(manifests.create(_wanted(namespace, "wanted")))
-
-
-def _leave_pending(stage: Stage, namespace: str) -> None:
-    Flood(stage, other(namespace), manifests.ingress)
-    aborted = manifests.create(_wanted(other(namespace), "aborted"))
-    if (codes := stage.send([aborted], 1).codes) != [403]:
-        raise RuntimeError(f"the write that the quota should abort got {codes}")
-
-
-def _many_entries(namespace: str, quick: bool) -> Iterator[Request]:
-    body = _wanted(namespace, "NAME")
-    body["spec"]["tls"] = [{"secretName": "s" * 40}] * (2000 if quick else _ENTRIES)
-    text = json.dumps(body, separators=(",", ":")).encode()
-    for number in itertools.count():
-        yield manifests.create(body)._replace(body=text.replace(b"NAME", b"empty-%d" % number))
-
-
-def _store_conflicts(stage: Stage, namespace: str) -> None:
-    """The last write is the one conflict of `WAITING`."""
-    numbers = range(2 if stage.plan.quick else 50)
-    with _unjudged(stage):
-        for owner in (other(namespace), namespace):
-            stage.admit([_bare(owner, f"many-{n}", _hosts(f"many-{n}")) for n in numbers], 4)
-        for owner in (other(namespace), WAITING):
-            stage.admit([routes.ingress(owner, "one", "one.example.com")], 1)
-
-
-def _long_names(namespace: str, number: int) -> Json:
-    """Each of 251 characters."""
-    rest = ".".join(["a" * 63] * 3)
-    hostnames = (f"{f'h{number}-{n}':x<59}.{rest}" for n in range(MAX_ADDED))
-    return _bare(namespace, f"long-{number}", hostnames)
-
-
-def _nearly_fill(stage: Stage, namespace: str) -> None:
-    count = 2 if stage.plan.quick else _FITTING - _LAST
-    stage.admit([_long_names(namespace, number) for number in range(count)], 2)
-
-
-def _overfill(namespace: str, _quick: bool) -> Iterator[Request]:
-    return (manifests.create(_long_names(namespace, n)) for n in itertools.count(_FITTING))
-
-
-def top_up(stage: Stage, namespace: str) -> None:
-    """Until the namespace is refused for its number of hostnames."""
-    for number in range(1 if stage.plan.quick else 10 * _LAST):
-        request = manifests.create(_long_names(namespace, 10_000 + number))
-        if stage.send([request], 1).codes == [400] or stage.plan.quick:
-            return
-    raise RuntimeError(f"{namespace} did not reach its limit of hostnames")
-
-
-REFUSED = Scene(
-    "refused", "a refused write, 200 times a second", _store_rivals, _create_again, 400, 4, 200
-)
-CONFLICTS = Scene("conflicts", "51,200 stored conflicts", _store_conflicts)
-FULL = Scene(
-    "full", "a namespace that fills its limit of hostnames", _nearly_fill, _overfill, 201, kept=True
-)
-# A bypass is followed by a list, as a start is. So the first scene's bypass shares the wait for the
-# start's list, and filling the last scene uses the wait that the conflicts cause.
+# The benchmark's, which are the same in every run.
 SCENES = (
-    Scene(
-        "repeats",
-        "500 Ingresses with the same 1,024 hosts, annotated 40 times a second",
-        _store_repeated,
-        _annotate,
-        200,
-        clients=4,
-        per_second=40,
-    ),
-    Scene("escapes", "a path of 760,000 `&`", _store_escapes, _write_escapes, 201, 1, 2, kept=True),
-    Scene("deep", "fields nested 1,100 deep", _store_deep, _write_deep, 201, 1, 4, kept=True),
-    Scene("exists", "a loop that creates what exists", _store_own, _create_again, 409),
-    REFUSED,
-    Scene(
-        "entries",
-        f"36 waiting creates of {_ENTRIES:,} TLS entries",
-        _leave_pending,
-        _many_entries,
-        429,
-        36,
-    ),
-    CONFLICTS,
-    FULL,
+    Scene("claims", shapes.heavy_claims, INGRESS, Manner.CHURN, clients=64),
+    Scene("nested", shapes.nested_wildcards, HTTP_ROUTE, Manner.DRY_RUN),
+    Scene("large", shapes.many_parents, INGRESS, Manner.ABORTED, namespaces=3),
+    Scene("crowd", shapes.small, INGRESS, Manner.ABORTED, namespaces=100),
+    Scene("tenant", shapes.small, DOMAIN, Manner.ABORTED, namespaces=100),
+    Scene("beneath", shapes.names_beneath, CLAIM, Manner.DRY_RUN),
+    Scene("loans", shapes.borrowed_paths, INGRESS, Manner.CHURN),
+    Scene("escapes", shapes.escapes, INGRESS, Manner.CHURN, clients=1),
+    Scene("deep", shapes.deep_metadata, INGRESS, Manner.CHURN, clients=1),
+    Scene("cycle", shapes.cycle, CONSUMER, Manner.CHURN),
 )

@@ -5,6 +5,7 @@ from benchmarks.parts import (
     check,
     claims,
     floods,
+    hoards,
     latency,
     neighbours,
     replicas,
@@ -24,5 +25,6 @@ PARTS = {
     "claims": claims,
     "services": services,
     "neighbours": neighbours,
+    "hoards": hoards,
     "check": check,
 }

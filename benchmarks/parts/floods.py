@@ -3,14 +3,10 @@
 from benchmarks import manifests
 from benchmarks.bench import Bench
 from benchmarks.figures import Findings
-from benchmarks.flood import Flood
-from benchmarks.traffic import Request
+from benchmarks.flood import Flood, forget_aborted
 from benchmarks.turns import creates, take_turns
-from claimkeeper.cluster.leases import lease_name
-from claimkeeper.kube.client import leases_path
 from claimkeeper.ledger.entries import Scope
 from claimkeeper.rules.takoform.kinds import Kind
-from claimkeeper.sandbox.cluster import NAMESPACE
 
 _TENANT, _SIBLING = "flood", "sibling"
 
@@ -36,9 +32,7 @@ def measure(bench: Bench, found: Findings) -> None:
         beside=flood.running,
     )
     take_turns([sibling], 1)
-    # The expiry of its entries would otherwise fall into a later part.
-    ledger = f"{leases_path(NAMESPACE)}/{lease_name(Scope(Kind.DOMAIN, _TENANT))}"
-    stage.must([Request("DELETE", ledger)])
+    forget_aborted(stage, Scope(Kind.DOMAIN, _TENANT))
 
     found.record([calm, flooded, sibling])
     found.detail["answers to the flood"] = dict(flood.codes)

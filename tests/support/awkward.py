@@ -10,7 +10,7 @@ DEEPEST = 9_995
 
 
 def with_deep_fields(manifest, depth, key="f:a"):
-    """Gives it a field owner whose fields are nested that deeply, once `send` has spelled it."""
+    """Gives it a field owner whose fields are nested that deeply, once it is `spelled`."""
     entry = {
         "manager": "deep",
         "operation": "Update",
@@ -26,9 +26,13 @@ def _nest(found):
     return f"{{{key}:" * depth + "{}" + "}" * depth
 
 
+def spelled(body):
+    return re.sub(r'"<nest (\d+) (\w+)>"', _nest, json.dumps(body, separators=(",", ":")))
+
+
 def send(api, method, path, body=None):
     """The body of a successful reply is its text."""
-    text = re.sub(r'"<nest (\d+) (\w+)>"', _nest, json.dumps(body, separators=(",", ":")))
+    text = spelled(body)
     headers = api._headers | {"Content-Type": MERGE if method == "PATCH" else "application/json"}
 
     def once():

@@ -193,16 +193,14 @@ class _PaidTicket(Ticket):
 
     async def turn(self) -> None:
         if place := self._account.place_in_line(self._arrived):
-            began = now()
-            try:
-                await place
-            finally:
-                self.waited += now() - began
+            await self._wait(place)
 
     @asynccontextmanager
     async def seat(self, kind: Seat) -> AsyncIterator[None]:
         # A namespace queues for no more seats than it may take, so namespaces alternate.
-        async with self._account.seats[kind]:
+        own = self._account.seats[kind]
+        await (self._wait(own.acquire()) if kind is Seat.BODY and own.locked() else own.acquire())
+        try:
             # Reads have had their turn together, and must not stop half way.
             if kind is Seat.BODY:
                 await self.turn()
@@ -210,6 +208,15 @@ class _PaidTicket(Ticket):
                 raise OverShare
             async with self._door.seats[kind]:
                 yield
+        finally:
+            own.release()
+
+    async def _wait(self, place: Awaitable[object]) -> None:
+        began = now()
+        try:
+            await place
+        finally:
+            self.waited += now() - began
 
     def pay(self, seconds: float) -> None:
         ordinary = min(seconds, max(_ORDINARY_SECONDS - self._cost, 0))

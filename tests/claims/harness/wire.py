@@ -75,6 +75,8 @@ class ConfiguredCluster(Cluster):
 class _Response:
     """As much of aiohttp's response and its stream as the client uses, a line at a time."""
 
+    total_bytes = 0
+
     def __init__(self, documents):
         self.content, self._documents, self._read = self, documents, False
 
