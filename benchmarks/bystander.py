@@ -18,9 +18,6 @@ from benchmarks.stage import BIG, Stage
 from benchmarks.traffic import Request, Timings, send
 from benchmarks.waiting import wait_for, wait_for_quiet
 from claimkeeper.kube.client import Json
-from claimkeeper.ledger.entries import Scope
-from claimkeeper.rules.routes.rule import ROUTE_SCOPE, RouteRule
-from claimkeeper.rules.takoform.kinds import Kind
 from tests.support import routes
 from tests.support.api import Api, path_of
 
@@ -114,8 +111,7 @@ def _held_back(stage: Stage) -> float:
 
 def _clear(stage: Stage, scene: Scene, bodies: list[Json]) -> None:
     if scene.manner is Manner.ABORTED:
-        forget_aborted(stage, Scope(ROUTE_SCOPE, RouteRule().fingerprint))
-        forget_aborted(stage, Scope(Kind.DOMAIN, BIG))
+        forget_aborted(stage)
         for new in _KINDS.values():
             stage.admit([new(*where) for where in manifests.fresh([BIG], 4)], 1)
     if scene.manner is not Manner.ABORTED or len(bodies) > scene.namespaces:

@@ -3,6 +3,7 @@
 Each stays in its ledger for a minute, since claimkeeper cannot know that it will never commit.
 """
 
+import json
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,9 +13,8 @@ from benchmarks import manifests
 from benchmarks.stage import Stage
 from benchmarks.traffic import Request, send
 from benchmarks.waiting import wait_for
-from claimkeeper.cluster.leases import lease_name
+from claimkeeper.cluster.leases import to_ledger
 from claimkeeper.kube.client import Json, leases_path
-from claimkeeper.ledger.entries import Scope
 from claimkeeper.sandbox.cluster import NAMESPACE
 from tests.support.api import plural_of
 
@@ -40,9 +40,12 @@ def abort_writes(stage: Stage, probes: Sequence[Json]) -> None:
     wait_for(lambda: set(stage.send(dry_runs, 4).codes) == {_OVER_QUOTA}, "the quotas", 60)
 
 
-def forget_aborted(stage: Stage, scope: Scope) -> None:
-    """Deletes a ledger, so that its entries do not fall into what is measured next."""
-    stage.must([Request("DELETE", f"{leases_path(NAMESPACE)}/{lease_name(scope)}")], also_fine=404)
+def forget_aborted(stage: Stage) -> None:
+    """Deletes the ledgers that have entries, so that those do not fall into the next figure."""
+    leases = json.loads(stage.box.run("kubectl", "get", "--raw", path := leases_path(NAMESPACE)))
+    ledgers = (one for one in leases["items"] if one["metadata"]["name"].startswith("ledger-"))
+    names = [one["metadata"]["name"] for one in ledgers if to_ledger(one).pending]
+    stage.must([Request("DELETE", f"{path}/{name}") for name in names])
 
 
 class Flood:

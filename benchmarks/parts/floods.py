@@ -5,8 +5,6 @@ from benchmarks.bench import Bench
 from benchmarks.figures import Findings
 from benchmarks.flood import Flood, forget_aborted
 from benchmarks.turns import creates, take_turns
-from claimkeeper.ledger.entries import Scope
-from claimkeeper.rules.takoform.kinds import Kind
 
 _TENANT, _SIBLING = "flood", "sibling"
 
@@ -32,7 +30,7 @@ def measure(bench: Bench, found: Findings) -> None:
         beside=flood.running,
     )
     take_turns([sibling], 1)
-    forget_aborted(stage, Scope(Kind.DOMAIN, _TENANT))
+    forget_aborted(stage)
 
     found.record([calm, flooded, sibling])
     found.detail["answers to the flood"] = dict(flood.codes)

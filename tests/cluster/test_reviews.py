@@ -196,8 +196,8 @@ def test_reviews_that_never_commit_use_up_their_namespaces_share_and_no_other(
 
     responses = in_parallel(reserve, range(140))
     codes = [response.get("status", {}).get("code") for response in responses]
-    assert (codes.count(None), codes.count(429)) == (128, 12)
-    assert len(ledger(api, tenant)[1]["pending"]) == 128
+    assert (codes.count(None), codes.count(429)) == (96, 44)
+    assert len(ledger(api, tenant)[1]["pending"]) == 96
     blamed = [line["namespace"] for line in log_records(box) if "its share" in line["message"]]
     assert ns in blamed
     sibling = api.namespace(tenant)

@@ -13,7 +13,7 @@ from tests.support.api import in_parallel
 from tests.support.hostname_claims import claim
 from tests.support.objects import unique
 from tests.support.replicas import log_records, metric
-from tests.support.reviews import ca_bundle, post, review_of
+from tests.support.reviews import VALIDATING, ca_bundle, post, review_of
 
 BALLAST = {"example.com/ballast": "x" * 250_000}
 
@@ -47,7 +47,9 @@ async def test_a_live_read_leaves_out_the_metadata_of_a_version_that_the_view_ha
 def test_a_route_that_is_held_back_is_not_admitted_under_warn_and_its_namespace_is_named(box, api):
     pod, trust, costly, quiet = box.node.replicas[0], ca_bundle(api), *map(unique, "cq")
     resource = {"group": "networking.k8s.io", "version": "v1", "resource": "ingresses"}
-    path = f"/warn/validate-ingress/{RouteRule().fingerprint}?timeout=1s"
+    webhooks = api.request("GET", VALIDATING).stored()["webhooks"]
+    paths = (one["clientConfig"]["service"]["path"] for one in webhooks)
+    path = next(one for one in paths if one.startswith("/warn/validate-ingress/")) + "?timeout=1s"
     before = metric(pod, "claimkeeper_held_back_reviews_total")
 
     def review(namespace, **spec):
