@@ -90,7 +90,6 @@ ILLEGAL = [
     ({"contact": "a" * 257}, "256"),
     ({"sharedWith": {"namespaces": ["a.b"]}}, "write a namespace's name"),
     ({"openTo": {"namespaces": many(65)}}, "at most 64"),
-    (selecting(team="shop"), "namespaceSelector.team"),
     (selecting(matchLabels={"a b": "c"}), "write a label key"),
     (selecting(matchLabels={f"a{LONGEST_KEY}": "c"}), "matchLabels"),
     (selecting(matchLabels={"a": "b c"}), "write letters, digits"),
@@ -126,6 +125,15 @@ def test_model_and_server_take_and_refuse_the_same_claims(cluster, kind):
         assert_legal(api, kind, {"hostnames": ["*.a.test"]} | change)
     for change, cause in ILLEGAL:
         assert_illegal(api, kind, {"hostnames": ["*.a.test"]} | change, cause)
+
+
+@both_kinds
+def test_an_unknown_key_of_a_selector_is_left_for_the_webhook_to_refuse(cluster, kind):
+    """The API server would drop it for a lax client, and the selector would select everyone."""
+    spec = {"hostnames": ["*.a.test"]} | selecting(team="shop")
+    with pytest.raises(ValidationError, match=r"namespaceSelector\.team"):
+        CLAIM_SPECS[kind].model_validate(spec)
+    assert 'failed calling webhook "validate-claim.' in create(cluster[1], kind, spec).message
 
 
 def test_only_an_administrator_claims_every_name(cluster):
@@ -185,7 +193,7 @@ def test_a_replica_reads_all_that_a_verdict_needs_and_writes_only_status(cluster
         assert verbs(api, REPLICA, source.group, f"{source.plural}/status") == patches
         crd = ("apiextensions.k8s.io", "customresourcedefinitions")
         rights = verbs(api, REPLICA, *crd, name=f"{source.plural}.{source.group}")
-        assert rights == (set() if source.kind == "Ingress" else {"get"})
+        assert rights == (set() if source.kind in ("Ingress", "Service") else {"get"})
 
 
 def test_the_rights_of_helm_test_reach_no_real_name(cluster):

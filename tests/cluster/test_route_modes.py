@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from tests.support.api import at_once, eventually, retried
-from tests.support.hostname_claims import cause_in, claim, refused_for
+from tests.support.hostname_claims import cause_in, claim, naming, refused_for
 from tests.support.ownership import selecting
 from tests.support.replicas import metric
 from tests.support.routes import (
@@ -22,6 +22,7 @@ from tests.support.routes import (
     new_hostname,
     refuse,
     route,
+    stored_routes,
     taken,
 )
 from tests.support.servers import Relay
@@ -148,7 +149,7 @@ def test_a_claim_or_label_is_in_force_when_its_write_returns_though_no_view_show
     shop, blog = api.namespace(), api.namespace()
     admit(api, claim("", shop, f"*.{zone}", sharedWith=[shop]))
     admit(api, sharing := claim(shop, "sub", f"*.sub.{zone}", sharedWith=selecting(team=shop)))
-    names = (ingress(blog, f"n{n}", f"n{n}.sub.{zone}") for n in range(100))
+    names = (naming(ingress(blog, f"n{n}", f"n{n}.sub.{zone}"), sharing) for n in range(100))
 
     def share(audience):
         retried(lambda: api.patch(sharing, {"spec": {"sharedWith": audience}})).stored()
@@ -206,7 +207,8 @@ def test_the_guarantee_begins_a_minute_after_enforce_and_covers_what_no_view_has
     try:
         with warning_for_a_while(cluster):
             # The holder is in no ledger and reaches no view, and every view is past its watermark.
-            seen = cluster.gauge("view_objects", kind=INGRESS)
+            seen = [len(stored_routes(api, kinds=[INGRESS]))] * 2
+            eventually(lambda: cluster.gauge("view_objects", kind=INGRESS), seen)
             cluster.relay.stalled = True
             api.store(holder)
             eventually(lambda: cluster.gauge("guarantee_active", rule="routes"), [0, 0])
