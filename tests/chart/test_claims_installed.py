@@ -96,7 +96,7 @@ ILLEGAL = [
     (selecting(matchLabels=dict.fromkeys(many(17), "a")), "at most 16"),
     (selecting(matchExpressions=[term("Exists")] * 17), "at most 16"),
     (selecting(matchExpressions=[term(values=many(33))]), "at most 32"),
-    (selecting(matchExpressions=[term(values=["-"])]), "write letters, digits"),
+    (selecting(matchExpressions=[term(values=["-"])]), "should match"),
     (selecting(matchExpressions=[term("Exists", key="")]), "write a label key"),
     (selecting(matchExpressions=[term("Equals", values=["a"])]), "DoesNotExist"),
     (selecting(matchExpressions=[term("NotIn")]), "give values with the operators In"),

@@ -199,24 +199,24 @@ def warning_for_a_while(cluster):
         call(enforcing)
 
 
-def test_the_guarantee_begins_a_minute_after_enforce_and_covers_what_no_view_has_seen(cluster):
+def test_the_guarantee_begins_a_minute_after_enforce_and_covers_what_no_watch_has_shown(cluster):
     api, host = cluster.api, new_hostname()
     cluster.switch(ENFORCE)
     holder, rival = (ingress(api.namespace(), "web", host) for _ in range(2))
     admit(api, ingress(api.namespace(), "earlier", new_hostname()))
     try:
         with warning_for_a_while(cluster):
-            # The holder is in no ledger and reaches no view, and every view is past its watermark.
+            # The holder is in no ledger and reaches no watch, and every view is past its watermark.
             seen = [len(stored_routes(api, kinds=[INGRESS]))] * 2
             eventually(lambda: cluster.gauge("view_objects", kind=INGRESS), seen)
             cluster.relay.stalled = True
             api.store(holder)
             eventually(lambda: cluster.gauge("guarantee_active", rule="routes"), [0, 0])
+            assert cluster.gauge("view_objects", kind=INGRESS) == seen
             switched = time.monotonic()
         eventually(lambda: any(cluster.gauge("guarantee_active", rule="routes")), seconds=180)
         assert time.monotonic() - switched > 60
         eventually(lambda: cluster.gauge("guarantee_active", rule="routes"), [1, 1])
-        assert cluster.gauge("view_objects", kind=INGRESS) == seen
         assert taken(host) in refuse(api, rival)
     finally:
         cluster.relay.heal()
