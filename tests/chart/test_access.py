@@ -64,8 +64,7 @@ def test_a_stock_role_covers_the_four_kinds_but_not_status_or_tenant(box, api, n
         ("", "namespaces", "", "", READ),
         ("", "events", "default", "", {"create"}),
         ("", "pods", "claimkeeper", "", {"list"}),
-        ("", "services", "claimkeeper", "claimkeeper", {"get"}),
-        ("", "services", "claimkeeper", "another", set()),
+        ("", "services", "", "", READ),
         ("discovery.k8s.io", "endpointslices", "default", "kubernetes", {"get"}),
         ("discovery.k8s.io", "endpointslices", "default", "another", set()),
         ("", "secrets", "claimkeeper", "claimkeeper-ca", {"get", "patch"}),
@@ -86,6 +85,15 @@ def test_a_replica_has_only_the_rights_it_uses(
     box, api, group, resource, namespace, name, expected
 ):
     assert verbs(api, REPLICA, group, resource, namespace, name) == expected
+
+
+def test_without_the_route_rule_a_replica_reads_only_its_own_service(helm):
+    chart = helm.render("routes.mode=disabled")
+    rules = (
+        rule for kind in ("Role", "ClusterRole") for rule in chart.all(kind)["claimkeeper"]["rules"]
+    )
+    (rule,) = (one for one in rules if "services" in one["resources"])
+    assert (rule["resourceNames"], rule["verbs"]) == (["claimkeeper"], ["get"])
 
 
 def test_without_the_built_in_ca_a_replica_reads_no_secret(helm):
