@@ -161,7 +161,9 @@ def _measure(count: int, runs: int) -> dict:
     with tempfile.TemporaryDirectory(prefix="claimkeeper-") as name:
         for first in range(0, count, _PER_FILE):
             Path(name, f"{first:07}.yaml").write_text("".join(manifests[first : first + _PER_FILE]))
-        clock, processor = zip(*(_run(Path(name), count, _PLANTED) for _ in range(runs)), strict=True)
+        clock, processor = zip(
+            *(_run(Path(name), count, _PLANTED) for _ in range(runs)), strict=True
+        )
     return {
         "objects": count,
         "runs": runs,

@@ -7,10 +7,10 @@ import re
 import subprocess
 
 import pytest
-import yaml
 
 from claimkeeper.sandbox import binaries
 from tests.chart.helm import ROOT
+from tests.manifests.planning import members, uncommented
 from tests.support import objects
 from tests.support.api import eventually, retried
 from tests.support.hostname_claims import claim, naming, refused_for
@@ -104,8 +104,11 @@ def test_routes_go_from_an_audit_to_enforce_and_roll_back(reader, api):
     heading = "Conflicts that are already stored"
     eventually(lambda: re.search(r"stranger .*HostnameConflict", reader.run("routes.md", heading)))
     reader.run("routes.md", "2. Claim")
-    (suggested,) = yaml.safe_load_all((reader.folder / "claims.yaml").read_text())
-    assert suggested["spec"]["hostnames"] == [name]
+    suggested = (reader.folder / "claims.yaml").read_text()
+    assert (members(suggested), members(uncommented(suggested))) == (
+        {},
+        {name: {"shop", "stranger"}},
+    )
     api.delete(stranger).stored()
 
     reader.run("routes.md", "3. Enforce", lines=1)

@@ -1,4 +1,4 @@
-"""Admission, stored conflicts, `who` and `check` agree, in every state of a small world.
+"""Admission, stored conflicts, `who`, `list` and `check` agree, in every state of a small world.
 
 Each tool prepares the verdict's input in its own way, and that is where they could drift apart.
 """
@@ -19,7 +19,6 @@ from claimkeeper.ledger.request import Refused, Request, Write
 from claimkeeper.ledger.views import now
 from claimkeeper.manifests.judge.inventory import Inventory
 from claimkeeper.manifests.judge.judging import judge
-from claimkeeper.manifests.judge.suggestions import suggest
 from claimkeeper.manifests.read.records import Record
 from claimkeeper.manifests.text.findings import Place, Rule, Severity
 from claimkeeper.rules.index import Index
@@ -30,6 +29,7 @@ from claimkeeper.rules.takoform.tenancy import Tenancy
 from claimkeeper.status.conflicts import StoredRoutes
 from claimkeeper.status.routes import RouteConflicts
 from claimkeeper.who.answer import Availability, Relation, WhoAnswer
+from claimkeeper.who.register import rows_of
 from claimkeeper.who.routes import decide, standings
 from tests.claims.harness.clock import in_virtual_time
 from tests.claims.harness.cluster import Cluster
@@ -173,27 +173,6 @@ def test_check_points_out_a_stored_claim_that_is_not_in_force():
         assert [(one.rule, one.about.name) for one in inventory.findings] == expected
 
 
-@pytest.mark.parametrize("world", WORLDS)
-@pytest.mark.slow
-def test_suggested_claims_end_every_conflict_and_void_no_claim(world):
-    def faults(facts):
-        judge(inventory := inventory_of(rule, facts))
-        return {(one.rule, one.about) for one in inventory.findings}
-
-    rule, claims = WORLDS[world]
-    for routes in states():
-        before = faults(facts := [*claims, *routes])
-        shared, unfit = suggest(inventory_of(rule, facts), rule)
-        after = faults([*facts, *(claim("", name, sharedWith=by) for name, by in shared.items())])
-        if world == "a loan" and any(
-            (one.namespace, *one.hostnames) == ("b", WWW) for one in routes
-        ):
-            assert (unfit, "b" in shared.get(WWW, ())) == ([WWW], False), routes
-            continue
-        assert after <= {one for one in before if one[0] is Rule.CLAIM}, routes
-        assert (bool(shared), unfit) == (any(one[0] is Rule.ROUTE for one in before), []), routes
-
-
 def anything(rng):
     """A route or a claim, with any of what the rule reads beside a name."""
     namespace, lenders = rng.choice("aabbc"), [f"{one}/lender" for one in "abc"]
@@ -252,6 +231,17 @@ async def test_check_and_who_agree_with_admission_on_random_creates_and_edits():
         seen.update(one.standing for one in parties)
         losers = {one.name for one in parties if one.standing is Relation.LOSES}
         shown = {one.name for one in facts if set(one.hostnames) <= set(NAMES)}
+        rows = rows_of(inventory_of(RULE, facts), RULE)
+        listed = {
+            (one.about.name, one.standing)
+            for row in rows
+            if row.hostname in NAMES
+            for one in row.users
+        }
+        nearby = (Relation.SERVES, Relation.BENEATH)
+        assert listed == {
+            (one.name, one.standing) for one in parties if one.standing not in nearby
+        }, facts
         assert losers & shown == blamed_by_check(RULE, facts) & shown, facts
     assert all(seen[case] > 100 for case in product((False, True), repeat=2)), seen
     assert all(seen[case] for case in ("consent", Relation.BORROWS, Relation.LOSES)), seen

@@ -84,16 +84,15 @@ def test_an_audit_finds_what_is_already_stored(api, ns, tenant):
     ]
 
 
-def test_an_audit_is_grouped_by_namespace_and_can_be_narrowed_to_one(api, ns, tenant):
+def test_an_audit_is_grouped_by_cause_and_can_be_narrowed_to_a_namespace(api, ns, tenant):
     other, clean = api.namespace(tenant), api.namespace(tenant)
     for n in range(2):
         api.store(*(consumer(home, f"c{n}", "q") for home in (ns, other)))
     api.store(worker(clean))
     lines = run("check", "--cluster", env=api.environment).stdout.splitlines()
-    for position, home in enumerate(sorted([ns, other])):
-        heading, *findings, gap = lines[8 * position : 8 * position + 8]
-        assert (heading, gap) == (f"namespace {home}: 1 error, 4 warnings", "")
-        assert all(f"QueueConsumer {home}/" in line for line in findings)
+    assert ["[second-consumer]" in line for line in lines if ": error: " in line] == [True, True]
+    assert "[second-consumer]" in lines[0]
+    assert sum("4 warnings with one cause" in line for line in lines) == 2
 
     def narrowed(name):
         return check("--cluster", "-n", name, env=api.environment)

@@ -13,6 +13,7 @@ import yaml
 from tests.cli import asking
 from tests.cli.asking import abandon, hostname, who
 from tests.manifests.checking import check, dump, labelled, run
+from tests.manifests.planning import members, uncommented
 from tests.support import kubeconfigs, routes
 from tests.support.api import eventually, retried
 from tests.support.hostname_claims import claim, naming
@@ -392,17 +393,14 @@ class TestUnderTheRouteRule:
 
         result = run(*suggest, f"--kubeconfig={admin}")
         assert result.exit_code == 0, result.stderr
-        specs = (one["spec"] for one in yaml.safe_load_all(result.stdout))
-        assert {one["hostnames"][0]: one["sharedWith"]["namespaces"] for one in specs} == {
-            WWW: ["blue", "red"],
-            OLD_APP: ["blue", "red"],
-            APPS: ["red"],
-        }
-        done = api.run("kubectl", "apply", "-f", "-", stdin=result.stdout)
+        accepted = uncommented(result.stdout)
+        marked = {WWW: {"blue", "red"}, OLD_APP: {"blue", "red"}, APPS: {"red"}}
+        assert members(accepted) == members(result.stdout) | marked
+        done = api.run("kubectl", "apply", "-f", "-", stdin=accepted)
         assert done.returncode == 0, done.stderr
         report = checked(admin)
         assert (sorted(found(report)), report.of("warning")) == (STORED[2:], [])
-        assert run(*suggest, f"--kubeconfig={admin}").stdout == "# No hostname needs a claim.\n"
+        assert members(uncommented(run(*suggest, f"--kubeconfig={admin}").stdout)) == {}
         admit(api, ingress("red", "more", "more.apps.example.com"))
         assert api.create(ingress("blue", "more", "else.apps.example.com")).refusal()
 

@@ -6,6 +6,7 @@ import yaml
 
 from tests.cli.asking import who
 from tests.manifests.checking import check, dump, labelled, run
+from tests.manifests.planning import members, uncommented
 from tests.manifests.test_lending import on_path, with_tls
 from tests.support.api import retried
 from tests.support.hostname_claims import claim, refused_for
@@ -61,17 +62,19 @@ def test_the_suggested_claims_keep_what_is_shared_today(start_sandbox, tmp_path)
 
         suggested = run("check", *options, "--suggest-claims")
         assert suggested.exit_code == 0, suggested.stderr
-        specs = (one["spec"] for one in yaml.safe_load_all(suggested.stdout))
-        assert {one["hostnames"][0]: one["sharedWith"]["namespaces"] for one in specs} == {
-            **dict.fromkeys((WWW, KEPT, APP), sorted(["prod", "preview"])),
-            **dict.fromkeys((DNS, TLS), sorted(["prod", "other"])),
-            SYSTEM: ["other"],
+        # Nothing shows that any of this was meant, so it all has to be accepted by hand.
+        assert list(yaml.safe_load_all(suggested.stdout)) == []
+        accepted = uncommented(suggested.stdout)
+        assert members(accepted) == {
+            **{name: {"prod", "preview"} for name in (WWW, KEPT, APP)},
+            **{name: {"prod", "other"} for name in (DNS, TLS)},
+            SYSTEM: {"other"},
         }
-        done = api.run("kubectl", "apply", "-f", "-", stdin=suggested.stdout)
+        done = api.run("kubectl", "apply", "-f", "-", stdin=accepted)
         assert done.returncode == 0, done.stderr
         assert (audit("error"), audit("warning")) == ([], ["loose"])
         # So that the edits below are also those of routes that are in conflict.
-        api.run("kubectl", "delete", "-f", "-", stdin=suggested.stdout).check_returncode()
+        api.run("kubectl", "delete", "-f", "-", stdin=accepted).check_returncode()
 
         upgrade(box)
         assert [api.get(one) for one in (*older, *newer)] == before
@@ -81,6 +84,6 @@ def test_the_suggested_claims_keep_what_is_shared_today(start_sandbox, tmp_path)
             if stored["kind"] != SERVICE:
                 spec = on_path(stored, "/new")["spec"]
             retried(lambda one=stored, spec=spec: api.patch(one, {"spec": spec})).stored()
-        api.run("kubectl", "apply", "-f", "-", stdin=suggested.stdout).check_returncode()
+        api.run("kubectl", "apply", "-f", "-", stdin=accepted).check_returncode()
         assert audit("error") == []
         admit(api, ingress("preview", "second", WWW))

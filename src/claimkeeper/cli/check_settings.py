@@ -1,13 +1,17 @@
-"""The settings of one `check`: each from a flag, else from the cluster, else the default."""
+"""The settings of `check` or `list`: each from a flag, else from the cluster, else the default."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from claimkeeper.cluster.settings import Settings
 from claimkeeper.manifests.judge.inventory import Inventory
 from claimkeeper.manifests.text.findings import several, some_of
 from claimkeeper.rules.routes.rule import RouteRule
 from claimkeeper.rules.takoform.tenancy import Tenancy
+
+if TYPE_CHECKING:
+    from claimkeeper.manifests.live.cluster import LiveCluster
 
 _FLAG, _INSTALLED, _DEFAULT = "from a flag", "as installed", "by default"
 
@@ -21,6 +25,28 @@ class Flags(NamedTuple):
     # The exempt namespaces and Ingress classes, the reservations and the extra kinds.
     route_lists: RouteRule
     allow_catch_all: bool | None
+
+
+def gather(
+    flags: Flags,
+    live: "LiveCluster | None",
+    paths: Sequence[str],
+    namespace: str | None,
+    exclude: Sequence[str],
+    *,
+    fix: bool = False,
+    fetch: bool = False,
+) -> Inventory:
+    """The settings and the files, for the cluster's objects to be laid under."""
+    home = namespace
+    if live:
+        live.read_settings(home := namespace or live.namespace)
+    inventory, used = configured(flags, *((live.install, live.evident) if live else (None, None)))
+    inventory.read(paths, home, exclude, fix=fix, fetch=fetch)
+    if live and live.reached:
+        inventory.notes.append(used)
+    inventory.only = None if paths else namespace
+    return inventory
 
 
 def configured(

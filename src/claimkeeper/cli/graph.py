@@ -59,7 +59,7 @@ def graph(
 def _show(inventory: "Inventory", output: GraphFormat) -> int:
     from claimkeeper.cli import report
     from claimkeeper.manifests.judge import drawing
-    from claimkeeper.manifests.text.findings import Severity, printable
+    from claimkeeper.manifests.text.findings import Severity
 
     found = drawing.graph_of(inventory)
     incomplete = report.exit_code(inventory) == report.UNCHECKED
@@ -72,10 +72,10 @@ def _show(inventory: "Inventory", output: GraphFormat) -> int:
         typer.echo("\n".join(draw[output](found)))
     # A faulty queue or consumer may be drawn otherwise than its author means.
     findings = (one for each in (inventory, *inventory.each_environment()) for one in each.findings)
-    for finding in dict.fromkeys(findings):
-        about = finding.about
-        if finding.severity is Severity.UNCHECKED or about is None or about.kind in _KINDS:
-            typer.echo("\n".join(report.described(finding)), err=True)
-    for note in inventory.notes:
-        typer.echo(f"note: {printable(note)}", err=True)
+    shown = (
+        one
+        for one in dict.fromkeys(findings)
+        if one.severity is Severity.UNCHECKED or one.about is None or one.about.kind in _KINDS
+    )
+    report.aside(shown, inventory)
     return report.UNCHECKED if incomplete else 0

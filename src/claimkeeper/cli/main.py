@@ -10,6 +10,7 @@ from claimkeeper import __version__
 from claimkeeper.cli.check import check
 from claimkeeper.cli.conformance import conformance
 from claimkeeper.cli.graph import graph
+from claimkeeper.cli.list import list_names
 from claimkeeper.cli.sandbox import sandbox
 from claimkeeper.cli.who import who
 from claimkeeper.cluster.settings import Settings, as_flags
@@ -75,8 +76,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (check, graph, who, serve, sandbox, conformance):
-    app.command(cls=Command)(command)
+for command in (check, graph, who, list_names, serve, sandbox, conformance):
+    app.command("list" if command is list_names else None, cls=Command)(command)
 
 
 def _print_version(asked: bool) -> None:

@@ -1,4 +1,4 @@
-"""The options that several commands share, and the frame of a run of `check` or `graph`."""
+"""The options that several commands share, and the frame of a run that reads manifests."""
 
 import gc
 from collections.abc import Iterator
@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from claimkeeper.rules.routes.rule import RouteRule
 from claimkeeper.rules.takoform.tenancy import Tenancy
 
 if TYPE_CHECKING:
@@ -44,6 +45,35 @@ Exclude = Annotated[
         "--exclude", metavar="GLOB", help="Leave out matching files and folders. Repeatable."
     ),
 ]
+ExemptNamespaces = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="NAME",
+        help="A namespace whose routes do not count, in place of kube-system. Repeatable.",
+    ),
+]
+ExemptClasses = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME", help="An Ingress class whose hosts do not count. Repeatable."),
+]
+Reservations = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="HOST=NS,NS", help="A hostname that only these namespaces may use. Repeatable."
+    ),
+]
+AllowCatchAll = Annotated[
+    bool | None,
+    typer.Option(
+        "--route-allow-catch-all/--no-route-allow-catch-all",
+        help="Admit routes that can match any host.",
+        show_default=False,
+    ),
+]
+ExtraKinds = Annotated[
+    list[str] | None,
+    typer.Option(metavar="JSON", help="One entry of routes.extraKinds. Repeatable."),
+]
 
 
 def _label_key(value: str) -> str:
@@ -64,7 +94,7 @@ TenantLabel = Annotated[
 ]
 
 
-def _namespace_name(value: str | None) -> str | None:
+def namespace_name(value: str | None) -> str | None:
     if value is not None:
         from claimkeeper.manifests.read.schema import is_namespace_name
 
@@ -79,11 +109,26 @@ DefaultNamespace = Annotated[
         "--namespace",
         "-n",
         metavar="NAME",
-        callback=_namespace_name,
+        callback=namespace_name,
         help="The namespace of manifests that name none. Without files, the one to show.",
         show_default="default, or with --cluster the context's",
     ),
 ]
+
+
+def given_tenancy(invocation: typer.Context, label: str, single: bool) -> Tenancy | None:
+    """Naming the default label overrides an installed one too."""
+    source = invocation.get_parameter_source("tenant_label")
+    is_given = single or (source is not None and source.name != "DEFAULT")
+    return Tenancy(label, single) if is_given else None
+
+
+def given_rule(*lists: list[str] | None) -> RouteRule:
+    exempt, classes, reserved, extra = (one or () for one in lists)
+    try:
+        return RouteRule.parse(exempt, reserved, extra_kinds=extra, exempt_classes=classes)
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
 
 
 def require_input(

@@ -3,18 +3,18 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import groupby
+from itertools import chain
 
 import typer
 
 from claimkeeper.manifests.judge.inventory import Inventory, RouteCount, explained
+from claimkeeper.manifests.judge.roots import by_root
 from claimkeeper.manifests.text.findings import (
     Finding,
     ObjectKey,
     Place,
     Rule,
     Severity,
-    namespace_of,
     printable,
     several,
     some_of,
@@ -47,18 +47,15 @@ def exit_code(inventory: Inventory, *, allow_unjudged: bool = False) -> int:
 
 
 def text(inventory: Inventory) -> Iterator[str]:
-    for namespace, group in groupby(inventory.findings, key=namespace_of):
-        findings, heading = list(group), inventory.is_audit and namespace
-        if heading:
-            tally = ", ".join(_tally(Counter(one.severity for one in findings)))
-            yield typer.style(f"namespace {printable(namespace)}: {tally}", bold=True)
-        for first, *same in _alike(findings):
+    if inventory.is_audit:
+        for group in by_root(inventory.findings):
+            yield from _together(group) if len(group) > 1 else described(group[0])
+    else:
+        for first, *same in _alike(inventory.findings):
             yield from described(first)
             if same:
                 places = (str(one.place if one.place.file else one.about) for one in same)
                 yield printable(f"  and {len(same):,} more like it: {some_of(places)}")
-        if heading:
-            yield ""
     yield from (f"note: {printable(note)}" for note in inventory.notes)
     yield from map(printable, RouteCount(inventory).lines())
     yield _summary(inventory)
@@ -69,6 +66,28 @@ def described(finding: Finding) -> Iterator[str]:
     place, message = printable(str(finding.place)), printable(_message(finding))
     yield f"{place}: {severity}: {message} [{finding.rule}]"
     yield from (f"  {line}" for line in _sides(finding))
+
+
+def aside(findings: Iterable[Finding], inventory: Inventory) -> None:
+    """Those findings and the notes on standard error, beside an output of another form."""
+    notes = (f"note: {printable(note)}" for note in inventory.notes)
+    for line in chain(*map(described, findings), notes):
+        typer.echo(line, err=True)
+
+
+def _together(group: list[Finding]) -> Iterator[str]:
+    first = group[0]
+    count = typer.style(several(len(group), first.severity), fg=_COLOURS[first.severity], bold=True)
+    cause = first.root.what if first.root else first.message
+    yield f"{first.place}: {count} with one cause: {printable(cause)} [{first.rule}]"
+    if first.root:
+        yield f"  remedy: {first.root.remedy}"
+    yield from (printable(f"  {one.about} {one.hostname}".rstrip()) for one in group[:_SIDES_SHOWN])
+    if (more := len(group) - _SIDES_SHOWN) > 0:
+        yield f"  and {more:,} more, which --output json lists"
+    others = {side: None for one in group for side in one.related}
+    if len(others) == 1:
+        yield from (f"  {line}" for line in _sides(first))
 
 
 def as_json(inventory: Inventory) -> Iterator[str]:
@@ -109,6 +128,16 @@ def as_json(inventory: Inventory) -> Iterator[str]:
             for one in routes.unjudged
         ],
     }
+    if inventory.is_audit:
+        position = {finding: at for at, finding in enumerate(inventory.findings)}
+        summary["causes"] = [
+            {
+                "cause": group[0].root.what if group[0].root else group[0].message,
+                "remedy": group[0].root and group[0].root.remedy,
+                "findings": [position[one] for one in group],
+            }
+            for group in by_root(inventory.findings)
+        ]
     yield json.dumps({"findings": findings, "notes": inventory.notes, "summary": summary}, indent=2)
 
 

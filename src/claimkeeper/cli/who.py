@@ -45,7 +45,7 @@ def who(
     tell.
     """
     is_queue = name.startswith(_QUEUE)
-    subject = _queue(name.removeprefix(_QUEUE)) if is_queue else _hostname(name)
+    subject = _queue(name.removeprefix(_QUEUE)) if is_queue else canonical(name)
     if namespace is not None and not _is_name(NAMESPACE_PATTERN, namespace, 63):
         raise typer.BadParameter(
             f"{quoted(namespace)} is not a namespace's name; write one such as shop"
@@ -76,7 +76,7 @@ def who(
     raise typer.Exit(exit_code(answer))
 
 
-def _hostname(spelling: str) -> str:
+def canonical(spelling: str) -> str:
     """The canonical form. Unlike a domain, a route may have a wildcard or a single label."""
     from claimkeeper.manifests.read.spelling import intended
 

@@ -6,6 +6,7 @@ from enum import StrEnum
 import orjson
 
 from claimkeeper.cluster.access import Access
+from claimkeeper.manifests.text.findings import printable
 from claimkeeper.rules.routes.claims import CLAIMS_ANNOTATION
 from claimkeeper.rules.wording import quoted
 
@@ -25,6 +26,8 @@ class Relation(StrEnum):
     # A route with the nearest wildcard above the name, and one beneath a wildcard.
     SERVES = "serves"
     BENEATH = "beneath"
+    # In `list`: the verdict rests on something that cannot be read.
+    UNKNOWN = "unknown"
 
 
 class Availability(StrEnum):
@@ -159,12 +162,12 @@ def text(answer: WhoAnswer) -> str:
             "TENANT",
             "READY",
         )
-        lines += _table([header, *map(_row, answer.parties)])
+        lines += table([header, *map(_row, answer.parties)])
     if answer.chain:
         header = ("CLAIMED", "KIND", "OBJECT", "MAY USE", "OPEN TO", "CONTACT", "DECIDES")
-        lines += _table([header, *map(_claim_row, answer.chain)])
+        lines += table([header, *map(_claim_row, answer.chain)])
     if loans := [_loan_row(one, loan) for one in answer.chain for loan in one.loans]:
-        lines += _table([("LENT PREFIX", "BY", "TO"), *loans])
+        lines += table([("LENT PREFIX", "BY", "TO"), *loans])
     if answer.consent:
         lines.append(
             f"namespace {answer.namespace} may use what is offered to it only in a route with the "
@@ -181,7 +184,7 @@ def text(answer: WhoAnswer) -> str:
     lines += (f"note: {note}" for note in [*answer.notes, *answer.doubts])
     if answer.unseen:
         lines.append(f"not visible with your rights: {', '.join(answer.unseen)}")
-    return "\n".join(map(_printable, lines))
+    return "\n".join(map(printable, lines))
 
 
 def as_json(answer: WhoAnswer) -> str:
@@ -217,9 +220,10 @@ def _claim(one: ChainClaim) -> dict[str, object]:
     }
 
 
-def _table(rows: list[tuple[str, ...]]) -> list[str]:
+def table(rows: list[tuple[str, ...]]) -> list[str]:
     columns = [column for column in zip(*rows, strict=True) if set(column[1:]) != {"-"}]
-    padded = [[cell.ljust(max(map(len, column))) for cell in column] for column in columns]
+    widths = [max(map(len, column)) for column in columns]
+    padded = [[cell.ljust(n) for cell in column] for column, n in zip(columns, widths, strict=True)]
     return ["  ".join(row).rstrip() for row in zip(*padded, strict=True)]
 
 
@@ -231,14 +235,14 @@ def _row(one: Party) -> tuple[str, ...]:
 
 
 def _claim_row(one: ChainClaim) -> tuple[str, ...]:
-    open_to = _audience(one.open_to, one.open_selector)
+    open_to = audience(one.open_to, one.open_selector)
     if open_to and one.own_name_only:
         open_to += " (own name only)"
     return (
         one.hostname,
         one.kind,
         _reference(one),
-        _audience(one.members, one.member_selector) or "nobody",
+        audience(one.members, one.member_selector) or "nobody",
         open_to or "-",
         quoted(one.contact) if one.contact else "-",
         "yes" if one.decides else "no",
@@ -246,19 +250,14 @@ def _claim_row(one: ChainClaim) -> tuple[str, ...]:
 
 
 def _loan_row(claim: ChainClaim, loan: LentPrefix) -> tuple[str, ...]:
-    return loan.prefix, _reference(claim), _audience(loan.namespaces, loan.selector) or "nobody"
+    return loan.prefix, _reference(claim), audience(loan.namespaces, loan.selector) or "nobody"
 
 
 def _reference(claim: ChainClaim) -> str:
     return "/".join(filter(None, (claim.namespace, claim.name))) or "-"
 
 
-def _audience(namespaces: list[str], selector: str | None) -> str:
+def audience(namespaces: list[str], selector: str | None) -> str:
     if selector == "":
         return "every namespace"
     return ", ".join([*namespaces, *([f"labels {selector}"] if selector else [])])
-
-
-def _printable(line: str) -> str:
-    """A note may quote another webhook, whose words must not steer the terminal."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in line)

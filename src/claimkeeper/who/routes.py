@@ -173,12 +173,9 @@ def standings(answer: WhoAnswer, rule: RouteRule, stored: IndexedHoldings) -> li
                 conflicts.append(conflict)
                 yield replace(party, standing=Relation.LOSES, cause=conflict.cause)
             else:
-                found = stored_verdict(known, route, name)
-                lesser = Relation.SOLVES if found.holder else _STANDINGS.get(found.cause)
-                yield replace(party, standing=lesser or standing)
+                yield replace(party, standing=standing_of(known, route, name))
 
-    # A catch-all holds nothing.
-    found = list(parties(name, Relation.SERVES if name == CATCH_ALL else Relation.HOLDS))
+    found = list(parties(name, Relation.HOLDS))
     if any(one.rival for one in conflicts):
         answer.notes.append(BY_AGE)
     answer.reserved_for = sorted(rule.reserved.get(name, ()))
@@ -200,6 +197,13 @@ def standings(answer: WhoAnswer, rule: RouteRule, stored: IndexedHoldings) -> li
         if (more := len(beneath) - _BENEATH_SHOWN) > 0:
             answer.notes.append(f"routes have {more:,} more hostnames beneath it")
     return sorted(found, key=lambda one: list(Relation).index(one.standing))
+
+
+def standing_of(known: Ownership, route: RouteFact, hostname: str) -> Relation:
+    """Of a stored route that is in no conflict. A catch-all holds nothing."""
+    found = stored_verdict(known, route, hostname)
+    usual = Relation.SERVES if hostname == CATCH_ALL else Relation.HOLDS
+    return Relation.SOLVES if found.holder else _STANDINGS.get(found.cause, usual)
 
 
 def decide(answer: WhoAnswer, rule: RouteRule, stored: IndexedHoldings) -> None:
@@ -229,7 +233,7 @@ def _party(rule: RouteRule, route: RouteFact, standing: Relation, hostname: str)
 
 
 def _shown(rule: RouteRule, link: Link, claim: ClaimFact, *, decides: bool) -> ChainClaim:
-    shared, opened, contact, own_name_only, loans = claim.terms
+    shared, opened, contact, own_name_only, _ = claim.terms
     is_object = claim.kind != RESERVATION
     if not is_wildcard(link.hostname):
         opened = Audience()  # Nothing lies beneath it.
@@ -245,11 +249,15 @@ def _shown(rule: RouteRule, link: Link, claim: ClaimFact, *, decides: bool) -> C
         contact=contact,
         decides=decides,
         own_name_only=own_name_only and is_wildcard(link.hostname),
-        loans=[
-            LentPrefix(prefix, sorted(to.namespaces), _selector(to.selector))
-            for prefix, to in loans
-        ],
+        loans=loans_of(claim),
     )
+
+
+def loans_of(claim: ClaimFact) -> list[LentPrefix]:
+    loans = claim.terms.loans
+    return [
+        LentPrefix(prefix, sorted(to.namespaces), _selector(to.selector)) for prefix, to in loans
+    ]
 
 
 def _selector(terms: Iterable[Requirement] | None) -> str | None:

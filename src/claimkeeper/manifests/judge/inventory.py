@@ -78,6 +78,8 @@ class Inventory:
     strict_references: bool = False
     # None leaves routes out.
     route_rule: RouteRule | None = None
+    # Whether to read the paths of every stored route, and not only of the borrowers.
+    for_plan: bool = False
     # The one namespace that an audit reports on.
     only: str | None = None
     # Where overlays may be meant for different clusters: by name, what each would deploy.

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from claimkeeper.manifests.judge import apply_order, takoform
+from claimkeeper.manifests.judge.held import HeldNames
 from claimkeeper.manifests.judge.inventory import Inventory
 from claimkeeper.manifests.judge.routes import route_findings
 from claimkeeper.manifests.judge.takoform import queue_findings
@@ -84,7 +85,7 @@ def _findings(inventory: Inventory) -> list[Finding]:
         *_dangling(inventory),
     ]
     if inventory.route_rule:
-        findings += route_findings(inventory, inventory.route_rule)
+        findings += route_findings(inventory, HeldNames(inventory.route_rule))
     if inventory.with_cluster and inventory.files:
         # A spelling is the one error that the webhook mends instead of refusing.
         errors = (one for one in findings if one.severity is Severity.ERROR)

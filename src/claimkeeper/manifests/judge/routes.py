@@ -13,16 +13,17 @@ from typing import NamedTuple
 
 from claimkeeper.manifests.judge.held import HeldNames
 from claimkeeper.manifests.judge.inventory import Inventory
+from claimkeeper.manifests.judge.roots import root_of
 from claimkeeper.manifests.read.records import NAMESPACE, Record
 from claimkeeper.manifests.text import templates
-from claimkeeper.manifests.text.findings import Finding, Rule, Severity, Side, some_of
+from claimkeeper.manifests.text.findings import Finding, Root, Rule, Severity, Side, some_of
 from claimkeeper.rules import wording
 from claimkeeper.rules.facts import RouteFact
 from claimkeeper.rules.routes import messages
 from claimkeeper.rules.routes.claims import CLAIM_KEYS, ClaimFact
 from claimkeeper.rules.routes.holdings import conflict_of
 from claimkeeper.rules.routes.names import CATCH_ALL, above, is_wildcard, parents_of
-from claimkeeper.rules.routes.rule import MAX_ADDED, MAX_PARENTS, RouteRule
+from claimkeeper.rules.routes.rule import MAX_ADDED, MAX_PARENTS
 from claimkeeper.rules.routes.verdict import (
     MAX_CLAIMS_READ,
     Cause,
@@ -35,8 +36,9 @@ _ADMITTED = "this namespace has that already, so the webhook admits the write"
 _NOT_RENDERED = "the chart's routes may pass, so pipe `helm template` to this command"
 
 
-def route_findings(inventory: Inventory, rule: RouteRule) -> Iterator[Finding]:
-    judging = _Judging(inventory, rule)
+def route_findings(inventory: Inventory, held: HeldNames) -> Iterator[Finding]:
+    """Fills `held`, which starts empty, with what would be stored in the end."""
+    judging = _Judging(inventory, held)
     yield from judging.writes()
     yield from judging.limits()
     # Without the cluster nothing is stored, and the lender that a claim names may be elsewhere.
@@ -57,8 +59,8 @@ class _Ask(NamedTuple):
 
 
 class _Judging:
-    def __init__(self, inventory: Inventory, rule: RouteRule) -> None:
-        self._inventory, self._rule, self.held = inventory, rule, HeldNames(rule)
+    def __init__(self, inventory: Inventory, held: HeldNames) -> None:
+        self._inventory, self._rule, self.held = inventory, held.rule, held
         self._asks: list[_Ask] = []
         self._users: dict[str, list[Record]] = defaultdict(list)
         # Of a write that is refused so far, the names that have passed.
@@ -189,7 +191,14 @@ class _Judging:
                         "remove it here, or ask for it to be shared"
                     )
                     place = record.hostnames[hostname]
-                    yield Finding(Severity.WARNING, Rule.CLAIM, place, message, record.identity)
+                    yield Finding(
+                        Severity.WARNING,
+                        Rule.CLAIM,
+                        place,
+                        message,
+                        record.identity,
+                        hostname=hostname,
+                    )
 
     def conflicts(self) -> Iterator[Finding]:
         known = self.held.known()
@@ -206,7 +215,8 @@ class _Judging:
                     alone = name == CATCH_ALL or found.lenders
                     is_written = record.file if alone else (record.namespace, name) in written
                     severity = Severity.WARNING if is_written else Severity.ERROR
-                    yield from self._finding(record, found, message, severity, by_age=True)
+                    root = root_of(known, found, record.namespace)
+                    yield from self._finding(record, found, message, severity, root)
 
     def _finding(
         self,
@@ -214,13 +224,13 @@ class _Judging:
         found: Verdict,
         message: str,
         severity: Severity = Severity.ERROR,
-        *,
-        by_age: bool = False,
+        root: Root | None = None,
     ) -> Iterator[Finding]:
+        """A stored conflict has a root, and a refused write has none."""
         inventory, hostname = self._inventory, found.hostname
         if record.identity in inventory.answered:
             return
-        sides = tuple(self._sides(found, by_age=by_age))
+        sides = tuple(self._sides(found, by_age=root is not None))
         rule = Rule.CLAIM if record.terms else Rule.ROUTE
         is_blind = self._is_blind()
         asked = (record.identity, hostname) in inventory.admitted
@@ -237,7 +247,8 @@ class _Judging:
         elif remedy := _variable_in(record, found):
             severity = Severity.UNCHECKED
             message += f"; that depends on the variable's value, so {remedy}"
-        yield Finding(severity, rule, record.hostnames[hostname], message, record.identity, sides)
+        place, about = record.hostnames[hostname], record.identity
+        yield Finding(severity, rule, place, message, about, sides, hostname=hostname, root=root)
 
     def _sides(self, found: Verdict, *, by_age: bool) -> Iterator[Side]:
         def named(hostname: str) -> str:

@@ -102,9 +102,7 @@ class LiveCluster:
             if one.kind != CLUSTER_CLAIMS.kind
         }
         own = used if inventory.files else {inventory.only or self.namespace}
-        listing = Listing(
-            access, inventory.tenancy, list(filter(is_namespace_name, own)), inventory.route_rule
-        )
+        listing = Listing(access, inventory, list(filter(is_namespace_name, own)))
         for kind in kinds:
             await listing.add(kind, [inventory.only] if inventory.only and kind in _LOCAL else only)
         if listing.unserved:

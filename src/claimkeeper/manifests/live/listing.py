@@ -9,17 +9,17 @@ import orjson
 from claimkeeper.cluster.access import NAMESPACES, Access
 from claimkeeper.cluster.objects import to_fact
 from claimkeeper.kube.client import Json
+from claimkeeper.manifests.judge.inventory import Inventory
 from claimkeeper.manifests.read.reader import RecordReader, optional_field
 from claimkeeper.manifests.read.records import NAMESPACE, Record
 from claimkeeper.manifests.text.fields import dig
 from claimkeeper.rules.facts import Fact
 from claimkeeper.rules.routes.claims import CLAIM_KEYS
 from claimkeeper.rules.routes.kinds.catalogue import is_plain_service
-from claimkeeper.rules.routes.rule import RouteRule
+from claimkeeper.rules.routes.kinds.paths import confinement
 from claimkeeper.rules.sources import Source
 from claimkeeper.rules.takoform.holding import HOLDING_KINDS
 from claimkeeper.rules.takoform.kinds import GROUP, VERSION, Kind
-from claimkeeper.rules.takoform.tenancy import Tenancy
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _OWN_SOURCES = {NAMESPACE: NAMESPACES} | {
@@ -28,11 +28,11 @@ _OWN_SOURCES = {NAMESPACE: NAMESPACES} | {
 
 
 class Listing:
-    def __init__(
-        self, access: Access, tenancy: Tenancy, own: Collection[str], rule: RouteRule | None
-    ) -> None:
+    def __init__(self, access: Access, inventory: Inventory, own: Collection[str]) -> None:
         """`own` are the namespaces to try where a kind may not be listed across the cluster."""
+        tenancy, rule = inventory.tenancy, inventory.route_rule
         self._access, self._tenancy, self._own = access, tenancy, own
+        self._for_plan = inventory.for_plan
         self._dated: list[tuple[str, Record]] = []
         self._route_sources = rule.sources if rule else {}
         self._sources: dict[str, Source] = {**_OWN_SOURCES, **self._route_sources}
@@ -70,6 +70,8 @@ class Listing:
             return
         elif source:
             record = self.reader.add_route(source, body)
+            if self._for_plan:
+                record.reaches = confinement(source, body)
             if record.form:
                 form = record.form.items()
                 record.lasting_form = {at: one for at, one in form if not _was_applied(body, at)}

@@ -243,7 +243,8 @@ def _denied(record: Record, hostname: str, message: str) -> Finding:
     rule = Rule.CATCH_ALL if hostname == CATCH_ALL else Rule.ROUTE
     if record.terms:
         rule = Rule.CLAIM
-    return Finding(Severity.ERROR, rule, record.hostnames[hostname], message, record.identity)
+    place = record.hostnames[hostname]
+    return Finding(Severity.ERROR, rule, place, message, record.identity, hostname=hostname)
 
 
 def _answered(inventory: Inventory, finding: Finding) -> None:

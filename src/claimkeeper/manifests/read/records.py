@@ -9,6 +9,7 @@ from claimkeeper.manifests.text.findings import Finding, ObjectKey, Place, Rule,
 from claimkeeper.rules.facts import Fact, RouteFact
 from claimkeeper.rules.routes import asking
 from claimkeeper.rules.routes.claims import ClaimFact, Terms
+from claimkeeper.rules.routes.kinds.paths import Reach
 from claimkeeper.rules.takoform.holding import Added, Asked, added
 
 NAMESPACE = "Namespace"
@@ -54,6 +55,8 @@ class Record:
     asked: RouteFact | None = None
     # By hostname: what to write instead of a catch-all, or to confine a route to its paths.
     remedies: Mapping[str, str] = field(default_factory=dict)
+    # For a stored route, if a plan is made: by host, the paths that it could borrow.
+    reaches: Mapping[str, Reach] = field(default_factory=dict)
     # For a catch-all: the fields whose change is an edit. In the cluster also those that an apply
     # leaves.
     form: Mapping[tuple[str, ...], object] | None = None
@@ -124,7 +127,10 @@ class Record:
         return self.replaces is not None and self.replaces.tenant != self.tenant
 
     def error(self, rule: Rule, of: str, message: str, *sides: Side) -> Finding:
-        return Finding(Severity.ERROR, rule, self.place(of), message, self.identity, sides)
+        name = self.subject if rule in (Rule.HOSTNAME, Rule.NO_TENANT) else ""
+        return Finding(
+            Severity.ERROR, rule, self.place(of), message, self.identity, sides, hostname=name
+        )
 
 
 class Why(StrEnum):

@@ -73,6 +73,13 @@ class Side(NamedTuple):
     role: str
 
 
+class Root(NamedTuple):
+    """The cause that findings have in common."""
+
+    what: str
+    remedy: str
+
+
 class Finding(NamedTuple):
     severity: Severity
     rule: Rule
@@ -82,6 +89,9 @@ class Finding(NamedTuple):
     related: tuple[Side, ...] = ()
     # For something unchecked: it hides no object of Takoform's, so --allow-unjudged accepts it.
     hides_only_routes: bool = False
+    # For a conflict: the name in dispute. For one between stored routes, also its cause.
+    hostname: str = ""
+    root: Root | None = None
 
 
 def unreadable(file: str, message: str, line: int | None = None) -> Finding:

@@ -131,7 +131,7 @@ def _suffixes() -> PublicSuffixList:
     return PublicSuffixList(only_icann=True)
 
 
-def _is_on_public_suffix(hostname: str) -> bool:
+def is_on_public_suffix(hostname: str) -> bool:
     """In a manifest, a `${variable}` is no label: it may stand for a whole domain."""
     return hostname.startswith("*.") and "$" not in hostname and _suffixes().is_public(hostname[2:])
 
@@ -168,7 +168,7 @@ class _Judge:
     def by_right(self, hostname: str) -> Verdict:
         link, rivals = self._known.last_link(hostname), self._rivals
         listed = link is not None and link.hostname == hostname
-        on_suffix = _is_on_public_suffix(hostname)
+        on_suffix = is_on_public_suffix(hostname)
         if on_suffix and not (link and listed and link.is_clusters):
             return Verdict(hostname, Cause.PUBLIC_SUFFIX)
         if link and not link.admits(hostname, self._namespace, self._labels):
