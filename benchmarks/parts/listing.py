@@ -6,18 +6,13 @@ import time
 
 from benchmarks.bench import Bench
 from benchmarks.figures import Findings
-from benchmarks.plan import Plan
 from benchmarks.stage import MIXED, Setup
-
-
-def setups(plan: Plan) -> list[Setup]:
-    return [Setup(plan.ingresses[1], MIXED)]
 
 
 def measure(bench: Bench, found: Findings) -> None:
     """JSON is the slowest form to write."""
     count = bench.plan.ingresses[1]
-    (stage,) = bench.stages(*setups(bench.plan))
+    (stage,) = bench.stages(Setup(count, MIXED))
     began = time.monotonic()
     output = stage.box.run(sys.executable, "-m", "claimkeeper", "list", "--output=json")
     seconds = time.monotonic() - began

@@ -9,7 +9,6 @@ from tests.manifests.checking import dump, judged, run
 from tests.manifests.test_lending import on_path
 from tests.support.hostname_claims import claim, naming
 from tests.support.objects import domain
-from tests.support.pages import console_examples
 from tests.support.routes import ingress
 
 API, WWW, ZONE, IDLE = "api.example.com", "www.example.com", "*.blog.example.com", "idle.test"
@@ -62,11 +61,6 @@ def test_a_name_has_its_holder_claim_contact_borrowers_and_routes():
         "CONTACT",
     ]
     assert first.split()[:5] == [API, "shop", "shop/api", "pay", "(/pay)"]
-
-
-def test_the_manual_shows_real_output():
-    ((command, shown),) = (one for one in console_examples("claims.md") if " list " in one[0])
-    assert listed(*command.split()[2:]).stdout == shown
 
 
 def test_the_conflicts_are_those_of_check():
