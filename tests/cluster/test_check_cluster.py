@@ -53,7 +53,7 @@ def with_context(api, tmp_path, user=None, **context):
 def test_a_cluster_without_the_crds_is_clean_and_the_report_says_why(plane):
     report, _, _ = plane[1]
     assert report.code == 0
-    assert report.notes[0] == f"settings: tenant label {TENANT_LABEL} by default"
+    assert report.notes[0].startswith(f"settings: tenant label {TENANT_LABEL} by default; exempt")
     assert "serves no atleastoncequeues, moduleworkers," in report.notes[1]
 
 
@@ -154,10 +154,24 @@ def test_an_installed_single_tenant_and_strict_references_apply(api, ns):
         "dangling-reference",
         "duplicate-hostname",
     ]
-    assert installed.notes == [
-        "settings: a single tenant as installed; strict references as installed"
-    ]
+    (note,) = installed.notes
+    assert note.startswith("settings: a single tenant as installed; strict references as installed")
     assert flagged.errors == [("no-tenant", "new")]
+
+
+def test_with_files_the_exit_code_is_about_those_files(api, ns, tenant):
+    other, own = api.namespace(tenant), api.namespace(tenant)
+    old = [ingress(at, "old", "old.example.com") for at in (ns, other)]
+    old += [domain(at, "old", "old.example.com") for at in (ns, other)]
+    api.store(*old)
+    clean = laid_over(api, ingress(own, "web", "new.example.com"))
+    rival = laid_over(api, ingress(own, "web", "old.example.com"))
+    audit = check("--cluster", env=api.environment)
+    for stored in old:
+        api.delete(stored).stored()
+    assert (clean.code, clean.findings) == (0, [])
+    assert f"has {len(audit.errors)} errors that these files do not cause" in clean.notes[-1]
+    assert (rival.code, rival.errors, audit.code) == (1, [("route-conflict", "web")], 1)
 
 
 def test_routes_can_be_audited_before_an_install(api, ns):

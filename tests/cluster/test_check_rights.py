@@ -28,7 +28,8 @@ def test_a_dry_run_names_the_holder_in_another_namespace(api, ns, tenant, editor
     assert (report.code, report.errors) == (1, [("duplicate-hostname", "mine")])
     assert f"{sibling}/held" in error["message"]
     (unseen,) = [note for note in report.notes if "you may not" in note]
-    assert f"outside namespace {ns}, nor claimkeeper's settings; a server dry run" in unseen
+    assert f"outside namespace {ns}, nor " in unseen
+    assert "nor claimkeeper's settings; a server dry run" in unseen
     assert api.list("WorkerCustomDomain", ns) == []
     api.store(domain(sibling, "next", "a.example"))  # The dry run reserved nothing.
 

@@ -184,7 +184,7 @@ class TestUnderTheRouteRule:
             "route-conflict blue/www",
             "route-conflict gateways/shared",
         ]
-        assert "--routes would check it" in checked(admin, options=()).notes[0]
+        assert "leaves it unchecked" in checked(admin, options=["--no-routes"]).notes[0]
 
     def test_a_stored_catch_all_may_be_applied_again_but_not_edited(self, api, admin):
         any_host, every = ingress("green", "any"), route(HTTP_ROUTE, "green", "every")

@@ -243,6 +243,14 @@ def test_a_remote_dependency_that_is_off_has_no_route():
     assert check(".").code == 0
 
 
+def test_a_wrapper_s_values_that_cannot_be_parsed_are_named_with_their_line():
+    wrapper_of_remote_chart(HOST)
+    write(Path("apps/blog/values.yaml"), "web:\n\tname: a\n")
+    (problem,) = (report := check(".")).findings
+    assert (report.code, reasons(report)) == (2, [("not-rendered", "Chart")])
+    assert problem["message"].startswith("in apps/blog/values.yaml, line 2: cannot parse")
+
+
 def test_a_chart_that_nothing_deploys_is_rendered_with_its_defaults():
     served = '.Capabilities.APIVersions.Has "networking.k8s.io/v1/Ingress"'
     chart("charts/site", site(HOST), TEMPLATE.replace(".Values.site.on_", served))

@@ -213,6 +213,15 @@ def test_a_folder_of_another_repository_is_not_taken_for_ours(tool):
     assert (losers(report), report.summary["routesJudged"]) == ([], 1)
 
 
+@either_tool
+def test_the_root_is_followed_if_other_paths_show_the_repository_to_be_ours(tool):
+    application(".", kustomized=True)
+    application("blog")
+    save("cluster/all.yaml", tool("shop", ".", "shop"), tool("blog", "blog", "blog"))
+    report = check(".")
+    assert (losers(report), report.notes) == (["shop"], [])
+
+
 FOLDERS = {"git": {"directories": [{"path": "apps/*"}, {"path": "apps/old", "exclude": True}]}}
 LISTED = {"list": {"elements": [{"app": {"name": "shop"}}, {"app": {"name": "blog"}}]}}
 
@@ -259,7 +268,7 @@ def test_a_deployer_with_fields_of_any_shape_is_no_crash(odd):
     source = dict.fromkeys(("kustomize", "directory"), odd)
     save(
         "all.yaml",
-        flux("a", odd, postBuild={"substitute": odd}, kubeConfig=odd),
+        flux("a", odd, None, "other", postBuild={"substitute": odd}, kubeConfig=odd),
         flux("b", "app", "b", postBuild={"substitute": {"a": odd}}, components=[odd], patches=odd),
         argo("c", "app", "c", **source),
         argo("d", "app") | {"spec": odd},

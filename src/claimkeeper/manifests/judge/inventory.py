@@ -53,7 +53,10 @@ _WORDS = {
         "add those ConfigMaps or Secrets to the input, decrypted",
     ),
     Why.UNREADABLE: ("that cannot be read, or not in full", "render or correct each file"),
-    Why.REPLACED: ("with the namespace and name of a later one", "rename or remove one"),
+    Why.REPLACED: (
+        "with the namespace and name of a later one",
+        "rename or remove one, or check each cluster's folder in a run of its own",
+    ),
 }
 
 

@@ -53,10 +53,14 @@ def _of_the_files(inventory: Inventory, findings: list[Finding]) -> list[Finding
     before = {(one.rule, one.about, one.message) for one in _findings(without)}
     # The faults of a stored object's own fields were found when it was listed.
     before.update((one.rule, one.about, one.message) for one in inventory.findings if one.about)
+    # A namespace cannot take its old conflicts along to another tenant.
+    moved = {record.name for record in inventory.of_kind(NAMESPACE) if record.moves}
     own = [
         one
         for one in findings
-        if one.place.file or (one.rule, one.about, one.message) not in before
+        if one.place.file
+        or (one.rule, one.about, one.message) not in before
+        or (one.rule is Rule.HOSTNAME and namespace_of(one) in moved)
     ]
     if old := _errors(findings) - _errors(own):
         inventory.notes.append(

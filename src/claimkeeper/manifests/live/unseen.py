@@ -34,6 +34,7 @@ from claimkeeper.manifests.text.findings import (
 )
 from claimkeeper.rules import wording
 from claimkeeper.rules.facts import VIOLATIONS, Fact, RouteFact
+from claimkeeper.rules.routes.claims import CLUSTER_CLAIMS
 from claimkeeper.rules.routes.names import CATCH_ALL, within
 from claimkeeper.rules.routes.rivals import has_whole
 from claimkeeper.rules.routes.rule import RouteRule
@@ -126,7 +127,8 @@ class Unseen:
         wanted = {record.namespace for record in records if record.kind in list(Kind)}
         for kind, namespace in sorted(self._listing.refused):
             is_needed = not inventory.files or (kind in list(Kind) and namespace in wanted)
-            if is_needed and kind != NAMESPACE:
+            # These two bear only on objects that raise a doubt of their own.
+            if is_needed and kind not in (NAMESPACE, CLUSTER_CLAIMS.key):
                 where = f" in {namespace}" if namespace else ""
                 self._doubt(f"ask for the right to list {self._listing.plural(kind)}{where}")
         if inventory.unlisted & {Kind.DOMAIN, *([] if inventory.tenancy.single else [NAMESPACE])}:

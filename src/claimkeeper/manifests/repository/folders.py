@@ -34,6 +34,9 @@ class Folders:
     ) -> None:
         """Of the input alone, by real path."""
         self._cache, self._files = cache, list(files)
+        # By the names that other paths have shown to mean this repository. A path of `.` shows
+        # nothing, since every repository has one.
+        self.roots: dict[str, Path] = {}
         self._found = functools.cache(self._find)
         self._copies: dict[Path, list[tuple[str, PurePosixPath, PurePosixPath]]] = {}
         self._kustomizations = {one.file.parent: one for one in kustomizations}
@@ -43,17 +46,21 @@ class Folders:
                 self._inside[folder][inner] = None
 
     def root(self, deployer: Deployer) -> Path | None:
-        return self._found(deployer.origin.file.parent, self._path(deployer))[0]
+        return self._located(deployer)[0]
 
     def target(self, deployer: Deployer) -> Path | None:
-        return self._found(deployer.origin.file.parent, self._path(deployer))[1]
+        return self._located(deployer)[1]
+
+    def _located(self, deployer: Deployer) -> tuple[Path | None, Path | None]:
+        if (path := self._path(deployer)) != ".":
+            return self._found(deployer.origin.file.parent, path)
+        is_folder = deployer.path or deployer.identity.kind == "Kustomization"
+        root = self.roots.get(deployer.repository) if is_folder else None
+        return root, root
 
     def _find(self, home: Path, path: str) -> tuple[Path | None, Path | None]:
-        """A path starts at a repository's root, which is above the deployer if it is this one.
-
-        The root itself is no evidence of that, since every repository has one.
-        """
-        for root in () if path == "." or path.startswith("..") else _roots(home):
+        """A path starts at a repository's root, which is above the deployer if it is this one."""
+        for root in () if path.startswith("..") else _roots(home):
             folder = real(root / path)
             if folder in self._inside or self._cache.is_file(folder / CHART):
                 return root, folder
@@ -76,7 +83,7 @@ class Folders:
         for artifact, source, target in reversed(self._copies[folder]):
             if artifact == deployer.repository and PurePosixPath(path).is_relative_to(target):
                 return os.path.normpath(source / PurePosixPath(path).relative_to(target))
-        return "."
+        return ".."
 
     def matching(self, file: Path, pattern: str, *, are_files: bool) -> dict[str, Path]:
         """What a glob in that file means, by path from the root. In one of files, * matches a /."""
@@ -118,7 +125,11 @@ class Folders:
         if dig(deployer.spec, "ignoreMissingComponents"):
             components = [text for text in components if Path(text) in self._kustomizations]
         listed = [str(part if isinstance(part, Path) else part.file.parent) for part in parts]
-        fields = edits | {"resources": listed, "components": components}
+        patches = [
+            one | {"path": str(folder / path)} if (path := text_at(one, "path")) else one
+            for one in items_at(edits, "patches")
+        ]
+        fields = edits | {"resources": listed, "components": components, "patches": patches}
         one = Kustomization(deployer.origin.file, fields)
         one.resources = [part for part in parts if isinstance(part, Path)]
         for text in (*listed, *components):

@@ -132,6 +132,10 @@ class Follower:
         # Files of one folder that define one deployer each are for a cluster each.
         self._alone = {part for own in defined.values() if len(own) > 1 for part in own}
         self._foreign = _of_other_repositories(every, self._folders)
+        for one in every:
+            is_ours = (one.repository, self._folders.target(one)) not in self._foreign
+            if is_ours and (root := self._folders.root(one)):
+                self._folders.roots[one.repository] = root
         return reached
 
     def _follow(self, roots: Sequence[Part]) -> None:

@@ -16,7 +16,15 @@ from claimkeeper.manifests.repository.omissions import Omissions
 from claimkeeper.manifests.repository.outputs import Origin, Output
 from claimkeeper.manifests.repository.programs import NotRendered, as_json, first_installed, run
 from claimkeeper.manifests.text.documents import Document, parse
-from claimkeeper.manifests.text.fields import dig, first_value, items_at, map_at, merged, text_at
+from claimkeeper.manifests.text.fields import (
+    dig,
+    fault_in,
+    first_value,
+    items_at,
+    map_at,
+    merged,
+    text_at,
+)
 from claimkeeper.manifests.text.findings import Finding
 from claimkeeper.manifests.text.input_files import CHART, OUTSIDE, FileCache, real
 from claimkeeper.rules.routes.kinds.catalogue import catalogue
@@ -26,6 +34,7 @@ from claimkeeper.rules.wording import quoted
 STAND_IN = "claimkeeper.invalid/v1"
 # Links can make a folder of any size. The largest public charts have a few thousand files.
 _MAX_FILES = 20_000
+_MAX_NESTED = 20
 _KUBERNETES = "1.34.0"
 # Many charts render a route only if the cluster serves its kind.
 _SERVED = [API_VERSION] + [
@@ -90,7 +99,7 @@ class Helm:
                 missing = list(self._copy(chart, copy, release.values, files))
                 for title, values in missing:
                     outputs.append(_stand_in(release, f"{release.title} ({title})", values, origin))
-                if any("templates" in file.parts or file.suffix == ".tgz" for file in files):
+                if any(copy.glob("**/templates/*")) or any(copy.glob("**/*.tgz")):
                     text = _template(copy, release, ", ".join(title for title, _ in missing))
                     outputs.append(Output(text, origin._replace(edits=(*origin.edits, *files))))
             except NotRendered as error:
@@ -104,14 +113,15 @@ class Helm:
     ) -> Iterator[tuple[str, dict[str, Any]]]:
         """Yields each dependency that is on and not in the repository, with its values."""
         self.used.add(real(chart / CHART))
-        about = merged(first_value(self._cache.text(real(chart / CHART))))
-        if not about or len(copy.parts) > 50:
-            raise NotRendered(f"its {CHART} cannot be parsed, or it depends on itself; correct it")
+        if copy.parts.count("charts") > _MAX_NESTED:
+            raise NotRendered("its dependencies lead back to itself; correct them")
         self._copy_files(chart, copy, files)
+        if not (about := merged(first_value(text := self._cache.text(real(chart / CHART))))):
+            raise NotRendered(f"in {self._cache.name(chart / CHART)}, {fault_in(text)}")
         defaults = Release("", "", "", "", Origin(chart))
-        defaults.add(self._cache.text(real(chart / "values.yaml")))
+        defaults.add(text := self._cache.text(file := real(chart / "values.yaml")))
         if not defaults.is_complete:
-            raise NotRendered("its values.yaml cannot be parsed as a map; correct it")
+            raise NotRendered(f"in {self._cache.name(file)}, {fault_in(text)}")
         values, kept = merged(defaults.values, given), []
         old = first_value(self._cache.text(real(chart / "requirements.yaml")))
         for one in items_at(about, "dependencies") or items_at(old, "dependencies"):

@@ -25,6 +25,8 @@ _KIND = re.compile(r"""\bkind["']?: *["']?(\w+)""")
 _NAME = re.compile(r"""\bname["']?: *["']?([\w.-]+)""")
 _VERSION = re.compile(r"""(?m)^["']?apiVersion\b.*""")
 _HOST = re.compile(r"(?i)host|/spec/(rules|routes)\b(?!/\d+/http)")
+# In a chart whose values may not be parsable, or whose templates are another's.
+_MAY_BRING_ROUTES = re.compile(r"(?im)^\s*(dependencies|ingress|\w*route)\b")
 _DOCUMENT = re.compile(r"(?ms)(?!---)^.+?(?=^---|\Z)")
 
 
@@ -82,6 +84,7 @@ class Omissions:
         text = f"{self._text(files)}\n{as_json(values)}"
         is_unknown = not files or any(file.suffix == ".tgz" for file in files)
         has_routes = is_unknown or any(routes_in(values)) or self._is_at_stake(text)
+        has_routes = has_routes or bool(_MAY_BRING_ROUTES.search(text))
         if has_routes:
             self.route(Why.NOT_RENDERED, "Chart", origin)
         if self._is_at_stake(text) or (has_routes and self._relevance.rule):

@@ -1,8 +1,8 @@
 """From the paths on the command line to records, as the cluster would get the objects."""
 
 import re
-import tempfile
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -156,8 +156,8 @@ class Reading:
         self.files += len(every) - len(failures)
         self._has_takoform = any("takoform" in cache.text(file) for file in every)
 
-        with tempfile.TemporaryDirectory(prefix="claimkeeper-") as scratch:
-            helm, stage = Helm(cache, omissions), Stage(real(Path(scratch)), cache, fetches=fetch)
+        with ExitStack() as stack:
+            helm, stage = Helm(cache, omissions), Stage(stack, cache, fetches=fetch)
             renderer = Renderer(stage, helm, cache, omissions)
             if fix:
                 self._fix([file for file in every if file not in templated], tops, renderer)

@@ -21,7 +21,7 @@ from claimkeeper.manifests.repository.programs import (
     side_by_side,
 )
 from claimkeeper.manifests.repository.staging import FETCH_IT, Item, Stage
-from claimkeeper.manifests.text.fields import dig, items_at, objects_in_text
+from claimkeeper.manifests.text.fields import dig, fault_in, items_at, objects_in_text
 from claimkeeper.manifests.text.input_files import FileCache, real
 from claimkeeper.rules.wording import quoted
 
@@ -75,7 +75,8 @@ class Renderer:
 
     def _render(self, one: Kustomization) -> list[Output]:
         if not one.fields or one.is_in_ring():
-            message = "it is empty, cannot be parsed, or builds on itself; correct it"
+            ring = "it builds on itself; correct it"
+            message = ring if one.fields else fault_in(self._cache.text(one.file))
             self._omissions.kustomization(one, message, one.files())
             return []
         if _only_lists(one):

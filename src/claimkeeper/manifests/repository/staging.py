@@ -6,9 +6,12 @@ unless remote bases are allowed. Its own load restrictor is on, for a field that
 """
 
 import re
+import threading
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from itertools import count
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from claimkeeper.manifests.repository.kustomize import LISTS, PLUGINS, Kustomization, is_remote
@@ -43,8 +46,11 @@ Item = Output | Path | dict[str, Any] | str
 
 
 class Stage:
-    def __init__(self, root: Path, cache: FileCache, *, fetches: bool) -> None:
-        self._root, self._cache, self.fetches = root, cache, fetches
+    def __init__(self, stack: ExitStack, cache: FileCache, *, fetches: bool) -> None:
+        """The copies last until `stack` is closed."""
+        self._stack, self._cache, self.fetches = stack, cache, fetches
+        # Made when first needed, since plain files can be checked with no folder to write to.
+        self._root, self._lock = "", threading.Lock()
         self._numbers = count()
         self._parts: dict[str, Output] = {}
 
@@ -52,7 +58,10 @@ class Stage:
         self, one: Kustomization, fields: dict[str, Any], entries: dict[str, Sequence[Item]]
     ) -> Path:
         """A copy of `one` that has these fields, and these items under each key."""
-        folder = self._root / self._name(Output("", Origin(one.file)))
+        with self._lock:
+            if not self._root:
+                self._root = self._stack.enter_context(TemporaryDirectory(prefix="claimkeeper-"))
+        folder = Path(self._root, self._name(Output("", Origin(one.file))))
         folder.mkdir()
         own = {key: value for key, value in fields.items() if key not in _ENTRIES}
         body = self._moved(own, "", one, folder) | {"buildmetadata": ["originAnnotations"]}

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from claimkeeper.manifests.text.documents import Document, Map, parse
+from claimkeeper.manifests.text.documents import Document, Map, Unparsable, parse
 from claimkeeper.rules.sources import Field
 
 
@@ -34,6 +34,14 @@ def first_value(text: str) -> Any:
     """Of the first document, or None if that cannot be parsed."""
     first = next(parse(text), None)
     return first.value if isinstance(first, Document) else None
+
+
+def fault_in(text: str) -> str:
+    """Why the first document is no map with something in it, and the remedy."""
+    first = next(parse(text), None)
+    if isinstance(first, Unparsable):
+        return f"line {first.line}: {first}"
+    return "it is empty or no map; correct it"
 
 
 def dig(value: Any, *path: str) -> Any:
