@@ -77,7 +77,7 @@ def checked(api, *files, options=()):
 
 def blamed(report, homes):
     """For each object with an error: its rule, and the holder that it names."""
-    assert report.of("unchecked") == []
+    assert not report.of("unchecked"), report.of("unchecked")[0]["message"]
     return {
         (about["namespace"], about["name"]): (one["rule"], NAMED.findall(one["message"]))
         for one in reversed(report.of("error"))
@@ -144,7 +144,9 @@ def test_an_older_domain_that_takes_a_served_hostname_loses(api, tenant, tmp_pat
     loser = {(web, "api"): ("duplicate-hostname", [f"{staging}/newer"])}
     assert agreed(api, {web, staging}) == loser
 
-    viewer = check("--cluster", "-n", web, f"--kubeconfig={member(api, tmp_path, web, 'view')}")
+    options = "--cluster", "-n", web, f"--kubeconfig={member(api, tmp_path, web, 'view')}"
+    assert "ask for the right to list httproutes" in check(*options).of("unchecked")[0]["message"]
+    viewer = check(*options, "--no-routes")
     assert blamed(viewer, {web}) == loser
     assert f"tenant label {LABEL} as status shows" in viewer.notes[0]
 

@@ -263,7 +263,7 @@ def test_a_chart_that_nothing_deploys_is_rendered_with_its_defaults():
     [
         (lambda: by_flux(site('{{ fail "no" }}')), "not-rendered"),
         (lambda: write(Path("charts/site/values.yaml"), "a: ["), "not-rendered"),
-        (lambda: by_argo(valueFiles=["absent.yaml"]), "helm-values"),
+        (lambda: by_argo(valueFiles=["absent.yaml"]), "not-rendered"),
         (lambda: by_argo(valueFiles=["https://values.invalid/a.yaml"]), "helm-values"),
         (lambda: by_flux(valuesFrom=[{"kind": "Secret", "name": "absent"}]), "helm-values"),
         (

@@ -73,7 +73,7 @@ class Folders:
         return next(filter(self._cache.is_file, inside), inside[0])
 
     def _path(self, deployer: Deployer) -> str:
-        path = os.path.normpath(deployer.path.lstrip("/"))
+        path = os.path.normpath(deployer.path.replace("\0", "").lstrip("/"))
         if dig(deployer.spec, "sourceRef", "kind") != "ExternalArtifact":
             return path
         # A generator in the deployer's own folder says what the artifact holds. A later copy wins.

@@ -65,18 +65,23 @@ class Release:
     values: dict[str, Any] = field(default_factory=dict)
     # False if it has more values, which are encrypted or not in the repository.
     is_complete: bool = True
+    # Why a file of its values cannot be used, which would stop its tool too.
+    fault: str = ""
 
     def add(self, text: str | None, *files: Path) -> None:
         """Lays YAML over its values. None for text that is not at hand."""
-        first = next(parse(text or ""), Document({}, []))
-        values = first.value if isinstance(first, Document) else first
-        self.is_complete &= text is not None and isinstance(values, dict | None)
-        self.values = merged(self.values, values)
+        self.is_complete &= text is not None and _is_values(text)
+        self.values = merged(self.values, first_value(text or ""))
         self.origin = self.origin._replace(edits=(*files, *self.origin.edits))
 
     def add_file(self, file: Path, cache: FileCache) -> None:
-        if not cache.is_excluded(file):
-            self.add(None if isinstance(cache.load(file), Finding) else cache.text(file), file)
+        if cache.is_excluded(file):
+            return
+        if isinstance(failure := cache.load(file), Finding):
+            self.fault = f"its values file {cache.name(file)} {failure.message}"
+        elif not _is_values(text := cache.text(file)):
+            self.fault = f"in {cache.name(file)}, {fault_in(text)}"
+        self.add("" if self.fault else text, file)
 
 
 class Helm:
@@ -88,6 +93,8 @@ class Helm:
     def render(self, chart: Path | None, release: Release) -> list[Output]:
         """`chart` is a folder, or None for a remote one."""
         self._omissions.values.update(release.origin.edits)
+        if chart is None and release.fault:
+            self._omissions.chart(release.origin, release.fault, (), release.values)
         if chart is None:
             return [_stand_in(release, release.title, release.values, release.origin)]
         outputs: list[Output] = []
@@ -97,6 +104,8 @@ class Helm:
             origin = release.origin._replace(edits=(*release.origin.edits, own))
             try:
                 missing = list(self._copy(chart, copy, release.values, files))
+                if release.fault:
+                    raise NotRendered(release.fault)
                 for title, values in missing:
                     outputs.append(_stand_in(release, f"{release.title} ({title})", values, origin))
                 if any(copy.glob("**/templates/*")) or any(copy.glob("**/*.tgz")):
@@ -119,9 +128,10 @@ class Helm:
         if not (about := merged(first_value(text := self._cache.text(real(chart / CHART))))):
             raise NotRendered(f"in {self._cache.name(chart / CHART)}, {fault_in(text)}")
         defaults = Release("", "", "", "", Origin(chart))
-        defaults.add(text := self._cache.text(file := real(chart / "values.yaml")))
-        if not defaults.is_complete:
-            raise NotRendered(f"in {self._cache.name(file)}, {fault_in(text)}")
+        if self._cache.is_file(file := real(chart / "values.yaml")):
+            defaults.add_file(file, self._cache)
+        if defaults.fault:
+            raise NotRendered(defaults.fault)
         values, kept = merged(defaults.values, given), []
         old = first_value(self._cache.text(real(chart / "requirements.yaml")))
         for one in items_at(about, "dependencies") or items_at(old, "dependencies"):
@@ -204,6 +214,11 @@ def _stand_in(release: Release, title: str, values: dict[str, Any], origin: Orig
     spec = {"kind": release.kind, "release": release.name, "isComplete": release.is_complete}
     head = {"apiVersion": STAND_IN, "kind": STAND_IN_KIND, "metadata": metadata}
     return Output(as_json(head | {"spec": spec | {"values": values}}), origin)
+
+
+def _is_values(text: str) -> bool:
+    first = next(parse(text), Document({}, []))
+    return isinstance(first, Document) and isinstance(first.value, dict | None)
 
 
 def _is_on(dependency: Any, values: dict[str, Any]) -> bool:

@@ -114,8 +114,12 @@ def _files(
 
 
 def real(path: Path) -> Path:
-    """Unlike `Path.resolve`, this does not raise for links that form a loop."""
-    return Path(os.path.realpath(str(path).replace("\0", "")))
+    """Unlike `Path.resolve`, this raises for no text, and not for links that form a loop."""
+    text = str(path).replace("\0", "")
+    try:
+        return Path(os.path.realpath(text))
+    except UnicodeEncodeError:  # The locale lacks a letter, and Git keeps names in UTF-8.
+        return Path(os.fsdecode(os.path.realpath(text.encode(errors="replace"))))
 
 
 def is_manifest(path: Path) -> bool:
