@@ -120,7 +120,7 @@ def test_a_borrower_never_gets_outside_its_prefixes(lender, histories):
                     stage.delete(loan)
                     lent = {}
             stage.perhaps_delete(RIVALS)
-            new = stage.something(random.choice(RIVALS), TEAMS, (*ROUTES, *ROUTES, CLAIM))
+            new = stage.something(random.choice(RIVALS), TEAMS, (*ROUTES * 2, CLAIM), oddities=0.3)
             old = stage.stored.get(new.key)
             if (
                 stage.apply(new)

@@ -35,7 +35,7 @@ class Stage:
     def things(self):
         return list(self.stored.values())
 
-    def something(self, namespace, others, kinds=(*ROUTES, CLAIM, CLAIM), but=()):
+    def something(self, namespace, others, kinds=(*ROUTES, CLAIM, CLAIM), but=(), **habits):
         """A new object, or an edit of one."""
         random = self.random
         kind, name = random.choice(kinds) if namespace else CLUSTER_CLAIM, random.choice("ab")
@@ -43,7 +43,7 @@ class Stage:
         if (old := self.stored.get((kind, namespace, name))) and random.random() < 0.5:
             names = old.hostnames
         names = [name for name in dict.fromkeys(names) if name not in but] or ["b.com"]
-        return Author(random, others).write(kind, namespace, name, names, self.things)
+        return Author(random, others, **habits).write(kind, namespace, name, names, self.things)
 
     def judge(self, new):
         """The product's verdict on each name that the write adds."""

@@ -52,7 +52,10 @@ class RouteWorkload:
         random = self._random
         some = random.sample(self._hostnames, random.choice([1, 1, 1, 2]))
         if random.random() < self._large:
-            some += [f"{n}.{namespace}.large" for n in range(random.choice([1020, 1020, 1030]))]
+            count = random.choice([1020, 1020, 1030])
+            # The API server asks about no exempt route, so the limit on a write never meets one.
+            count = 1020 if namespace == EXEMPT else count
+            some += [f"{n}.{namespace}.large" for n in range(count)]
         return some
 
 
