@@ -19,6 +19,7 @@ def measure(bench: Bench, found: Findings) -> None:
             scene = scene._replace(size=0.05, namespaces=min(scene.namespaces, 3))
         bench.say(f"Beside {scene.title}")
         played[scene] = found.detail[scene.name] = bystander.play(stage, scene)
+        bench.say(str(played[scene]))
 
     turns = [seen["beside"] for seen in played.values()]
     found.wrong_answers = sum(sum(seen["quiet"]["lost"].values()) for seen in played.values())

@@ -149,6 +149,18 @@ async def test_reads_in_flight_are_bounded_for_a_namespace_and_for_the_replica(w
     assert (most.pop("all"), max(most.values())) == (32, 8)
 
 
+@in_virtual_time
+async def test_in_a_burst_of_reviews_with_many_reads_the_first_do_not_wait_for_the_last(work):
+    entrance = Door()
+
+    async def review():
+        await entrance.ticket("burst").run(partial(each, asyncio.sleep, [0.01] * 128))
+        return now()
+
+    ends = await asyncio.gather(*(review() for _ in range(64)))
+    assert ends == pytest.approx([0.16 * n for n in range(1, 65)])
+
+
 @pytest.mark.parametrize(("size", "most"), [(0, MAX_READS), (2**20, MAX_READ_BYTES // 2**20 + 1)])
 @in_virtual_time
 async def test_one_review_reads_only_so_many_objects_and_bytes(work, size, most):

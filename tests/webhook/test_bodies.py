@@ -46,6 +46,30 @@ async def test_one_namespace_holds_up_only_its_own_large_reviews():
     assert [(await task).namespace for _, task in own] == ["big"] * 5
 
 
+async def test_only_so_many_large_reviews_wait_and_each_namespace_may_have_one():
+    door = Door()
+    lines = [
+        [arriving(door, body(f"n{number}", LARGE), ends=False)[1] for _ in range(count)]
+        for number, count in enumerate([50, 30, 20, 10, 10, 3, 3, 3, 3])
+    ]
+    await asyncio.sleep(0)
+    assert [sum(not task.done() for task in line) for line in lines] == [
+        48,
+        24,
+        12,
+        6,
+        3,
+        2,
+        1,
+        1,
+        1,
+    ]
+    assert lines[0][-1].result().answer.outcome is Outcome.RETRY
+    for line in lines:
+        for task in line:
+            task.cancel()
+
+
 async def test_two_large_reviews_are_read_at_once_and_small_ones_pass_them():
     door = Door()
     slow = [arriving(door, body(name, LARGE), ends=False) for name in "ab"]

@@ -18,7 +18,6 @@ import math
 from collections.abc import AsyncIterator, Awaitable, Callable, Generator
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
-from enum import Enum
 from functools import partial
 from itertools import count
 from time import thread_time
@@ -48,21 +47,20 @@ _ALONE_SECONDS = 5.0
 # Between two reviews that are let go, so that the first has paid before the second follows.
 _GAP_SECONDS = 0.001
 
+# At once on a replica. There are two bodies, so that one slow sender does not stop the rest.
+_BODIES, _READS = 2, 32
+# At once for a namespace. It queues for no more of a replica's than this, so namespaces alternate.
+_OWN_BODIES, _OWN_READS = 1, 8
 # For one review, over all its attempts. The largest write rests on about 1,400 objects.
 MAX_READS = 2048
 MAX_READ_BYTES = 64 * 2**20
-
-
-class Seat(Enum):
-    """How many a replica has, and how many of them one namespace may take."""
-
-    # Two, so that one slow sender does not stop the rest.
-    BODY = 2, 1
-    READ = 32, 8
+# The connection of a large body that waits holds up to 1 MiB of it. A namespace may have as many
+# in line as there are places left, and always one.
+_BODIES_IN_LINE = 96
 
 
 class OverShare(Exception):
-    """A review has read as much as one may."""
+    """A review has read as much as one may, or its namespace has too many large ones in line."""
 
 
 class Ticket:
@@ -80,7 +78,13 @@ class Ticket:
         pass
 
     @asynccontextmanager
-    async def seat(self, kind: Seat) -> AsyncIterator[None]:
+    async def seat_for_body(self) -> AsyncIterator[None]:
+        """Includes a turn. Raises OverShare."""
+        yield
+
+    @asynccontextmanager
+    async def seat_for_read(self) -> AsyncIterator[None]:
+        """Raises OverShare."""
         yield
 
     def pay(self, seconds: float) -> None:
@@ -89,8 +93,10 @@ class Ticket:
     def pay_for_bytes(self, size: int) -> None:
         pass
 
-    def pay_for_reads(self, number: int) -> None:
-        """In advance. Raises OverShare."""
+    @asynccontextmanager
+    async def reading(self, number: int) -> AsyncIterator[None]:
+        """One turn for so many reads, which then do not stop half way. Raises OverShare."""
+        yield
 
     def timed(self, step: Callable[[], T]) -> tuple[T, float]:
         """The result, and the processor time that was paid for it."""
@@ -111,7 +117,8 @@ def current_ticket() -> Ticket:
 
 class Door:
     def __init__(self) -> None:
-        self.seats = {kind: asyncio.Semaphore(kind.value[0]) for kind in Seat}
+        self.bodies, self.reads = asyncio.Semaphore(_BODIES), asyncio.Semaphore(_READS)
+        self.bodies_in_line = 0
         # An account lasts while it has a review or a debt.
         self._accounts = WeakValueDictionary[str, _Account]()
         self._in_debt: set[_Account] = set()
@@ -155,7 +162,9 @@ class _Account:
 
     def __init__(self, door: Door, namespace: str) -> None:
         self.namespace, self.due = namespace, -math.inf
-        self.seats = {kind: asyncio.Semaphore(kind.value[1]) for kind in Seat}
+        self.bodies, self.reads = asyncio.Semaphore(_OWN_BODIES), asyncio.Semaphore(_OWN_READS)
+        self.bodies_in_line = 0
+        self.many_reads = asyncio.Lock()
         self._door, self._serial = door, count()
         self._waiting: list[tuple[float, int, asyncio.Future[None]]] = []
 
@@ -196,27 +205,27 @@ class _PaidTicket(Ticket):
             await self._wait(place)
 
     @asynccontextmanager
-    async def seat(self, kind: Seat) -> AsyncIterator[None]:
-        # A namespace queues for no more seats than it may take, so namespaces alternate.
-        own = self._account.seats[kind]
-        await (self._wait(own.acquire()) if kind is Seat.BODY and own.locked() else own.acquire())
+    async def seat_for_body(self) -> AsyncIterator[None]:
+        door, account = self._door, self._account
+        if account.bodies_in_line >= max(_BODIES_IN_LINE - door.bodies_in_line, 1):
+            raise OverShare
+        door.bodies_in_line += 1
+        account.bodies_in_line += 1
         try:
-            # Reads have had their turn together, and must not stop half way.
-            if kind is Seat.BODY:
+            async with account.bodies:
                 await self.turn()
-            elif self._bytes > MAX_READ_BYTES:
-                raise OverShare
-            async with self._door.seats[kind]:
-                yield
+                async with door.bodies:
+                    yield
         finally:
-            own.release()
+            door.bodies_in_line -= 1
+            account.bodies_in_line -= 1
 
-    async def _wait(self, place: Awaitable[object]) -> None:
-        began = now()
-        try:
-            await place
-        finally:
-            self.waited += now() - began
+    @asynccontextmanager
+    async def seat_for_read(self) -> AsyncIterator[None]:
+        async with self._account.reads, self._door.reads:
+            if self._bytes > MAX_READ_BYTES:
+                raise OverShare
+            yield
 
     def pay(self, seconds: float) -> None:
         ordinary = min(seconds, max(_ORDINARY_SECONDS - self._cost, 0))
@@ -227,11 +236,35 @@ class _PaidTicket(Ticket):
         self._bytes += size
         self.pay(size * _BYTE_SECONDS)
 
-    def pay_for_reads(self, number: int) -> None:
+    @asynccontextmanager
+    async def reading(self, number: int) -> AsyncIterator[None]:
         self._reads += number
         if self._reads > MAX_READS:
             raise OverShare
-        self.pay(number * _READ_SECONDS)
+        if number <= _OWN_READS:
+            await self.turn()
+            self.pay(number * _READ_SECONDS)
+            yield
+            return
+        # These fill the namespace's seats. Side by side, no review's would end in time.
+        await self._wait(self._account.many_reads.acquire())
+        began = None
+        try:
+            await self.turn()
+            began = now()
+            yield
+        finally:
+            self._account.many_reads.release()
+            # Only their time shows what large objects cost the API server.
+            if began is not None:
+                self.pay(number * _READ_SECONDS + now() - began)
+
+    async def _wait(self, place: Awaitable[object]) -> None:
+        began = now()
+        try:
+            await place
+        finally:
+            self.waited += now() - began
 
     def timed(self, step: Callable[[], T]) -> tuple[T, float]:
         if self._timing:

@@ -5,9 +5,9 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequ
 from functools import partial
 from typing import Protocol, TypeVar
 
-from claimkeeper.ledger.door import Seat, current_ticket
+from claimkeeper.ledger.door import current_ticket
 from claimkeeper.ledger.entries import Ledger, Scope
-from claimkeeper.ledger.views import Views, now
+from claimkeeper.ledger.views import Views
 from claimkeeper.rules.facts import Fact, Named, Namespace, NamespaceLabels, RouteFact
 
 _Argument = TypeVar("_Argument")
@@ -90,20 +90,15 @@ async def each(
     ticket = current_ticket()
 
     async def seated(argument: _Argument) -> _Result:
-        async with ticket.seat(Seat.READ):
+        async with ticket.seat_for_read():
             return await ticket.run(partial(read, argument))
 
-    await ticket.turn()
-    ticket.pay_for_reads(len(arguments))
-    if len(arguments) == 1:
-        return [await seated(arguments[0])]
     results: list[_Result] = []
-    for start in range(0, len(arguments), _AT_ONCE):
-        began = now()
-        results += await asyncio.gather(*map(seated, arguments[start : start + _AT_ONCE]))
-        # So many reads keep the API server busy, and only their time shows how large each was.
-        if len(arguments) > _AT_ONCE:
-            ticket.pay(now() - began)
+    async with ticket.reading(len(arguments)):
+        if len(arguments) == 1:
+            return [await seated(arguments[0])]
+        for start in range(0, len(arguments), _AT_ONCE):
+            results += await asyncio.gather(*map(seated, arguments[start : start + _AT_ONCE]))
     return results
 
 

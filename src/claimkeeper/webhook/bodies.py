@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 from aiohttp import StreamReader
 
 from claimkeeper.kube.decoding import LARGE_BYTES, has_more_containers
-from claimkeeper.ledger.door import Seat, current_ticket
+from claimkeeper.ledger.door import OverShare, current_ticket
 from claimkeeper.ledger.views import now
 from claimkeeper.webhook.review import HELD_BACK, Answer, Review, parse
 
@@ -60,10 +60,10 @@ class Body:
                     limit.reschedule(None)
                     review = await self._parse()
                 else:
-                    async with ticket.seat(Seat.BODY):
+                    async with ticket.seat_for_body():
                         limit.reschedule(deadline)
                         review = await self._parse()
-        except TimeoutError:
+        except (TimeoutError, OverShare):
             return Unread(self._uid, self.namespace, HELD_BACK)
         return review or Unread(self._uid, self.namespace, Answer.refused("schema", TOO_LARGE))
 

@@ -149,7 +149,7 @@ class Metrics:
         )
         self.held_back = Counter(
             "claimkeeper_held_back_reviews",
-            "Reviews that waited because their namespace was past its share of this replica.",
+            "Reviews that waited, or got 429, because their namespace was past its share.",
             registry=self.registry,
         )
         self._decisions = Counter(

@@ -12,7 +12,7 @@ import orjson
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from claimkeeper.ledger.door import Door
+from claimkeeper.ledger.door import Door, current_ticket
 from claimkeeper.ledger.views import now
 from claimkeeper.webhook import bodies
 from claimkeeper.webhook.callers import Callers
@@ -92,13 +92,7 @@ class ReviewServer:
         # Writes of cluster-scoped objects share by webhook, so no namespace can put off its move.
         in_namespace = body.namespace and id_ != NAMESPACE_WEBHOOK
         ticket = self._door.ticket(body.namespace if in_namespace else f"/{id_}")
-        try:
-            return await ticket.run(partial(self._answer, request, id_, body, began))
-        finally:
-            if ticket.waited:
-                self._metrics.held_back.inc()
-                about = {"namespace": body.namespace, "seconds": round(ticket.waited, 3)}
-                log.info("held back", extra=about)
+        return await ticket.run(partial(self._answer, request, id_, body, began))
 
     async def _answer(
         self, request: web.Request, id_: str, body: bodies.Body, began: float
@@ -132,6 +126,9 @@ class ReviewServer:
             return self._reject(400, f"not a valid AdmissionReview: {fault}")
 
         self._metrics.decided(id_, answer, now() - began)
+        if (waited := current_ticket().waited) or answer.rule == HELD_BACK.rule:
+            self._metrics.held_back.inc()
+            log.info("held back", extra={"namespace": body.namespace, "seconds": round(waited, 3)})
         if answer.outcome is not Outcome.ADMITTED:
             about = {
                 "webhook": id_,
