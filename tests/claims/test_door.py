@@ -32,6 +32,7 @@ def work(monkeypatch):
 
     busy.done = Counter()
     monkeypatch.setattr(door, "thread_time", busy.done.total)
+    monkeypatch.setattr(door, "perf_counter", busy.done.total)
     return busy
 
 
@@ -99,11 +100,19 @@ async def test_many_namespaces_of_small_writes_keep_nearly_the_whole_replica(wor
 @in_virtual_time
 async def test_a_debt_is_forgiven_once_the_others_have_gone(work):
     entrance = Door()
-    await costing(entrance, work, "other", 0)()
+    entrance.saw("other")
     ticket = entrance.ticket("costly")
     ticket.pay(10)
     await ticket.turn()
     assert ticket.waited == pytest.approx(5, abs=0.01)
+
+
+@pytest.mark.parametrize(("clock", "paid"), [(0.004, 0.004), (30, 0.008)])
+@in_virtual_time
+async def test_a_step_pays_for_a_throttled_processor_and_not_for_a_pause(monkeypatch, clock, paid):
+    monkeypatch.setattr(door, "thread_time", iter([0, 0.001]).__next__)
+    monkeypatch.setattr(door, "perf_counter", iter([0, clock]).__next__)
+    assert Door().ticket("any").timed(list) == ([], paid)
 
 
 @pytest.mark.parametrize("shared", [True, False])

@@ -20,7 +20,7 @@ from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from functools import partial
 from itertools import count
-from time import thread_time
+from time import perf_counter, thread_time
 from types import coroutine
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
@@ -37,12 +37,15 @@ _DEAR_SHARE = 1 / 4
 # What a read, and a byte that is read, cost the API server and the connection.
 _READ_SECONDS = 0.001
 _BYTE_SECONDS = 1e-8
+# A step costs the time for which it keeps others waiting, which a throttled process makes longer.
+# But one that took this many times its processor time was paused, and the review is not at fault.
+_SLOWEST = 8
 
 _ALLOWANCE_SECONDS = 1.0
 # A namespace with less debt than this takes nothing from the others' shares.
 _SLIGHT_SECONDS = 0.1
 _LONGEST_DEBT_SECONDS = 60.0
-# A namespace has the replica to itself once no other has sent a review for this long.
+# A namespace has the replica to itself once no other has written for this long.
 _ALONE_SECONDS = 5.0
 # Between two reviews that are let go, so that the first has paid before the second follows.
 _GAP_SECONDS = 0.001
@@ -99,11 +102,11 @@ class Ticket:
         yield
 
     def timed(self, step: Callable[[], T]) -> tuple[T, float]:
-        """The result, and the processor time that was paid for it."""
+        """The result, and the time that was paid for it."""
         return step(), 0.0
 
     async def run(self, job: Callable[[], Awaitable[T]]) -> T:
-        """With this as the current ticket, which pays for the job's processor time."""
+        """With this as the current ticket, which pays for the time of the job's steps."""
         return await job()
 
 
@@ -124,13 +127,17 @@ class Door:
         self._in_debt: set[_Account] = set()
         self._sharing: set[_Account] = set()
         self._counted_at = -math.inf
-        # The latest review's namespace and arrival, and the latest arrival from any other.
+        # Which namespace wrote last and when, and when any other did.
         self._latest, self._latest_at, self._other_at = "", -math.inf, -math.inf
 
-    def ticket(self, namespace: str) -> Ticket:
+    def saw(self, namespace: str) -> None:
+        """Also for another replica's writes, since replicas share ledgers and an API server."""
         if namespace != self._latest:
             self._latest, self._other_at = namespace, self._latest_at
         self._latest_at = now()
+
+    def ticket(self, namespace: str) -> Ticket:
+        self.saw(namespace)
         if (account := self._accounts.get(namespace)) is None:
             account = self._accounts[namespace] = _Account(self, namespace)
         return _PaidTicket(self, account)
@@ -193,7 +200,7 @@ class _Account:
 class _PaidTicket(Ticket):
     def __init__(self, door: Door, account: _Account) -> None:
         self._door, self._account, self._arrived = door, account, now()
-        self._cost, self._reads, self._bytes = 0.0, 0, 0
+        self._cost, self._reads, self._bytes, self._seated = 0.0, 0, 0, 0
         self._timing = False
 
     @property
@@ -225,7 +232,11 @@ class _PaidTicket(Ticket):
         async with self._account.reads, self._door.reads:
             if self._bytes > MAX_READ_BYTES:
                 raise OverShare
-            yield
+            self._seated += 1
+            try:
+                yield
+            finally:
+                self._seated -= 1
 
     def pay(self, seconds: float) -> None:
         ordinary = min(seconds, max(_ORDINARY_SECONDS - self._cost, 0))
@@ -233,7 +244,9 @@ class _PaidTicket(Ticket):
         self._door.charge(self._account, ordinary, seconds - ordinary)
 
     def pay_for_bytes(self, size: int) -> None:
-        self._bytes += size
+        # A body and a list have limits of their own.
+        if self._seated:
+            self._bytes += size
         self.pay(size * _BYTE_SECONDS)
 
     @asynccontextmanager
@@ -269,11 +282,12 @@ class _PaidTicket(Ticket):
     def timed(self, step: Callable[[], T]) -> tuple[T, float]:
         if self._timing:
             return step(), 0.0
-        self._timing, began = True, thread_time()
+        self._timing, began, used = True, perf_counter(), thread_time()
         try:
             result = step()
         finally:
-            self._timing, seconds = False, thread_time() - began
+            self._timing = False
+            seconds = min(perf_counter() - began, _SLOWEST * (thread_time() - used))
             self.pay(seconds)
         return result, seconds
 

@@ -121,14 +121,16 @@ class Live:
     async def objects(self, kind: str, wanted: Sequence[Named]) -> list[Fact | None]:
         """The stored state of each, in order."""
         if namespace := self._worth_listing(kind, wanted):
-            stored = {fact.name: fact for fact in await self.listing(kind, namespace)}
+            async with current_ticket().reading(_AT_ONCE):
+                stored = {fact.name: fact for fact in await self.listing(kind, namespace)}
             return [stored.get(item.name) for item in wanted]
         return await self._read_each(kind, wanted)
 
     async def outdated(self, kind: str, facts: Sequence[Fact]) -> list[Fact]:
         """Those facts that the store no longer confirms by uid and generation."""
         if namespace := self._worth_listing(kind, facts):
-            stored = await self.store.generations(kind, namespace)
+            async with current_ticket().reading(_AT_ONCE):
+                stored = await self.store.generations(kind, namespace)
         else:
             stored = {one.uid: one.generation for one in await self._read_each(kind, facts) if one}
         return [fact for fact in facts if stored.get(fact.uid) != fact.generation]

@@ -18,9 +18,10 @@ from claimkeeper.cluster.writers import ClaimWriter, RouteEvents, TakoformWriter
 from claimkeeper.kube.client import Client
 from claimkeeper.kube.election import Election
 from claimkeeper.ledger.contention import Turns
-from claimkeeper.ledger.door import current_ticket
+from claimkeeper.ledger.door import Door, current_ticket
 from claimkeeper.ledger.floors import Floors
 from claimkeeper.ledger.sweep import Sweeper
+from claimkeeper.rules.facts import Named
 from claimkeeper.status.claims import ClaimStatuses
 from claimkeeper.status.conflicts import StoredRoutes
 from claimkeeper.status.routes import RouteConflicts
@@ -47,6 +48,9 @@ class Parts:
         }
         store = ClusterStore(client, tenancy, views.holders)
         route_store = ClusterRouteStore(client, rule.sources, views.routes)
+        self.door = Door()
+        for kind in (*views.holders, *views.routes):
+            views.by_name()[kind].listeners.append(self._note_writer)
         client.count_bytes = lambda size: current_ticket().pay_for_bytes(size)
 
         self._ledgers = LedgerLeases(client, namespace)
@@ -91,6 +95,11 @@ class Parts:
             *(() if settings.takoform else (one.id for one in own)),
             *(() if settings.routes else (one.id for one in self.route_webhooks)),
         ]
+
+    def _note_writer(self, old: Named | None, new: Named | None) -> None:
+        """Only creates count, since controllers keep updating status."""
+        if new and not old:
+            self.door.saw(new.namespace)
 
     @property
     def stalled(self) -> bool:

@@ -45,6 +45,7 @@ class Replica:
             self._engine,
             self._metrics,
             settings.client_names,
+            door=parts.door,
             callers=None if settings.client_ca_file else callers,
             not_ready=lambda: self._aside,
             unable=parts.turned_off,

@@ -49,6 +49,7 @@ class ReviewServer:
         metrics: Metrics,
         client_names: tuple[str, ...],
         *,
+        door: Door,
         callers: Callers | None,
         not_ready: Callable[[], str | None],
         unable: Collection[str],
@@ -70,7 +71,7 @@ class ReviewServer:
         self.app = web.Application()
         for ending, mode in product(("", "/{fingerprint:[0-9a-f]+}"), ("", "/{mode:warn}")):
             self.app.router.add_post(f"{mode}/{{webhook}}{ending}", self._serve)
-        self._door, self._callers = Door(), callers
+        self._door, self._callers = door, callers
         self._not_ready, self._unable, self._find_superseded = not_ready, unable, find_superseded
         self._engine, self._metrics, self._client_names = engine, metrics, client_names
 
