@@ -214,5 +214,7 @@ def test_the_recipes_leave_no_conflict_and_none_is_left_out(reader, api):
     api.delete(claim("shop", "faq")).stored()
     shown = reader.follow("See whether it holds")
     assert re.search(r"(?m)^borrows .* orders/api .*/orders", shown)
+    shown = reader.follow("List who has what")
+    assert re.search(r"(?m)^api.example.com +shop +shop/api +orders \(/orders\)", shown)
     assert reader.left == []
     reader.run(ADMINISTRATOR, "claimkeeper check --cluster --routes")

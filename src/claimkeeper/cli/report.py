@@ -162,7 +162,7 @@ def _alike(findings: list[Finding]) -> Iterable[list[Finding]]:
     """Warnings that say the same go together, unless their other sides are the point."""
     groups: dict[object, list[Finding]] = defaultdict(list)
     for one in findings:
-        folds = one.severity is Severity.WARNING and one.rule not in (Rule.ORDER, Rule.LABELLING)
+        folds = one.severity is Severity.WARNING and one.rule is not Rule.ORDER
         groups[(one.rule, one.message) if folds else one].append(one)
     return groups.values()
 
