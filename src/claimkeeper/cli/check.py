@@ -96,11 +96,13 @@ def check(
         from claimkeeper.manifests.judge.judging import judge
 
         flags = Flags(tenancy, strict_references, routes, given, route_allow_catch_all)
-        inventory = gather(
+        inventory, used = gather(
             flags, live, paths or (), namespace, exclude or (), fix=fix, fetch=remote_bases
         )
         inventory.for_plan = suggest_claims
         if live:
+            if live.reached:
+                inventory.notes.append(used)
             live.lay_under(inventory)
         if suggest_claims and inventory.route_rule:
             code = plan.show(inventory, inventory.route_rule)

@@ -36,17 +36,15 @@ def gather(
     *,
     fix: bool = False,
     fetch: bool = False,
-) -> Inventory:
-    """The settings and the files, for the cluster's objects to be laid under."""
+) -> tuple[Inventory, str]:
+    """The files, for the cluster's objects to be laid under, and a sentence on the settings."""
     home = namespace
     if live:
         live.read_settings(home := namespace or live.namespace)
     inventory, used = configured(flags, *((live.install, live.evident) if live else (None, None)))
     inventory.read(paths, home, exclude, fix=fix, fetch=fetch)
-    if live and live.reached:
-        inventory.notes.append(used)
     inventory.only = None if paths else namespace
-    return inventory
+    return inventory, used
 
 
 def configured(

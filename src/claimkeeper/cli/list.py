@@ -75,7 +75,9 @@ def list_names(
         from claimkeeper.who import register
 
         flags = Flags(tenancy, None, True, given, route_allow_catch_all)
-        inventory = gather(flags, live, paths or (), namespace, exclude or (), fetch=remote_bases)
+        inventory, _ = gather(
+            flags, live, paths or (), namespace, exclude or (), fetch=remote_bases
+        )
         if live:
             live.lay_under(inventory, (NAMESPACE, Kind.DOMAIN))
         assert inventory.route_rule
