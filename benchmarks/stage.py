@@ -2,11 +2,12 @@
 
 import os
 import signal
+import threading
 import time
 import urllib.request
-from collections.abc import Sequence
-from concurrent.futures import Executor
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,9 +15,10 @@ from benchmarks import manifests
 from benchmarks.plan import Plan
 from benchmarks.traffic import Request, Timings, send
 from benchmarks.waiting import wait_for
-from claimkeeper.kube.client import Json
+from claimkeeper.kube.client import Json, leases_path
+from claimkeeper.kube.election import LEASE_NAME
 from claimkeeper.rules.takoform.kinds import Kind
-from claimkeeper.sandbox.cluster import Sandbox
+from claimkeeper.sandbox.cluster import NAMESPACE, Sandbox
 from claimkeeper.sandbox.pods import Pod
 from claimkeeper.sandbox.processes import Process
 
@@ -28,6 +30,8 @@ INGRESS = "Ingress"
 MIXED = "mixed"
 # Listing this many objects is over too soon to move a median.
 _FEW = 1000
+# A third of the time after which a replica would take its Lease back.
+_RENEW_SECONDS = 5
 
 
 class Setup(NamedTuple):
@@ -55,6 +59,7 @@ class Stage:
         self.baselines: Process | None = None
         # From the first replica's start to its passing the readiness probe.
         self.first_start_seconds = 0.0
+        self._status_paused = False
 
     def send(self, requests: Sequence[Request], clients: int) -> Timings:
         return self.pool.submit(send, self.box.plane.kubeconfig, requests, clients).result()
@@ -99,8 +104,37 @@ class Stage:
                 for one in self.metrics()
             )
 
-        if self.setup.replicas:
+        if self.setup.replicas and not self._status_paused:
             wait_for(settled, f"status in {self.setup}")
+
+    @contextmanager
+    def status_paused(self) -> Iterator[None]:
+        """Holds the leader's Lease. How much status meets a turn depends on the lull before it."""
+        path, done = f"{leases_path(NAMESPACE)}/{LEASE_NAME}", threading.Event()
+
+        def hold(holder: str) -> None:
+            moment = time.strftime("%Y-%m-%dT%H:%M:%S.000000Z", time.gmtime())
+            spec = {"holderIdentity": holder, "renewTime": moment}
+            self.must([Request("PATCH", path, {"spec": spec})])
+
+        def keep() -> None:
+            hold("benchmark")
+            while not done.wait(_RENEW_SECONDS):
+                hold("benchmark")
+            hold("")
+
+        with ThreadPoolExecutor(1) as thread:
+            keeping, self._status_paused = thread.submit(keep), True
+            try:
+                wait_for(
+                    lambda: not self.metrics()[0]["claimkeeper_status_leader"], "the Lease", 60
+                )
+                yield
+            finally:
+                self._status_paused = False
+                done.set()
+        keeping.result()
+        self.settle()
 
     def metrics(self) -> list[dict[str, float]]:
         """Each replica's, by series."""

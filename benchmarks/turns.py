@@ -20,9 +20,8 @@ from claimkeeper.kube.client import Json
 
 CLAIMKEEPER, CREATE = "claimkeeper", "create"
 # Of interleaved cases. The first request of a turn is not timed: it meets what another case left to
-# do, such as a watch's event. Each later one meets what its own case left. With longer turns, the
-# status writer would find a lull before each of claimkeeper's, and so work during those alone.
-_REQUESTS_A_TURN = 3
+# do, such as a watch's event. Each later one meets what its own case left.
+_REQUESTS_A_TURN = 4
 
 
 @dataclass(eq=False)

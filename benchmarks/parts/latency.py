@@ -39,7 +39,8 @@ def measure(bench: Bench, found: Findings) -> None:
     bench.stages(main.setup)
     bench.say("Taking turns with domains")
     cases = {server: creates(main, count, server) for server in (*SERVERS, CLAIMKEEPER)}
-    interleave(list(cases.values()))
+    with main.status_paused():
+        interleave(list(cases.values()))
     drifts.append(_compare("A domain create", cases, found))
     nothing = creates(main, crowd, DO_NOTHING, clients=plan.crowd)
     _throughput(nothing, creates(main, crowd, clients=plan.crowd), 0.6, found)
