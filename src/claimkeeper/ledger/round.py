@@ -381,8 +381,10 @@ class _Needs(NamedTuple, Generic[F]):
         return _Needs(highest, [fact for waiter in batch for fact in waiter.outdated])
 
     def met_by(self, source: str, index: Index[F], version: int) -> bool:
-        return version >= self.versions.get(source, 0) and all(
-            index.get(fact.namespace, fact.name) != fact for fact in self.outdated
+        """Asked twice a round of every source, so the usual case makes no generator."""
+        return version >= self.versions.get(source, 0) and (
+            not self.outdated
+            or all(index.get(fact.namespace, fact.name) != fact for fact in self.outdated)
         )
 
 
