@@ -42,7 +42,12 @@ def check(
     ] = None,
     routes: Annotated[
         bool,
-        typer.Option("--routes/--no-routes", "--strict-routes", help="Judge routes and claims."),
+        typer.Option(
+            "--routes/--no-routes",
+            "--strict-routes",
+            help="Judge routes and claims, as is the default.",
+            show_default=False,
+        ),
     ] = True,
     allow_unjudged: Annotated[
         bool,

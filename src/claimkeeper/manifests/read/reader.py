@@ -210,11 +210,14 @@ class RecordReader:
         first = next((one for one in self._route_kinds if one.kind == source.kind), source)
         record = self._record(kind or (source.kind if first is source else source.key), body)
         record.is_route = True
-        if self._file:
-            applied = asking.as_applied(body, record.namespace, record.name)
-            names, (route, record.remedies) = asking.read_manifest(source, applied)
-        else:
-            names, (route, record.remedies) = source.names(body), read_route(source, body)
+        if not self._file:
+            record.asked, record.remedies = read_route(source, body)
+            record.hostnames = dict.fromkeys(record.asked.hostnames, record.place())
+            if CATCH_ALL in record.hostnames:
+                record.form = asking.form_of(source, body)
+            return record
+        applied = asking.as_applied(body, record.namespace, record.name)
+        names, (route, record.remedies) = asking.read_manifest(source, applied)
         if names and self._is_open(record, body):
             return record
         for hostname, (where, *_) in names.items():
@@ -225,11 +228,11 @@ class RecordReader:
                 is_open = bool(templates.remedy(hostname)) and not templates.has_only_variables(
                     hostname
                 )
-            if is_open and self._file:
+            if is_open:
                 self._fault(body, where, "", record.identity)
             else:
                 record.hostnames[hostname] = self._place(body, where)
-        if self._file and route.details.claims:
+        if route.details.claims:
             record.unfilled = asking.unfilled_beside(names, body.get("spec"))
         record.asked = replace(route, kind=kind or route.kind, hostnames=tuple(record.hostnames))
         return record
@@ -237,7 +240,7 @@ class RecordReader:
     def _is_open(self, record: Record, body: dict[str, Any]) -> bool:
         """Whether its namespace, or the claims that it names, are yet to be filled in."""
         for path in ("metadata", "namespace"), ("metadata", "annotations", CLAIMS_ANNOTATION):
-            if self._file and templates.remedy(value_at(body, path)):
+            if templates.remedy(value_at(body, path)):
                 self._fault(body, path, "", record.identity)
                 return True
         return False
