@@ -80,7 +80,7 @@ def play(stage: Stage, scene: Scene) -> Json:
         for groups in zip(*(writes.stored for writes in made), strict=True):
             stage.admit([body for group in groups for body in group], 4)
         if scene.manner is Manner.ABORTED:
-            abort_writes(stage, [owner.small("probe") for owner in owners])
+            abort_writes(stage, [owner.probe() for owner in owners])
             # A crowd needs longer than a turn to fill a ledger at the load's pace.
             stage.send(list(islice(scene.load(), 8 * (len(sites) - 1))), 64)
         held = _held_back(stage)
@@ -89,7 +89,7 @@ def play(stage: Stage, scene: Scene) -> Json:
             loaded = take_turn(stage, plan.scene_seconds)
             after, seconds = stage.cpu_seconds(), time.monotonic() - began
     finally:
-        _clear(stage, scene, [*stored, *(owner.small("any") for owner in owners)])
+        _clear(stage, scene, [*stored, *(owner.probe() for owner in owners)])
     return {
         "quiet": quiet._asdict(),
         "beside": loaded._asdict(),

@@ -55,6 +55,10 @@ class Site(NamedTuple):
     def small(self, name: str) -> Json:
         return self.asking(name, f"{name}.{self.zone}")
 
+    def probe(self) -> Json:
+        """Admitted whatever a shape has stored."""
+        return self.asking("probe", f"{self.namespace}.probes.example.com")
+
     def hosts(self, label: str, most: int) -> list[str]:
         return [f"h{number}.{label}.{self.zone}" for number in range(self.of(most))]
 

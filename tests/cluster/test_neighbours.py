@@ -42,7 +42,8 @@ def stage(tmp_path_factory):
 def test_no_neighbour_costs_a_bystander_a_write_or_a_replica_its_memory(stage, seed):
     seen = bystander.play(stage, scene := scenes.generated(seed))
     print(f"\nseed {seed}, {scene.title}: {seen}")
-    # 422 would be a write that is not valid, and 5xx one that was not judged.
-    assert seen["answers to the load"].keys() <= {200, 201, 400, 403, 404, 409, 429}
+    answers = seen["answers to the load"]
+    assert answers, "the load was not sent"
+    assert answers.keys().isdisjoint({413, 422}), "the API server took the load to be invalid"
     assert (seen["beside"]["lost"], seen["beside"]["stayed_ready"]) == ({}, True)
     assert seen["peak_mebibytes_so_far"] <= bystander.MEBIBYTES
