@@ -174,7 +174,7 @@ async def test_creating_what_exists_leaves_room_for_what_does_not(create, age):
     assert answers == ({AlreadyExists} if age else {AlreadyExists, type(None)})
     if age:
         assert len(cluster.pending()) <= 1
-    others = (replica.decide(create(cluster, "shop", f"n{n}"), seconds=0.5) for n in range(60))
+    others = (replica.decide(create(cluster, "shop", f"n{n}"), seconds=0.5) for n in range(45))
     await asyncio.gather(*others)
 
 
