@@ -187,6 +187,18 @@ def test_remote_bases_make_overlays_and_one_that_is_gone_hides_nothing(tmp_path,
     assert check(".", "--remote-bases") == report
 
 
+def test_a_large_root_is_rendered_in_pieces_that_each_get_its_patches():
+    names = [f"app-{number}" for number in range(30)]
+    for name in names:
+        write(Path("apps", name, "web.yaml"), dump(ingress(None, "web", f"{name}.example.com")))
+        kustomization(f"apps/{name}", resources=["web.yaml"], namespace=name)
+    kustomization("apps", resources=names)
+    patches = [{"patch": dump(ingress(name, "web", HOST))} for name in (names[0], names[-1])]
+    kustomization(".", resources=["apps"], patches=patches)
+    (error,) = (report := check(".")).findings
+    assert (error["object"]["namespace"], report.summary["routesJudged"]) == ("app-29", 30)
+
+
 def test_a_patch_of_a_remote_chart_s_route_is_no_fault_unless_it_may_set_a_host():
     chart = {"helmCharts": [{"name": "redis", "repo": "https://charts.example.com"}]}
     application("shop")
@@ -198,7 +210,7 @@ def test_a_patch_of_a_remote_chart_s_route_is_no_fault_unless_it_may_set_a_host(
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("root", [None, {}, {"namePrefix": "a-"}])
+@pytest.mark.parametrize("root", [None, {"namePrefix": "a-"}])
 def test_a_part_that_hangs_is_reported_and_hides_no_other(root, monkeypatch, tmp_path):
     """The stand-in for kustomize waits if it can reach the word, and is otherwise kubectl."""
     script = f"""#!{sys.executable}

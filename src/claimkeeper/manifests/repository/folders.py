@@ -129,8 +129,9 @@ class Folders:
             one | {"path": str(folder / path)} if (path := text_at(one, "path")) else one
             for one in items_at(edits, "patches")
         ]
-        fields = edits | {"resources": listed, "components": components, "patches": patches}
-        one = Kustomization(deployer.origin.file, fields)
+        fields = edits | {"components": components, "patches": patches}
+        one = Kustomization(deployer.origin.file, {key: own for key, own in fields.items() if own})
+        one.fields["resources"] = listed
         one.resources = [part for part in parts if isinstance(part, Path)]
         for text in (*listed, *components):
             if child := self._kustomizations.get(Path(text)):

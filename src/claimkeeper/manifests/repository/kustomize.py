@@ -11,8 +11,13 @@ from claimkeeper.manifests.text.fields import first_value, items_at, map_at
 from claimkeeper.manifests.text.input_files import KUSTOMIZATIONS, FileCache, is_manifest, real
 
 _GROUP = "kustomize.config.k8s.io/"
+HEAD = ("apiversion", "kind", "metadata")
 LISTS = ("resources", "bases")
 PLUGINS = ("generators", "transformers", "validators")
+# Each of these does the same to an object whatever stands beside it.
+_PER_OBJECT = ("namespace", "labels", "commonlabels", "commonannotations", "images", "patches")
+# kustomize's time grows with the square of the objects: 3 s for 200 applications.
+_PIECE = 25
 _WORD = re.compile(r"[\w./-]+")
 _REMOTE = re.compile(r"(?i)[a-z:]+://|[\w-]+@[\w.-]+[/:]|github\.com[/:]")
 
@@ -58,6 +63,33 @@ class Kustomization:
             found += (new := [other for other in one.children.values() if other not in seen])
             seen.update(new)
         return found
+
+    def pieces(self) -> list["Kustomization"]:
+        """Smaller ones that together render the same. Itself if it is small, or cannot be split."""
+        can_split = self.fields.keys() <= {*HEAD, *LISTS, *_PER_OBJECT} and not self.is_in_ring()
+        if not can_split or len(entries := list(self._entries())) <= _PIECE:
+            return [self]
+        pieces = []
+        for own in (dict(entries[at : at + _PIECE]) for at in range(0, len(entries), _PIECE)):
+            fields = self.fields | {"bases": [], "resources": list(own)}
+            files = [real(Path(text)) for text, child in own.items() if not child]
+            children = {text: child for text, child in own.items() if child}
+            pieces.append(Kustomization(self.file, fields, files, self.patches, children))
+        return pieces
+
+    def _entries(self) -> Iterator[tuple[str, "Kustomization | None"]]:
+        """What it lists, through those that only list others. A path is absolute."""
+        for text in self.listed():
+            child = self.children.get(text)
+            if (
+                child
+                and child.listed()
+                and child.fields.keys() <= {*HEAD, *LISTS}
+                and not child.is_in_ring()
+            ):
+                yield from child._entries()
+            else:
+                yield text if is_remote(text) else str(self.file.parent / text), child
 
     def files(self) -> list[Path]:
         every = ((one.file, *one.patches, *one.resources) for one in self.closure())

@@ -10,7 +10,13 @@ from typing import Any
 
 from claimkeeper.manifests.repository import releases
 from claimkeeper.manifests.repository.helm import Helm
-from claimkeeper.manifests.repository.kustomize import LISTS, PLUGINS, Kustomization, is_remote
+from claimkeeper.manifests.repository.kustomize import (
+    HEAD,
+    LISTS,
+    PLUGINS,
+    Kustomization,
+    is_remote,
+)
 from claimkeeper.manifests.repository.omissions import Omissions
 from claimkeeper.manifests.repository.outputs import Output, of_file
 from claimkeeper.manifests.repository.programs import (
@@ -25,8 +31,7 @@ from claimkeeper.manifests.text.fields import dig, fault_in, items_at, objects_i
 from claimkeeper.manifests.text.input_files import FileCache, real
 from claimkeeper.rules.wording import quoted
 
-_HEAD = ("apiversion", "kind", "metadata")
-_NAMING = (*_HEAD, "namespace", "nameprefix", "namesuffix")
+_NAMING = (*HEAD, "namespace", "nameprefix", "namesuffix")
 _INFLATOR = "HelmChartInflationGenerator"
 
 _Listed = Kustomization | Output | str
@@ -39,13 +44,14 @@ class Renderer:
         self._stage, self._helm, self._cache, self._omissions = stage, helm, cache, omissions
         self._rendered: dict[Kustomization, list[Output]] = {}
         self._listed: dict[Kustomization, list[_Listed]] = {}
+        self._split: dict[Kustomization, list[Kustomization]] = {}
         self._staged: dict[Kustomization, Path] = {}
         # Those that lack objects: a part is left out, or a chart has only its stand-in.
         self._partial: set[Kustomization] = set()
 
     def forget(self) -> None:
         """After a file has changed."""
-        self._rendered, self._listed, self._staged = {}, {}, {}
+        self._rendered, self._listed, self._split, self._staged = {}, {}, {}, {}
 
     def around(self, one: Kustomization, outputs: Sequence[Output]) -> list[Output]:
         """Of a kustomization that is to have these as its resources."""
@@ -69,9 +75,11 @@ class Renderer:
         return self._rendered[one]
 
     def _pieces(self, one: Kustomization) -> list[Kustomization]:
-        if not _only_lists(one):
-            return [one]
-        return [piece for child in one.children.values() for piece in self._pieces(child)]
+        if one not in self._split:
+            self._split[one] = one.pieces()
+            # A patch's object may be in another piece.
+            self._partial.update(piece for piece in self._split[one] if piece is not one)
+        return self._split[one]
 
     def _render(self, one: Kustomization) -> list[Output]:
         if not one.fields or one.is_in_ring():
@@ -79,9 +87,8 @@ class Renderer:
             message = ring if one.fields else fault_in(self._cache.text(one.file))
             self._omissions.kustomization(one, message, one.files())
             return []
-        if _only_lists(one):
-            # kustomize's time grows faster than the number of objects, so each piece goes alone.
-            return [output for item in self._list(one) for output in self._alone(one, item)]
+        if (pieces := self._pieces(one)) != [one]:
+            return [output for piece in pieces for output in self.render(piece)]
         try:
             return [self._stage.build(one, self._whole(one))]
         except Hopeless:
@@ -219,9 +226,3 @@ class Renderer:
                 self._partial.add(one)
                 at_stake = () if key == "generators" else one.files()
                 self._omissions.kustomization(one, f"{message}; {PIPE_IT}", at_stake)
-
-
-def _only_lists(one: Kustomization) -> bool:
-    """Whether it changes nothing in the several kustomizations that it lists."""
-    is_plain = one.fields.keys() <= {*_HEAD, *LISTS} and len(one.children) > 1
-    return is_plain and len(one.resources) <= len(one.children) and not one.is_in_ring()
