@@ -78,7 +78,7 @@ FIRST_SEEDS = {
     mutants.NoArrival: 41,
     mutants.NoFence: 18,
     mutants.NoEntryForOwnHostnames: 19,
-    mutants.OneWatermarkForAllKinds: 36,
+    mutants.OneWatermarkForAllKinds: 56,
     mutants.FailureMeansAbsent: 300,
     mutants.TrustsItsOwnHolder: 66,
 }

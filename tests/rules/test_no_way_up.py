@@ -161,12 +161,18 @@ def routed(stage):
 
 
 def is_legal(things):
-    """Whether each claim is in force, and each object could have been written last."""
+    """Whether each claim is in force, and each object could have been written last.
+
+    That has to hold also without its namespace's routes and twin claims, which stand for a consent
+    that an edit may have removed since.
+    """
     world = model.World(things)
     for thing in things:
-        own = [one for one in things if one.namespace == thing.namespace and not one.is_claim]
-        rest = [one for one in things if one is not thing and one not in own]
-        if not model.admits(rest, thing):
+        own = [one for one in things if one.namespace == thing.namespace]
+        twins = [one for one in own if thing.is_claim and set(one.hostnames) & set(thing.hostnames)]
+        rest = [one for one in things if one not in own or (one.is_claim and one not in twins)]
+        others = [one for one in things if one is not thing]
+        if not (model.admits(others, thing) and model.admits(rest, thing)):
             return False
         if thing.is_claim and not all(world.in_force(thing, name) for name in thing.hostnames):
             return False
@@ -174,13 +180,13 @@ def is_legal(things):
 
 
 def nested_claims(things):
-    """Each pair of claims of two owners in which the first has a name at or above the second's."""
+    """Each pair of claims in which the first is above the second, or another owner's twin."""
     uses = [(name, one) for one in things if one.is_claim for name in one.hostnames]
     return [
         (outer, inner, beneath(below, above))
         for above, outer in uses
         for below, inner in uses
-        if reaches(above, below) and outer.namespace != inner.namespace
+        if beneath(below, above) or (above == below and outer.namespace != inner.namespace)
     ]
 
 
@@ -203,17 +209,15 @@ def test_every_backup_of_a_legal_state_restores_with_retries(nested, histories):
             if not stage.apply(stage.something(stage.random.choice([*TEAMS * 3, ""]), TEAMS)):
                 continue
             pairs = nested_claims(stage.things)
-            # That one needs an order of its own, as the next test shows.
-            over_the_clusters = any(
-                strictly and not inner.namespace for _, inner, strictly in pairs
-            )
-            if (over_the_clusters if nested else pairs) or not is_legal(stage.things):
+            # A team's zone around a claim of the cluster's must go first, as the next test shows.
+            around = any(a.namespace and not b.namespace and is_in for a, b, is_in in pairs)
+            if (around if nested else pairs) or not is_legal(stage.things):
                 stage.stored = before
         shared += any(one.lenders for one in stage.things)
         for _ in range(3):
             order = stage.random.sample(stage.things, len(stage.things))
-            restored, left = restore(sorted(order, key=lambda one: nested and not one.is_claim))
-            assert left == [], restored
+            _, left = restore(sorted(order, key=lambda one: nested and not one.is_claim))
+            assert left == [], f"seed {seed}: {order}"
     assert shared > histories / 3
 
 
@@ -264,6 +268,15 @@ def test_among_nested_claims_the_last_object_can_be_in_the_way_if_it_comes_early
     assert left != []
     stage.delete(last)
     assert all(map(stage.apply, [*left, last]))
+
+
+@pytest.mark.parametrize(("name", "clashes"), [("y.a.com", False), ("z.x.a.com", True)])
+def test_a_peer_in_an_inner_zone_clashes_with_the_outer_wildcard_only_in_that_zone(name, clashes):
+    terms = {"sharedWith": {"namespaces": ["left"]}, "openTo": {"namespaces": ["right"]}}
+    zones = [Thing(CLUSTER_CLAIM, "", "outer", (ZONE,), terms), sharing("", "*.x.a.com", to=RIVALS)]
+    both = [sharing("right", name, to=[]), Thing("Ingress", "left", "all", (ZONE,))]
+    for first, second in (both, both[::-1]):
+        assert restore([*zones, first, second])[1] == [second] * clashes
 
 
 def agreement(histories):

@@ -186,6 +186,11 @@ class Rivals:
             return None
         if not namespace:
             return inner
+        if outer and outer.hostname == wildcard and namespace not in self._known.rule.exempt:
+            # A peer in one inner zone is none outside it.
+            zone = next(one for one in inner.back() if one is outer or one.before is None)
+            if not self._is_peer(namespace, self._namespace, zone):
+                return None
         further_in = (one for one in inner.back() if one.hostname != wildcard and one is not inner)
         for link in (one for one in further_in if within(one.hostname, wildcard)):
             if any(claim.namespace == self._namespace for claim in link.claims):
