@@ -30,13 +30,13 @@ async def test_the_default_install_is_found(api):
     async with await Client.from_kubeconfig(Path(api.environment["KUBECONFIG"])) as client:
         found = await installed(client)
     # The sandbox chooses the ports.
-    assert found == Settings(port=found.port, metrics_port=found.metrics_port)
-    assert (found.takoform, found.routes, found.tenancy) == (True, None, Tenancy())
+    assert found == Settings(routes="warn", port=found.port, metrics_port=found.metrics_port)
+    assert (found.takoform, found.routes, found.tenancy) == (True, "warn", Tenancy())
 
 
 def test_the_chart_s_values_are_read_back(api):
     values = "tenantLabel=example.com/team,singleTenant=true,mode=warn,strictReferences=true"
-    found = to_installed(rendered(api, values))
+    found = to_installed(rendered(api, values, "routes.mode=disabled"))
     assert (found.namespace, found.name) == ("platform", "guard-claimkeeper")
     assert found.tenancy == Tenancy("example.com/team", single=True)
     assert (found.mode, found.strict_references, found.routes) == ("warn", True, None)
