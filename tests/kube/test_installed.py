@@ -30,7 +30,9 @@ async def test_the_default_install_is_found(api):
     async with await Client.from_kubeconfig(Path(api.environment["KUBECONFIG"])) as client:
         found = await installed(client)
     # The sandbox chooses the ports.
-    assert found == Settings(routes="warn", port=found.port, metrics_port=found.metrics_port)
+    ports = {"port": found.port, "metrics_port": found.metrics_port}
+    routes = {"routes": "warn", "route_exempt_namespace": ["kube-system"], "route_strict": True}
+    assert found == Settings(**routes, **ports)
     assert (found.takoform, found.routes, found.tenancy) == (True, "warn", Tenancy())
 
 

@@ -68,7 +68,7 @@ class Settings:
 
     routes: Annotated[Mode | None, Option(help="Turn on the route rule.")] = None
     route_exempt_namespace: Annotated[
-        list[str] | None, Option(metavar="NAME", help="Ignore this namespace's routes. Repeatable.")
+        list[str] | None, Option(metavar="NAME", help="Never refuse this one's routes. Repeatable.")
     ] = None
     route_exempt_ingress_class: Annotated[
         list[str] | None,
