@@ -55,7 +55,9 @@ class Application:
         options = [*self.manifest["spec"]["syncPolicy"]["syncOptions"], *more_options]
         user = {"username": "test"}
         earlier = self.status().get("history", ())
-        self.edit({"operation": {"initiatedBy": user, "sync": {"syncOptions": options}}})
+        operation = {"initiatedBy": user, "sync": {"syncOptions": options}}
+        # Left in place, a self-heal's list of resources would narrow this sync's second wave.
+        self.edit({"operation": operation, "status": {"operationState": None}})
 
         def taken_up():
             # Argo CD clears the last operation before it records the next, and a self-heal may
