@@ -7,7 +7,7 @@ import pytest
 from claimkeeper.rules.facts import NO_DETAILS
 from claimkeeper.rules.routes import messages
 from claimkeeper.rules.routes.asking import added
-from claimkeeper.rules.routes.claims import CLAIMS_ANNOTATION, MAX_NAMED, named_claims
+from claimkeeper.rules.routes.claims import CLAIMS_ANNOTATION, MAX_NAMED, ClaimFact, named_claims
 from claimkeeper.rules.routes.holdings import conflict_of, conflicts_on
 from claimkeeper.rules.routes.verdict import verdict
 from tests.rules.judging import answer, knowing
@@ -139,6 +139,14 @@ def test_naming_a_claim_never_hands_it_the_routes_other_names(beside, expected):
 @pytest.mark.parametrize("stored", [[], [borrower("/orders")]], ids=["first", "second"])
 def test_a_borrower_gets_its_prefixes_and_never_has_the_host(writer, expected, stored):
     assert answer([LOAN, SHOPS, *stored], writer) == expected
+
+
+def test_a_claims_loans_are_gone_through_once_for_all_of_a_writes_hostnames(monkeypatch):
+    hosts, asked, lent_to = [f"n{n}.a.com" for n in range(64)], [], ClaimFact.lent_to
+    loan = claim("shop", *hosts, paths={"/orders": ["me"]})
+    monkeypatch.setattr(ClaimFact, "lent_to", lambda *of: asked.append(of) or lent_to(*of))
+    assert answer([loan], route("me", *hosts, names=[loan], paths=["/orders"])) == "admitted"
+    assert len(asked) == 1
 
 
 def test_the_clusters_claim_lends_paths_to_those_who_name_it():

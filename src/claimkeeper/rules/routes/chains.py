@@ -104,6 +104,7 @@ class Ownership:
         self._last: dict[str, Link | None] = {}
         self._wildcards: dict[str, tuple[str, ...]] = {}
         self._over: dict[str, tuple[ClaimFact, ...]] = {}
+        self._lent: dict[tuple[ClaimFact, str], list[str]] = {}
         # A HostnameClaim that is being written, and whether to take it as stored.
         self._written: tuple[ClaimFact, bool] | None = None
 
@@ -147,6 +148,12 @@ class Ownership:
         if hostname not in self._last:
             self._last[hostname] = self._extend(hostname)
         return self._last[hostname]
+
+    def lent(self, claim: ClaimFact, namespace: str) -> list[str]:
+        """The prefixes that the claim lends to the namespace, on each of its hostnames."""
+        if (key := (claim, namespace)) not in self._lent:
+            self._lent[key] = claim.lent_to(namespace, self.holdings.labels)
+        return self._lent[key]
 
     def wildcards_above(self, hostname: str) -> tuple[str, ...]:
         """Those that a route has, the nearest first. A catch-all holds nothing."""

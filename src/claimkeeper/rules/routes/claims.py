@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -91,7 +91,8 @@ _NO_TERMS = Terms()
 class ClaimFact(RouteFact):
     """A ClusterHostnameClaim's namespace is empty."""
 
-    terms: Terms = _NO_TERMS
+    # Not hashed, since 64 loans can have a thousand selector terms.
+    terms: Terms = field(default=_NO_TERMS, hash=False)
     generation: int = 0
     # As JSON, so that a fact can be hashed.
     status: str = ""

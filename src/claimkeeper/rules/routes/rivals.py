@@ -249,9 +249,7 @@ class Rivals:
             return False
         if chain[-1].admits(name, namespace, self._labels):
             return True
-        lent = [
-            prefix for one in chain[-1].claims for prefix in one.lent_to(namespace, self._labels)
-        ]
+        lent = [prefix for one in chain[-1].claims for prefix in after.lent(one, namespace)]
         return all(is_confined(route, name, lent) for route in self._stored.routes(namespace, name))
 
     def _trusts_writer(self, namespace: str, name: str) -> bool:

@@ -190,7 +190,7 @@ class _Judge:
 
     def _not_admitted(self, link: Link, hostname: str) -> Verdict:
         namespace = self._namespace
-        lent = {claim: claim.lent_to(namespace, self._labels) for claim in link.claims}
+        lent = {claim: self._known.lent(claim, namespace) for claim in link.claims}
         lenders = tuple(claim for claim, prefixes in lent.items() if prefixes)
         if lenders and not isinstance(self._writer, ClaimFact):
             named = tuple(claim for claim in lenders if claim.reference in self._named)
