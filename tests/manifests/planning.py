@@ -1,7 +1,6 @@
 """Reads the output of `--suggest-claims` as its user would."""
 
 import re
-import shlex
 from collections import defaultdict
 
 import yaml
@@ -21,5 +20,12 @@ def uncommented(text):
     return re.sub(r"(?m)^# ---\n(# .*\n)+", lambda m: re.sub(r"(?m)^# ", "", m[0]), text)
 
 
-def commands(text):
-    return [shlex.split(line) for line in re.findall(r"(?m)^# (kubectl .*)", text)]
+def steps(text):
+    """The script at the head of the plan."""
+    return "\n".join(re.findall(r"(?m)^#   (.*)", text.partition("\n---")[0]))
+
+
+def removals(text, mark):
+    """The commands under each decision with that mark, for a use that is not meant."""
+    entries = (one for one in text.split("\n\n") if one.startswith(f"# {mark}"))
+    return [line for one in entries for line in re.findall(r"(?m)^#   (kubectl .*)", one)]

@@ -29,9 +29,9 @@ KEYS = {one.kind: one.key for one in CLAIM_SOURCES}
 API, WWW = "api.example.com", "www.example.com"
 
 
-def stored(bodies):
+def stored(bodies, rule=RULE):
     """Each is older than the next."""
-    inventory = Inventory(Tenancy(), route_rule=RULE, for_plan=True)
+    inventory = Inventory(Tenancy(), route_rule=rule, for_plan=True)
     listing = Listing(None, inventory, ())
     for age, body in enumerate(deepcopy(bodies)):
         body["metadata"].setdefault("creationTimestamp", f"{age:09}")
@@ -40,9 +40,9 @@ def stored(bodies):
     return inventory
 
 
-def audit(bodies):
+def audit(bodies, rule=RULE):
     """The routes in conflict with their hostnames, and the claims that are out of force."""
-    findings = list(route_findings(stored(bodies), HeldNames(RULE)))
+    findings = list(route_findings(stored(bodies, rule), HeldNames(rule)))
     return tuple(
         {(one.about.name, one.hostname) for one in findings if one.severity is severity}
         for severity in (Severity.ERROR, Severity.WARNING)
@@ -61,8 +61,13 @@ def applied(bodies, plan):
     return [*bodies, *plan.claims]
 
 
-def left(plan):
-    return {(record.name, name) for one in plan.changes for record, name in one.entries}
+def left(plan, which=lambda _: True):
+    return {
+        (record.name, name)
+        for one in filter(which, plan.decisions)
+        for record, names in one.routes.items()
+        for name in names
+    }
 
 
 def without(bodies, entries):
@@ -100,7 +105,7 @@ def test_a_second_use_is_made_legal_only_if_it_looks_meant(older, newer, is_mean
     bodies = [use(older[0], API, older[1]), use(newer[0], API, newer[1])]
     plan, wrong = plan_of(*bodies), set() if is_meant else {(newer[0], API)}
     assert (audit(applied(bodies, plan))[0], left(plan)) == (wrong, wrong)
-    assert all(one.is_suspect for one in plan.changes)
+    assert all(one.is_suspect for one in plan.decisions)
 
 
 def test_versions_of_one_name_in_two_tenants_are_strangers():
@@ -120,7 +125,7 @@ def test_of_two_strangers_of_one_age_neither_becomes_the_lender():
 def test_a_holder_s_own_wildcard_is_claimed_with_the_name_beneath_it():
     bodies = [ingress("edge", "all", "*.example.com"), use("edge", API), use("pay", API, "/pay")]
     plan = plan_of(*bodies)
-    assert (audit(applied(bodies, plan)), plan.changes) == ((set(), set()), [])
+    assert (audit(applied(bodies, plan)), plan.decisions) == ((set(), set()), [])
 
 
 def test_a_route_that_rests_on_another_s_claim_is_annotated_for_its_next_creation():
@@ -208,20 +213,21 @@ def test_following_the_plan_leaves_a_clean_audit_and_applying_it_clears_no_marke
         assert audit(without(after, left(plan))) == (set(), void), bodies
         assert_no_gain_at_another_s_cost(bodies, plan)
 
-        marked = {
-            (r.name, name) for one in plan.changes if one.is_suspect for r, name in one.entries
-        }
+        marked = left(plan, lambda one: one.is_suspect)
         assert marked & wrong <= audit(after)[0], bodies
         fallbacks = left(plan) - marked
         assert audit(after)[0] - wrong <= fallbacks | marked, bodies
+        # A fallback route may also stay where it is, if that namespace becomes exempt.
+        owners = {one for one, route, host, _ in uses_in(bodies) if (route, host) in fallbacks}
+        exempting = RouteRule(RULE.exempt | owners)
+        assert audit(without(after, marked), exempting)[0] == set(), bodies
         for terms in ("sharedWith", "paths", "openTo"):
             seen[terms] += any(terms in one["spec"] for one in plan.claims)
         seen.update(marked=bool(marked), fallback=bool(fallbacks), named=bool(plan.annotations))
 
         # Accepting every marked use, and planning again for the annotations, ends those too.
-        accepted = [*after, *(one for change in plan.changes for one in change.claims)]
-        rest = {(r.name, name) for one in plan.changes if not one.claims for r, name in one.entries}
-        accepted = without(accepted, rest)
+        accepted = [*after, *(one for change in plan.decisions for one in change.claims)]
+        accepted = without(accepted, left(plan, lambda one: not one.claims))
         # But a route with two names may be refused any write while it names a namespace's claim.
         names = Counter(route for _, route, _, _ in uses_in(bodies))
         still, _ = audit(applied(accepted, plan_of(*accepted)))

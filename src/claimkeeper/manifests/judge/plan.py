@@ -5,14 +5,15 @@
 2. A disputed name is shared or lent, as far as `sharing` finds that innocent.
 3. A domain that one namespace has to itself, or where each keeps to its own name, becomes a zone.
 4. Routes that rest on another's claim get the annotation.
-5. What is still in conflict looks like a hijack. Its claims are offered, and not applied.
+5. What is still in conflict looks like a hijack. Its claims are offered, and not applied. Nor is
+   its removal, since age is no proof: the older route may have added its name later.
 
 Each claim of steps 2 and 3 is tried against the rule itself. It is dropped if it puts a route in
 the wrong or a claim out of force, or makes a route legal that it is not meant for.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -42,14 +43,17 @@ from claimkeeper.rules.routes.verdict import (
 Entry = tuple[Record, str]
 
 
-class Change(NamedTuple):
-    """Routes that someone has to change."""
+class Decision(NamedTuple):
+    """Routes with one cause, which someone has to remove or to accept."""
 
     root: Root
-    entries: list[Entry]
+    # With the hostnames in question.
+    routes: dict[Record, list[str]]
     is_suspect: bool
-    # What would make them legal instead.
-    claims: list[Manifest]
+    # The namespaces that also use those.
+    others: Collection[str] = ()
+    # What would make them legal. Nothing but an exempt namespace does for a fallback route.
+    claims: Sequence[Manifest] = ()
 
 
 @dataclass
@@ -57,7 +61,7 @@ class Plan:
     claims: list[Manifest] = field(default_factory=list)
     # By route, all the claims that it is to name.
     annotations: dict[Record, list[str]] = field(default_factory=dict)
-    changes: list[Change] = field(default_factory=list)
+    decisions: list[Decision] = field(default_factory=list)
 
 
 def make_plan(inventory: Inventory, rule: RouteRule) -> Plan:
@@ -92,7 +96,7 @@ class _Planner:
         # Without one route, another can lose the wildcard or the sponsor that it rested on.
         while conflicts := self._conflicts(self._routes):
             self._leave_to_people(conflicts)
-        self._plan.changes.sort(key=lambda one: (one.is_suspect, -len(one.entries), one.root))
+        self._plan.decisions.sort(key=lambda one: (one.is_suspect, -len(one.routes), one.root))
         return self._plan
 
     def _conflicts(self, names: Iterable[str]) -> dict[Entry, Verdict]:
@@ -116,9 +120,9 @@ class _Planner:
                 if found.cause is Cause.COVERS:
                     late.add(side)
         for (name, namespace), root in fallbacks.items():
-            entries = [(one, name) for one in self._routes[name] if one.namespace == namespace]
-            self._plan.changes.append(Change(root, entries, (name, namespace) in late, []))
-            self._remove(entries)
+            routes = {one: [name] for one in self._routes[name] if one.namespace == namespace}
+            self._plan.decisions.append(Decision(root, routes, (name, namespace) in late))
+            self._remove((one, name) for one in routes)
 
     def _uses(self, known: Ownership, name: str) -> list[Use]:
         """Oldest first. A solver that has a sponsor needs no claim."""
@@ -181,11 +185,7 @@ class _Planner:
         """Keeps the grants if they end exactly the conflicts that they are meant to."""
         if not all(sharing.can_be_claimed(*one) for one in grants.items()):
             return
-        stored = self._held.holdings()
-        names = {one for name in grants for one in (name, *above(name))}
-        for wildcard in filter(is_wildcard, grants):
-            names.update(stored.hostnames_within(wildcard))
-            names.update(name for name, _ in stored.claimed_within(wildcard, set()))
+        names = self._with_those_beneath(grants).union(*map(above, grants))
         wrong, in_force = self._state(names)
         trials = self._put(sharing.manifests(grants))
         wrong_after, in_force_after = self._state(names)
@@ -195,6 +195,13 @@ class _Planner:
         else:
             for trial in trials:
                 self._held.drop(trial)
+
+    def _with_those_beneath(self, names: Collection[str]) -> set[str]:
+        stored, every = self._held.holdings(), set(names)
+        for wildcard in filter(is_wildcard, names):
+            every.update(stored.hostnames_within(wildcard))
+            every.update(name for name, _ in stored.claimed_within(wildcard, set()))
+        return every
 
     def _state(self, names: Collection[str]) -> tuple[set[Entry], set[tuple[str, str]]]:
         """The conflicts that no annotation ends, and the HostnameClaims that are in force."""
@@ -229,22 +236,25 @@ class _Planner:
 
     def _leave_to_people(self, conflicts: Mapping[Entry, Verdict]) -> None:
         known = self._held.known()
-        groups: dict[Root, list[Entry]] = defaultdict(list)
-        for entry, found in conflicts.items():
-            groups[root_of(known, found, entry[0].namespace)].append(entry)
-        for root, entries in groups.items():
-            is_suspect = entries[0][1] != CATCH_ALL
-            claims = sharing.manifests(self._legalizing(known, entries)) if is_suspect else []
-            self._plan.changes.append(Change(root, entries, is_suspect, claims))
+        groups: dict[Root, dict[Record, list[str]]] = defaultdict(dict)
+        others: dict[Root, set[str]] = defaultdict(set)
+        for (record, name), found in conflicts.items():
+            root = root_of(known, found, record.namespace)
+            groups[root].setdefault(record, []).append(name)
+            others[root].update(found.rival[1:] if found.rival else known.holdings.users(name))
+        for root, routes in groups.items():
+            names = {name for own in routes.values() for name in own}
+            accused = {record.namespace for record in routes}
+            decision = Decision(root, routes, is_suspect=False)
+            if CATCH_ALL not in names:
+                claims = sharing.manifests(self._legalizing(known, names, accused))
+                decision = Decision(root, routes, True, others[root] - accused, claims)
+            self._plan.decisions.append(decision)
         self._remove(conflicts)
 
-    def _legalizing(self, known: Ownership, entries: list[Entry]) -> dict[str, Grant]:
+    def _legalizing(self, known: Ownership, names: set[str], accused: set[str]) -> dict[str, Grant]:
         """Each name for all who use it or a wildcard above it, and for its present claimants."""
-        stored, names = self._held.holdings(), {name for _, name in entries}
-        for wildcard in list(filter(is_wildcard, names)):
-            names.update(stored.hostnames_within(wildcard))
-            names.update(name for name, _ in stored.claimed_within(wildcard, set()))
-        accused, grants = {record.namespace for record, _ in entries}, {}
+        stored, names, grants = self._held.holdings(), self._with_those_beneath(names), {}
         for name in names.union(*map(known.wildcards_above, names)):
             link = known.last_link(name)
             claims = link.claims if link and link.hostname == name else ()

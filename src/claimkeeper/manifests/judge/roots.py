@@ -11,6 +11,7 @@ from claimkeeper.rules.wording import quoted
 
 # Beneath a team's own wildcard, a stranger or two are intruders. So many are tenants.
 _TENANTS_OF_A_FALLBACK = 3
+_IF_PLATFORMS = "if it is the platform's, move it to an exempt namespace"
 _OR_PLAN = "--suggest-claims prints the claims for a use that is meant"
 
 
@@ -44,7 +45,7 @@ def is_fallback(known: Ownership, wildcard: str, namespace: str) -> bool:
 def root_of(known: Ownership, found: Verdict, namespace: str) -> Root:
     """Of the conflict of a stored route in that namespace."""
     if found.hostname == CATCH_ALL:
-        return Root("a catch-all can match any host", "name the hostnames of each such route")
+        return Root("a catch-all can match any host", f"{_IF_PLATFORMS}; otherwise name its hosts")
     wildcard, owner = wildcard_in(found, namespace) or (found.hostname, namespace)
     what = f"the wildcard {quoted(wildcard)} of namespace {owner}"
     if found.cause in (Cause.COVERS, Cause.COVERED, Cause.PUBLIC_SUFFIX):
@@ -53,7 +54,7 @@ def root_of(known: Ownership, found: Verdict, namespace: str) -> Root:
         if is_fallback(known, wildcard, owner):
             return Root(
                 f"{what} is a fallback route over other namespaces' names",
-                "if it is the platform's, move it to an exempt namespace; otherwise remove it",
+                f"{_IF_PLATFORMS}; otherwise remove it",
             )
         return Root(
             f"{what} lies over other namespaces' names",
