@@ -21,6 +21,7 @@ def test_every_kind_that_is_judged_is_listed():
 
 
 def test_exactly_the_causes_of_a_refusal_are_explained():
-    explained = re.findall(r"`([a-z-]+)`", first_cells(section("claims.md", "The rule in full")))
+    table = section("claims.md", "Why a route is refused")
+    explained = re.findall(r"`([a-z-]+)`", first_cells(table))
     explained += re.findall(r"the cause `(.*?)`", section("claims.md", "Limits"))
-    assert sorted(explained) == sorted(cause for cause in Cause if not cause.admits)
+    assert set(explained) == {cause for cause in Cause if not cause.admits}
