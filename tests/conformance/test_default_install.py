@@ -6,7 +6,8 @@ from xml.etree import ElementTree
 import pytest
 import yaml
 
-from claimkeeper.conformance.preflight import rights
+from claimkeeper.conformance.objects import GATEWAY_GROUP, GATEWAY_KINDS, INGRESS, RouteKind
+from claimkeeper.conformance.workspace import ZONE_RIGHTS, Workspace
 from claimkeeper.sandbox.cluster import CHART
 from tests.conformance import runs
 from tests.support.api import eventually
@@ -81,6 +82,16 @@ def hooks(box, *values):
     return {manifest["kind"]: manifest for manifest in yaml.safe_load_all(text)}
 
 
+def rights(single_tenant, takoform, routes):
+    """The most that a run needs: where every kind is served, and it has to claim a zone."""
+    workspace = Workspace(None, "tenant", single_tenant, takoform=takoform)
+    if routes:
+        others = (RouteKind(name, f"{GATEWAY_GROUP}/v1") for name in GATEWAY_KINDS)
+        workspace.route_kinds, workspace.serves_claims = [INGRESS, *others], True
+    needed = workspace.rights() | (ZONE_RIGHTS if routes else {})
+    return {(*resource, verb) for resource, verbs in needed.items() for verb in verbs}
+
+
 @pytest.mark.parametrize(
     ("values", "needed"),
     [
@@ -99,7 +110,7 @@ def test_the_hook_grants_exactly_the_rights_that_a_run_needs(box, values, needed
         for resource in rule["resources"]
         for verb in rule["verbs"]
     }
-    assert granted == set(needed)
+    assert granted == needed
 
 
 @pytest.mark.core

@@ -3,7 +3,6 @@ from xml.etree import ElementTree
 import pytest
 
 from claimkeeper.conformance import probe, runner
-from claimkeeper.conformance.report import Grade
 from claimkeeper.conformance.workspace import Workspace
 from claimkeeper.kube.client import Client
 from tests.conformance import lax, runs
@@ -53,7 +52,7 @@ async def workspace(box):
     """For checks without the command around them, which would wait for each clean-up."""
     async with await Client.from_kubeconfig(box.plane.kubeconfig) as client:
         workspace = Workspace(client, TENANT_LABEL, single_tenant=False, takoform=True)
-        workspace.serves_claims = True
+        await workspace.preflight(routes=True)
         yield workspace
         await workspace.delete()
 
@@ -81,7 +80,7 @@ CAUGHT = [
     (RouteFault.ADMITS_DEFAULT_BACKENDS, CATCH_ALLS, "backend alone: expected a refusal"),
     (Fault.QUERIES_THEN_ADMITS, NESTED_COMMIT, "expected those of one namespace stored"),
     (RouteFault.IGNORES_CLAIMS, SHARING, "while no route has the name: expected a refusal"),
-    (RouteFault.OMITS_THE_CONTACT, SHARING, "expected the claim's contact"),
+    (RouteFault.OMITS_THE_CONTACT, SHARING, "to say '#conformance-oncall'"),
     (RouteFault.IGNORES_SHARING, SHARING, "it is shared: expected it to be admitted"),
     (RouteFault.REMEMBERS_A_SHARE, SHARING, "is revoked: expected the refusal to say"),
     (RouteFault.NEVER_READY, IN_FORCE, "is not Ready after"),
@@ -103,18 +102,18 @@ CAUGHT = [
 
 @pytest.mark.parametrize(("fault", "check", "says"), CAUGHT, ids=[c[0].name for c in CAUGHT])
 async def test_a_fault_fails_its_check(webhook, workspace, monkeypatch, fault, check, says):
-    real = probe.Probe._settled
+    real = probe.Probe.settled
 
-    async def impatient(self, body, condition):
+    async def impatient(self, body, condition="Ready"):
         """Only for the condition that cannot come."""
         if f"is not {condition} " in says:
             monkeypatch.setattr(probe, "_SETTLE_SECONDS", 1)
         return await real(self, body, condition)
 
-    monkeypatch.setattr(probe.Probe, "_settled", impatient)
+    monkeypatch.setattr(probe.Probe, "settled", impatient)
     webhook.become(fault)
     result = await runner.check(check, workspace)
-    assert result.grade is Grade.FAILED, result.detail
+    assert result.grade == "FAIL", result.detail
     assert says in result.detail
 
 
@@ -122,7 +121,7 @@ async def test_without_a_fault_it_passes_them_all_even_if_it_throttles(webhook, 
     webhook.become(Fault.THROTTLES)
     for check in (*runs.CHECKS, *runs.ROUTE_CHECKS):
         result = await runner.check(check, workspace)
-        assert result.grade is Grade.PASSED, f"{check}: {result.detail}"
+        assert result.grade == "PASS", f"{check}: {result.detail}"
     assert webhook.throttled == 2
 
 

@@ -1,18 +1,25 @@
-"""`claimkeeper conformance`."""
+"""`claimkeeper conformance`, and its results as text and as JUnit XML."""
 
 import shutil
 import sys
+from collections import Counter
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
-from typing import Annotated, NoReturn
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
 from claimkeeper.cli.options import Context, Kubeconfig, SingleTenant, TenantLabel
+from claimkeeper.manifests.text.findings import printable
 from claimkeeper.rules.takoform.tenancy import DEFAULT_TENANT_LABEL
 
+if TYPE_CHECKING:
+    from claimkeeper.conformance.runner import Result
+
 _FAILED, _COULD_NOT_CHECK = 1, 2
+_SUITE = "claimkeeper.conformance"
+_WORDS = {"PASS": "passed", "FAIL": "failed", "ERROR": "without a verdict", "N/A": "not applicable"}
+_ELEMENTS = {"FAIL": "failure", "ERROR": "error", "N/A": "skipped"}
 _ERASE_LINE = "\r\x1b[K"
 
 
@@ -48,41 +55,36 @@ def conformance(
     """
     import asyncio
 
-    from claimkeeper.conformance import report, runner
-    from claimkeeper.conformance.report import Grade, Result
+    from claimkeeper.conformance import runner
+    from claimkeeper.conformance.runner import Result
     from claimkeeper.conformance.workspace import Workspace
     from claimkeeper.kube.client import Client
     from claimkeeper.kube.connection import ClusterError
 
     names = _chosen(only or (), routes=routes, takoform=not no_takoform)
+    takoform = any(name in runner.TAKOFORM_CHECKS for name in names)
     results: list[Result] = []
-    progress = _Progress()
-    say = partial(progress.echo, err=True)
 
     def record(result: Result) -> None:
         results.append(result)
-        progress.echo(report.describe(result, verbose=verbose))
+        _say(f"{result.grade:<6}{result.name} ({result.seconds:.1f} s)", err=False)
+        for note in filter(None, (*(result.steps if verbose else ()), result.detail)):
+            _say(f"      {note}", err=False)
 
     def save(why: str) -> None:
         """A check that did not run is an error, so that CI takes no partial run for a pass."""
         if junit:
-            rest = [Result(name, Grade.ERROR, f"not run: {why}") for name in names[len(results) :]]
+            rest = [Result(name, "ERROR", f"not run: {why}") for name in names[len(results) :]]
             try:
-                junit.write_bytes(report.junit(results + rest))
+                junit.write_bytes(_as_junit(results + rest))
             except OSError as error:
                 _fail(f"cannot write {junit}: {error.strerror}; choose another --junit")
 
     async def run() -> None:
         async with await Client.from_environment(context, kubeconfig) as client:
-            takoform = any(name in runner.TAKOFORM_CHECKS for name in names)
-            workspace = Workspace(
-                client,
-                tenant_label,
-                single_tenant,
-                takoform=takoform,
-                allow_catch_all=allow_catch_all,
-            )
-            await runner.run(workspace, names, record, say, progress.stage)
+            expected = {"takoform": takoform, "allow_catch_all": allow_catch_all}
+            workspace = Workspace(client, tenant_label, single_tenant, **expected)
+            await runner.run(workspace, names, record, _say, _show_stage)
 
     # This finds a bad path before any work, and replaces an earlier run's results.
     save("the run did not finish")
@@ -94,15 +96,15 @@ def conformance(
     except ClusterError as error:
         status, problem = _COULD_NOT_CHECK, str(error)
 
+    counts = Counter[str](result.grade for result in results)
     if results:
-        progress.echo(report.summary(results))
+        _say(", ".join(f"{counts[one]} {_WORDS[one]}" for one in _WORDS if counts[one]), err=False)
     if problem:
-        say(f"error: {report.printable(problem)}")
+        _say(f"error: {problem}")
     save(problem)
-    grades = {result.grade for result in results}
-    if not status and Grade.FAILED in grades:
+    if not status and counts["FAIL"]:
         status = _FAILED
-    elif not status and Grade.ERROR in grades:
+    elif not status and counts["ERROR"]:
         status = _COULD_NOT_CHECK
     raise typer.Exit(status)
 
@@ -124,29 +126,46 @@ def _chosen(only: Sequence[str], *, routes: bool, takoform: bool) -> list[str]:
     return [name for name in offered if not only or name in only]
 
 
-def _fail(text: str) -> NoReturn:
-    typer.echo(f"error: {text}", err=True)
-    raise typer.Exit(_COULD_NOT_CHECK)
+def _as_junit(results: Sequence["Result"]) -> bytes:
+    from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+    counts = Counter(result.grade for result in results)
+    totals = {
+        "name": _SUITE,
+        "tests": str(len(results)),
+        "failures": str(counts["FAIL"]),
+        "errors": str(counts["ERROR"]),
+        "skipped": str(counts["N/A"]),
+        "time": f"{sum(result.seconds for result in results):.3f}",
+    }
+    suite = SubElement(root := Element("testsuites"), "testsuite", totals)
+    for one in results:
+        case = SubElement(suite, "testcase", classname=_SUITE, name=one.name)
+        case.set("time", f"{one.seconds:.3f}")
+        if element := _ELEMENTS.get(one.grade):
+            SubElement(case, element, message=printable(one.detail)).text = printable(one.detail)
+        SubElement(case, "system-out").text = "\n".join(map(printable, one.steps))
+    indent(root)
+    return bytes(tostring(root, encoding="utf-8", xml_declaration=True)) + b"\n"
 
 
-class _Progress:
+def _show_stage(text: str) -> None:
     """A terminal gets one line that changes, and a log gets a line for each stage."""
+    if sys.stderr.isatty():
+        # A line that wraps could not be erased.
+        fitted = text[: shutil.get_terminal_size().columns - 1]
+        typer.echo(_ERASE_LINE + fitted, err=True, nl=False)
+    else:
+        _say(text)
 
-    def __init__(self) -> None:
-        self._showing = False
 
-    def stage(self, text: str) -> None:
-        if sys.stderr.isatty():
-            # A line that wraps could not be erased.
-            fitted = text[: shutil.get_terminal_size().columns - 1]
-            typer.echo(_ERASE_LINE + fitted, err=True, nl=False)
-            self._showing = True
-        else:
-            typer.echo(text, err=True)
+def _say(text: str, *, err: bool = True) -> None:
+    """Writes a line that stays. A server's words in it can neither add one nor steer a terminal."""
+    if sys.stderr.isatty():
+        typer.echo(_ERASE_LINE, err=True, nl=False)
+    typer.echo(printable(text), err=err)
 
-    def echo(self, text: str, *, err: bool = False) -> None:
-        """Writes a line that stays."""
-        if self._showing:
-            typer.echo(_ERASE_LINE, err=True, nl=False)
-            self._showing = False
-        typer.echo(text, err=err)
+
+def _fail(text: str) -> NoReturn:
+    _say(f"error: {text}")
+    raise typer.Exit(_COULD_NOT_CHECK)

@@ -84,21 +84,21 @@ def ring(where: str, queues: list[str]) -> list[Json]:
     return [consumer(where, source, target) for source, target in edges]
 
 
-def route(kind: RouteKind, where: str, name: str, *hostnames: str) -> Json:
+def route(kind: RouteKind, where: str, name: str, *hosts: str) -> Json:
     spec: Json
     if kind == INGRESS:
         # A path of its own, since an ingress controller's webhook may refuse a repeated one.
         backend = {"service": {"name": _NOBODY, "port": {"number": 80}}}
         http = {"paths": [{"path": f"/{name}", "pathType": "Prefix", "backend": backend}]}
-        rules = [{"host": hostname, "http": http} for hostname in hostnames]
+        rules = [{"host": host, "http": http} for host in hosts]
         spec = {"ingressClassName": _NOBODY, "rules": rules}
     else:
         spec = {
             "parentRefs": [{"name": _NOBODY}],
-            "hostnames": list(hostnames),
+            "hostnames": list(hosts),
             "rules": [{"backendRefs": [{"name": _NOBODY, "port": 80}]}],
         }
-    return _resource(kind.name, where, name, spec) | {"apiVersion": kind.api_version}
+    return _resource(kind.name, where, name, spec, kind.api_version)
 
 
 def confined(kind: RouteKind, where: str, name: str, hostname: str, prefix: str) -> Json:
@@ -135,7 +135,7 @@ def catch_alls(kinds: list[RouteKind], where: str) -> dict[str, Json]:
 
 def claim(where: str, name: str, hostname: str, **terms: object) -> Json:
     spec = {"hostnames": [hostname], **terms}
-    return _resource("HostnameClaim", where, name, spec) | {"apiVersion": CLAIM_API_VERSION}
+    return _resource("HostnameClaim", where, name, spec, CLAIM_API_VERSION)
 
 
 def cluster_claim(name: str, labels: dict[str, str], spec: Json) -> Json:
@@ -143,16 +143,23 @@ def cluster_claim(name: str, labels: dict[str, str], spec: Json) -> Json:
     return head | {"metadata": {"name": name, "labels": labels}, "spec": spec}
 
 
-def route_hostnames(body: Json) -> list[str]:
+def hostnames(body: Json) -> list[str]:
+    """Those of a route or a domain. A consumer has none."""
+    spec = body["spec"]
     if body["kind"] == INGRESS.name:
-        return [rule["host"] for rule in body["spec"]["rules"]]
-    return list(body["spec"]["hostnames"])
+        return [rule["host"] for rule in spec["rules"]]
+    return [spec["hostname"]] if "hostname" in spec else spec.get("hostnames", [])
+
+
+def cause(name: str) -> str:
+    """The end of a route's refusal."""
+    return f" (cause: {name})"
 
 
 def _reference(kind: str, name: str) -> Json:
     return {"apiVersion": API_VERSION, "kind": kind, "name": name}
 
 
-def _resource(kind: str, where: str, name: str, spec: Json) -> Json:
+def _resource(kind: str, where: str, name: str, spec: Json, api_version: str = API_VERSION) -> Json:
     metadata = {"namespace": where, "name": name}
-    return {"apiVersion": API_VERSION, "kind": kind, "metadata": metadata, "spec": spec}
+    return {"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec}

@@ -4,11 +4,10 @@ import asyncio
 import signal
 import time
 from collections.abc import Awaitable, Callable, Sequence
+from typing import Literal, NamedTuple
 
 from claimkeeper.conformance import claims, routes, takoform
-from claimkeeper.conformance.preflight import preflight
 from claimkeeper.conformance.probe import Failed, NotApplicable, Probe
-from claimkeeper.conformance.report import Grade, Result
 from claimkeeper.conformance.workspace import Workspace
 from claimkeeper.kube.connection import ClusterError
 
@@ -41,6 +40,18 @@ ROUTE_CHECKS: dict[str, Callable[[Probe], Awaitable[None]]] = {
 }
 
 
+Grade = Literal["PASS", "FAIL", "ERROR", "N/A"]
+
+
+class Result(NamedTuple):
+    name: str
+    grade: Grade
+    detail: str = ""
+    # The steps that held, in order.
+    steps: Sequence[str] = ()
+    seconds: float = 0.0
+
+
 class Interrupted(Exception):
     """A signal ended the run, and its namespaces are deleted."""
 
@@ -63,10 +74,9 @@ async def run(
 
     async def check_all() -> None:
         first_of_routes = next((name for name in names if name in ROUTE_CHECKS), None)
-        with_routes = first_of_routes is not None
-        await preflight(workspace, routes=with_routes)
+        await workspace.preflight(routes=bool(first_of_routes))
         say(f"Checking {workspace.client.configuration.host} (run {workspace.id})")
-        if with_routes:
+        if first_of_routes:
             say(f"Kinds of route: {', '.join(kind.name for kind in workspace.route_kinds)}")
         for number, name in enumerate(names, 1):
             if name == first_of_routes:
@@ -103,15 +113,20 @@ async def run(
 
 
 async def check(name: str, workspace: Workspace) -> Result:
-    probe = Probe(workspace)
-    began, grade, detail = time.monotonic(), Grade.PASSED, ""
+    began, steps = time.monotonic(), list[str]()
+
+    def result(grade: Grade, detail: object = "") -> Result:
+        return Result(name, grade, str(detail), steps, time.monotonic() - began)
+
     try:
-        await (TAKOFORM_CHECKS | ROUTE_CHECKS)[name](probe)
+        await (TAKOFORM_CHECKS | ROUTE_CHECKS)[name](
+            Probe(workspace, await workspace.pair(), steps)
+        )
     except Failed as failure:
-        grade, detail = Grade.FAILED, str(failure)
+        return result("FAIL", failure)
     except NotApplicable as reason:
-        grade, detail = Grade.NOT_APPLICABLE, str(reason)
+        return result("N/A", reason)
     except ClusterError as error:
-        grade = Grade.ERROR
-        detail = f"no verdict: {error}; check the API server and claimkeeper's pods, and run again"
-    return Result(name, grade, detail, tuple(probe.steps), time.monotonic() - began)
+        remedy = "check the API server and claimkeeper's pods, and run again"
+        return result("ERROR", f"no verdict: {error}; {remedy}")
+    return result("PASS")
