@@ -121,7 +121,7 @@ def _ingress(namespace: str, name: str, names: Sequence[str], root: str, claim: 
         }
         for path, service in ((root, "web"), (f"{root}checkout", "checkout"))
     ]
-    annotations = {"nginx.ingress.kubernetes.io/proxy-body-size": "16m"}
+    annotations = {"kubernetes.io/description": "The shop's storefront and checkout"}
     if claim:
         annotations[CLAIMS] = claim
     labels = {"app.kubernetes.io/name": "shop", "app.kubernetes.io/instance": name}

@@ -68,7 +68,7 @@ def plain(path):
 # Each serves `/orders`.
 CONFINED = plain(LENT) | {
     "ingress-exact": by_ingress(path_type="Exact", wins=True),
-    "ingress-nginx": by_ingress(ingressClassName="nginx", annotations={f"{NGINX}enable-cors": "0"}),
+    "ingress-nginx": by_ingress(ingressClassName="nginx"),
     "route-slash": by_matches(_path("/orders/")),
     "route-exact": by_matches(_path(LENT, "Exact"), _path("/orders/1") | {"method": "GET"}),
     "match-either": by_match("HOST && (Path(`/orders`) || PathPrefix(`/orders/`))"),

@@ -50,28 +50,16 @@ _INERT_PREFIXES = (
     *("kustomize.toolkit.fluxcd.io", "helm.toolkit.fluxcd.io"),
 )
 _INERT_KEYS = ("kubernetes.io/description", "field.cattle.io/publicEndpoints")
-_HARMLESS_SETTINGS = frozenset(
-    (
-        # Chooses the controller, and the proof holds under each.
-        "kubernetes.io/ingress.class",
-        # Traefik sets these on the router of each path. A priority only orders routers that match.
-        *(
-            f"traefik.ingress.kubernetes.io/router.{key}"
-            for key in ("entrypoints", "middlewares", "priority", "tls")
-        ),
-        # ingress-nginx writes these into the `location` of each path. Its `rewrite-target` and
-        # `use-regex` are not here, since they turn every path of the host into a pattern.
-        *(
-            f"nginx.ingress.kubernetes.io/{key}"
-            for key in (
-                *("backend-protocol", "ssl-redirect", "force-ssl-redirect", "proxy-body-size"),
-                *("proxy-connect-timeout", "proxy-read-timeout", "proxy-send-timeout"),
-                *("proxy-buffering", "proxy-buffer-size", "proxy-request-buffering"),
-                *("allowlist-source-range", "whitelist-source-range", "denylist-source-range"),
-                *("enable-cors", "cors-allow-origin", "cors-allow-methods", "cors-allow-headers"),
-            )
-        ),
-    )
+# None of ingress-nginx's is here. It copies the settings of a host's oldest Ingress, which may be
+# the borrower's, to the `location /` that answers for every path that no Ingress has.
+_HARMLESS_SETTINGS = (
+    # Chooses the controller, and the proof holds under each.
+    "kubernetes.io/ingress.class",
+    # Traefik sets these on the router of each path. A priority only orders routers that match.
+    *(
+        f"traefik.ingress.kubernetes.io/router.{key}"
+        for key in ("entrypoints", "middlewares", "priority", "tls")
+    ),
 )
 # A controller may paste a setting into its configuration. This cannot end a statement there.
 _PLAIN_SETTING = re.compile(r"[A-Za-z0-9 ,.:/@*_-]*+")
