@@ -179,6 +179,8 @@ class World:
             return "claimed"
         if new.is_claim and self._is_too_many(new, name):
             return "limit"
+        if link and not is_listed and self._is_awaited(new, link, name):
+            return "claimed"
         if link and self._lacks_consent(new, link, name):
             return "consent"
         return "member" if is_listed else "free"
@@ -297,7 +299,26 @@ class World:
             return not ("*" in name or other.solver or name in other.unserved or is_given)
         if other.solver and (self._is_sponsored(other, name) or other.namespace in new.gateways):
             return False
-        return not link or bool(self._admitting(link, other.namespace, name))
+        if not link or self._admitting(link, other.namespace, name):
+            return True
+        return self._is_open_again(link, new.namespace)
+
+    def _is_open_again(self, link, me):
+        """Whether a fellow member has a claim in the link, by whose edit anyone can come back."""
+        owners = {one.namespace for one in link.claims} - {"", me}
+        return any(self._is_peer(me, owner, link) for owner in owners)
+
+    def _is_awaited(self, new, link, name):
+        """Whether such an edit would bring another's claim over the name into force."""
+        others = [(listed, one) for listed, one in self._claims if one.namespace != new.namespace]
+        lenders = {one.reference for listed, one in others if listed == link.name}
+        return self._is_open_again(link, new.namespace) and any(
+            (reaches(listed, name) or reaches(name, listed))
+            and listed != link.name
+            and self.deciding(listed) == link
+            and (not one.lenders or one.lenders & lenders)
+            for listed, one in others
+        )
 
     def _covered_by(self, new, wildcard):
         """What is in the way beneath a wildcard. A team's inner claim answers for its borrowers."""

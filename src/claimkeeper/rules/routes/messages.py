@@ -74,6 +74,12 @@ def refusal(found: Verdict, remedy: str = "", *, named: Iterable[str] = ()) -> s
         return _outside_loan(found, remedy)
     if found.limit:
         return f"hostname {quoted(name)} {_LIMITS[found.limit]}"
+    if found.is_dormant:
+        return (
+            f"hostname {quoted(name)} overlaps another namespace's claim, which is out of force "
+            "but which a member of this zone could bring back; choose another, or ask an "
+            f"administrator to delete that claim{_contact(found.contact)}"
+        )
     other = "choose another"
     if found.own_name:
         other = f"choose {quoted(found.own_name)} or a name beneath it"

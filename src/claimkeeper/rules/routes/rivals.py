@@ -6,14 +6,14 @@ a wildcard covers the names beneath it. What follows is mostly who is *not* in t
 
 import math
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 from claimkeeper.rules.facts import RouteFact
 from claimkeeper.rules.precedence import RouteRank, route_rank
 from claimkeeper.rules.routes.chains import Link, Ownership
 from claimkeeper.rules.routes.claims import ClaimFact
-from claimkeeper.rules.routes.names import is_wildcard, within
+from claimkeeper.rules.routes.names import above, is_wildcard, within
 
 # Of the names beneath its wildcards, one write looks at no more than this.
 MAX_LOOKS = 4096
@@ -68,10 +68,13 @@ class Rivals:
         self.grounds: dict[RouteFact, None] = {}
         self.links: dict[Link, None] = {}
 
-    def look(self) -> None:
-        self._looks -= 1
-        if self._looks < 0:
-            raise TooMuchBeneath
+    def looking_at(self, uses: Iterable[tuple[str, str]]) -> Iterator[tuple[str, str]]:
+        """Counts them toward the write's limit. Raises TooMuchBeneath."""
+        for use in uses:
+            self._looks -= 1
+            if self._looks < 0:
+                raise TooMuchBeneath
+            yield use
 
     def routes(self, namespace: str, hostname: str) -> Iterator[RouteFact]:
         return islice(self._stored.routes(namespace, hostname), _MOST_ROUTES)
@@ -135,20 +138,47 @@ class Rivals:
             passed.add(namespace)
             return False
 
-        for claimed in (reserved, self._stored.claimed_within(wildcard, passed)):
-            for name, namespace in claimed:
-                self.look()
-                if name == wildcard or (namespace and not is_rival(namespace)):
-                    continue
-                if inner := self._claim_in_the_way(wildcard, name, namespace):
-                    return Obstacle(name, namespace, inner)
-                if not namespace and is_wildcard(name):
-                    zones += known.chain(name)
-        for name, namespace in self._stored.used_within(wildcard, passed):
-            self.look()
+        claimed = chain(reserved, self._stored.claimed_within(wildcard, passed))
+        for name, namespace in self.looking_at(claimed):
+            if name == wildcard or (namespace and not is_rival(namespace)):
+                continue
+            if inner := self._claim_in_the_way(wildcard, name, namespace):
+                return Obstacle(name, namespace, inner)
+            if not namespace and is_wildcard(name):
+                zones += known.chain(name)
+        for name, namespace in self.looking_at(self._stored.used_within(wildcard, passed)):
             if is_rival(namespace) and self.lies_under(wildcard, name, namespace):
                 return Obstacle(name, namespace)
         return None
+
+    def dormant_claim(self, hostname: str, link: Link) -> ClaimFact | None:
+        """Another namespace's claim, out of force, that a peer's edit would put over the name.
+
+        Raises TooMuchBeneath.
+        """
+        if link.hostname == hostname or not self._can_revive(link):
+            return None
+        known, own = self._known, {self._namespace}
+        lenders = {one.reference for one in known.claims(link.hostname) if one.namespace not in own}
+        over = (one for one in (hostname, *above(hostname)) if one != link.hostname)
+        beneath = self._stored.claimed_within(hostname, own) if is_wildcard(hostname) else ()
+        for name in chain(over, (name for name, _ in self.looking_at(beneath))):
+            for claim in known.claims(name) if known.last_link(name) is link else ():
+                named = claim.details.claims
+                if claim.namespace not in own and (not named or named & lenders):
+                    return claim
+        return None
+
+    def _can_revive(self, link: Link) -> bool:
+        """Whether a peer of the writer has a claim of its own in the link.
+
+        An edit of that claim's terms adds no name, and so is not judged. It can let any namespace
+        in again, whose routes and claims are therefore in the way while they are shut out.
+        """
+        if len(link.claims) == 1:
+            return False
+        peers = {one.namespace for one in link.claims} - {"", self._namespace}
+        return any(self._is_peer(self._namespace, peer, link) for peer in peers)
 
     def lies_under(self, wildcard: str, name: str, namespace: str) -> bool:
         """Whether that namespace's route for that name is in the way of the writer's wildcard."""
@@ -167,8 +197,10 @@ class Rivals:
         if inner is None or (inner is outer and not listed):
             return True
         self.links[inner] = None
-        if inner.hostname == name or not inner.has_member(owner, self._labels):
+        if inner.hostname == name:
             return False
+        if not inner.has_member(owner, self._labels):
+            return inner is outer and self._can_revive(inner)
         if outer:
             self.links[outer] = None
         zone = next(one for one in inner.back() if one is outer or one.before is None)
@@ -212,7 +244,7 @@ class Rivals:
                 return False
         else:
             link = self._known.last_link(name)
-            if link and not link.admits(name, namespace, self._labels):
+            if link and not (link.admits(name, namespace, self._labels) or self._can_revive(link)):
                 return False
             if self._only_solves(namespace, name):
                 return False
@@ -244,12 +276,12 @@ class Rivals:
         touched = (one for one in claim.hostnames if within(name, one) or within(one, name))
         if not any(after.in_force(claim, one) for one in touched):
             return True
-        chain = after.chain(name)
-        if not any(claim in link.claims for link in chain):
+        links = after.chain(name)
+        if not any(claim in link.claims for link in links):
             return False
-        if chain[-1].admits(name, namespace, self._labels):
+        if links[-1].admits(name, namespace, self._labels):
             return True
-        lent = [prefix for one in chain[-1].claims for prefix in after.lent(one, namespace)]
+        lent = [prefix for one in links[-1].claims for prefix in after.lent(one, namespace)]
         return all(is_confined(route, name, lent) for route in self._stored.routes(namespace, name))
 
     def _trusts_writer(self, namespace: str, name: str) -> bool:

@@ -77,6 +77,8 @@ class Verdict(NamedTuple):
     exposed_to: str = ""
     # For `claimed`: what a zone with `ownNameOnly` offers the namespace instead.
     own_name: str = ""
+    # For `claimed`: the claim in the way is out of force, and a peer could bring it back.
+    is_dormant: bool = False
     limit: Limit | None = None
     # What else was relied on: further chains by their last links, and routes and claims.
     beneath: tuple[Link, ...] = ()
@@ -150,6 +152,10 @@ class _Judge:
             found = self.by_right(hostname)
             if found.cause.admits and isinstance(writer, ClaimFact):
                 found = self._as_claim(writer, found)
+            link = found.link if found.cause.admits else None
+            if link and (dormant := rivals.dormant_claim(hostname, link)):
+                rivals.grounds[dormant] = None
+                found = Verdict(hostname, Cause.CLAIMED, link, is_dormant=True)
         except TooMuchBeneath:
             found = Verdict(hostname, Cause.LIMIT, limit=Limit.BENEATH)
         if found.cause.admits:
@@ -218,8 +224,7 @@ class _Judge:
         if self._is_too_long(after, hostname):
             return found._replace(cause=Cause.LIMIT, limit=Limit.CHAIN)
         beneath = after.holdings.claimed_within(hostname, set()) if is_wildcard(hostname) else ()
-        for name, _ in beneath:
-            self._rivals.look()
+        for name, _ in self._rivals.looking_at(beneath):
             if self._is_too_long(after, name) and any(
                 link.hostname == hostname for link in after.chain(name)
             ):
