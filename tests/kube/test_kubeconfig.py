@@ -95,6 +95,25 @@ async def test_a_token_file_comes_before_a_token(api, admin, write, tmp_path, in
         assert await identity(file) == kubectl_identity(api, file)
 
 
+async def test_no_credential_is_sent_without_tls(api, write):
+    sent = {}
+
+    async def answer(request):
+        sent[request.headers["User-Agent"].partition("/")[0]] = request.headers.get("Authorization")
+        return web.json_response({})
+
+    await (runner := web.ServerRunner(web.Server(answer))).setup()
+    try:
+        await web.TCPSite(runner, "127.0.0.1", 0).start()
+        file = write({"server": f"http://127.0.0.1:{runner.addresses[0][1]}"}, {"token": "secret"})
+        await asyncio.to_thread(api.run, "kubectl", f"--kubeconfig={file}", "get", "--raw=/")
+        async with await Client.from_kubeconfig(file) as client:
+            await client.call("GET", "/")
+    finally:
+        await runner.cleanup()
+    assert sent == {"kubectl": None, "claimkeeper": None}
+
+
 def test_the_first_of_several_files_chooses_the_context(api, tmp_path, monkeypatch):
     (tmp_path / "empty").touch()
     for name in ("first", "second"):
@@ -287,11 +306,13 @@ async def test_it_goes_through_the_proxy_of_the_environment(admin, write, monkey
         ("api.example.com", "ample.com", False),
         ("api.example.com:6443", "api.example.com:6443", True),
         ("api.example.com", "api.example.com:6443", False),
+        ("api.example.com/clusters/a", "api.example.com:443", True),
         ("192.0.2.7:6443", "192.0.2.0/24", True),
         ("192.0.2.7", "192.0.2.7", True),
         ("192.0.2.7", "192.0.2.128/25,2001:db8::/32", False),
         ("[2001:db8::1]", "2001:db8::/32", True),
         ("localhost:6443", "", True),
+        ("[::1]:6443", "", True),
     ],
 )
 def test_no_proxy_is_honoured_unless_the_cluster_names_a_proxy(

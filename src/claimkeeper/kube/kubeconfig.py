@@ -10,16 +10,15 @@ import subprocess
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from ipaddress import ip_address, ip_network
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlsplit
-from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
 import orjson
 import yaml
 from kubernetes.aio.client import Configuration
 from kubernetes.aio.config.kube_config import FileOrData, KubeConfigLoader
+from kubernetes.client.rest import should_bypass_proxies
 
 from claimkeeper.children import child_environment
 from claimkeeper.kube.connection import ClusterError
@@ -27,7 +26,8 @@ from claimkeeper.kube.connection import ClusterError
 _FILE_FIELDS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
 # With one of these, kubectl does not run the user's exec plugin.
 _STATIC = ("token", "tokenFile", "username", "client-certificate", "client-certificate-data")
-
+# As in Go, these are never reached through a proxy that only the environment names.
+_LOOPBACK = "localhost,127.0.0.0/8,::1"
 # So that a credential does not expire on its way to the server.
 _MARGIN = timedelta(seconds=10)
 
@@ -42,7 +42,9 @@ class Context:
 
     async def configuration(self) -> Any:
         """The official client's Configuration. Runs the user's exec plugin, if there is one."""
-        user = {key: value for key, value in self.user.items() if key != "exec"}
+        # As kubectl does, send no credential without TLS.
+        user = dict(self.user) if urlsplit(self.cluster["server"]).scheme == "https" else {}
+        command = user.pop("exec", None)
         if "token" in user and _has_text(user.get("tokenFile")):
             del user["token"]  # kubectl falls back on it only if the file has none.
         only = {
@@ -55,8 +57,8 @@ class Context:
         await KubeConfigLoader(only).load_and_set(configuration)
         if token := configuration.api_key.get("BearerToken"):
             configuration.api_key["BearerToken"] = token.strip()  # A token file ends in a newline.
-        if "exec" in self.user and not any(key in user for key in _STATIC):
-            plugin = ExecPlugin(self.user["exec"], self.cluster)
+        if command and not any(key in user for key in _STATIC):
+            plugin = ExecPlugin(command, self.cluster)
             plugin.renew(configuration)
             configuration.refresh_api_key_hook = plugin.renew
         configuration.proxy = proxy_for(configuration.host, self.cluster.get("proxy-url"))
@@ -83,14 +85,14 @@ def _has_text(file: str | None) -> bool:
         return False
 
 
-def location(path: Path | None) -> str:
+def _location(path: Path | None) -> str:
     return str(path or os.environ.get("KUBECONFIG") or "~/.kube/config")
 
 
 def unusable(path: Path | None, cause: object) -> ClusterError:
     remedy = "give --kubeconfig" if path else "set KUBECONFIG to"
     return ClusterError(
-        f"cannot use the kubeconfig {location(path)}: {cause}; "
+        f"cannot use the kubeconfig {_location(path)}: {cause}; "
         f"{remedy} a file that works with kubectl"
     )
 
@@ -110,9 +112,8 @@ def read_context(path: Path | None = None, name: str | None = None) -> Context:
     except yaml.YAMLError as error:
         # The parser's own message quotes the line, which may hold a token.
         mark = getattr(error, "problem_mark", None)
-        raise unusable(
-            path, "it is not YAML" + (f" at line {mark.line + 1}" if mark else "")
-        ) from None
+        where = f" at line {mark.line + 1}" if mark else ""
+        raise unusable(path, f"it is not YAML{where}") from None
     except (AttributeError, KeyError, TypeError) as error:
         raise unusable(path, "it does not have a kubeconfig's fields") from error
 
@@ -121,7 +122,7 @@ def read_context(path: Path | None = None, name: str | None = None) -> Context:
     if (context := named["context"].get(str(name))) is None:
         fault = f'has no context "{name}"' if name else "has no current context"
         raise ClusterError(
-            f"the kubeconfig {location(path)} {fault}; "
+            f"the kubeconfig {_location(path)} {fault}; "
             f"give --context one of: {', '.join(sorted(named['context']))}"
         )
     cluster = named["cluster"].get(str(context.get("cluster")), {})
@@ -134,7 +135,7 @@ def read_context(path: Path | None = None, name: str | None = None) -> Context:
 
 
 def _files(path: Path | None) -> Iterator[tuple[Path, Any]]:
-    listed = [path] if path else [Path(one) for one in location(None).split(os.pathsep) if one]
+    listed = [path] if path else [Path(one) for one in _location(None).split(os.pathsep) if one]
     files = [file.expanduser().absolute() for file in listed]
     # A list may name files that do not exist. If none does, reading the first says so.
     for file in [file for file in files if file.exists()] or files:
@@ -154,7 +155,9 @@ def proxy_for(server: str, configured: str | None = None) -> str | None:
     """The cluster's `proxy-url`, or else the proxy that the environment gives for this server."""
     url = urlsplit(server)
     proxy = configured or _variable(f"{url.scheme}_proxy")
-    if not proxy or (not configured and _is_direct(url.hostname or "", url.port or 443)):
+    direct = f"{_LOOPBACK},{_variable('no_proxy')}".replace("*.", ".")
+    with_port = server if url.port else f"{url.scheme}://{url.netloc}:443"
+    if not proxy or (not configured and should_bypass_proxies(with_port, direct)):
         return None
     scheme, separator, _ = proxy.partition("://")
     if separator and scheme not in ("http", "https"):
@@ -163,30 +166,6 @@ def proxy_for(server: str, configured: str | None = None) -> str | None:
             f"{url.hostname} in NO_PROXY"
         )
     return proxy if separator else f"http://{proxy}"
-
-
-def _is_direct(host: str, port: int) -> bool:
-    """Loopback always is. NO_PROXY lists names, domains, addresses and CIDR ranges."""
-    entries = [entry.strip() for entry in _variable("no_proxy").split(",")]
-    if "*" in entries:
-        return True
-    try:
-        address = ip_address(host)
-    except ValueError:
-        if host == "localhost":
-            return True
-    else:
-        if address.is_loopback or any(_contains(entry, address) for entry in entries):
-            return True
-    names = ",".join(entry.removeprefix("*") for entry in entries)
-    return bool(proxy_bypass_environment(f"{host}:{port}", {"no": names}))
-
-
-def _contains(entry: str, address: object) -> bool:
-    try:
-        return address in ip_network(entry, strict=False)
-    except ValueError:
-        return False
 
 
 def _variable(name: str) -> str:
