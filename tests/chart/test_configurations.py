@@ -97,6 +97,7 @@ EDITS = [
     ("validate-domain", "clientConfig/service/name", "other", "missing"),
     ("validate-domain", "name", "renamed.example.com", "missing"),
     ("validate-domain", "rules", [], "narrowed"),
+    ("validate-domain", "matchPolicy", "Exact", "narrowed"),
     ("validate-domain", "rules/0/operations", ["CREATE"], "narrowed"),
     ("validate-domain", "rules/0/operations", ["*"], None),
     ("validate-domain", "rules/0/scope", "Cluster", "narrowed"),

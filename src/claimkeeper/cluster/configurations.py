@@ -10,16 +10,14 @@ from collections.abc import Iterator
 from hashlib import sha256
 from typing import NamedTuple
 
-from claimkeeper.cluster.chart import (
-    ExpectedWebhook,
-    MatchedWrite,
-    route_webhooks,
-    settings_digests,
-    takoform_webhooks,
-)
 from claimkeeper.cluster.settings import Mode, Settings
 from claimkeeper.kube.client import Client, Json
 from claimkeeper.kube.connection import ClusterError
+from claimkeeper.rules.routes.claims import CLAIM_SOURCES, CLUSTER_CLAIMS
+from claimkeeper.rules.routes.kinds.catalogue import INGRESSES, STANDARD_KINDS
+from claimkeeper.rules.routes.kinds.reading import RouteSource
+from claimkeeper.rules.sources import Source
+from claimkeeper.rules.takoform.holding import CONSUMERS, DOMAINS
 
 log = logging.getLogger(__name__)
 
@@ -41,33 +39,55 @@ class _Fault(NamedTuple):
     cause: str
 
 
+class _Write(NamedTuple):
+    group: str
+    version: str
+    resource: str
+    operation: str
+    scope: str
+
+
+class _Expected(NamedTuple):
+    """One webhook as the chart renders it. tests/chart holds the two alike."""
+
+    id: str
+    rule: str
+    writes: list[_Write]
+    # Its path while it enforces.
+    path: str
+    may_warn: bool
+    configuration: str = "validating"
+    fails_open: bool = False
+    exempt: frozenset[str] = frozenset()
+
+
 class Configurations:
     def __init__(self, client: Client, settings: Settings) -> None:
         self._client, self._namespace, self._name = client, settings.namespace, settings.name
-        self._exempt = settings.route_rule.exempt
-        modes = {
-            "takoform": settings.mode if settings.takoform else None,
-            "routes": settings.routes,
-        }
-        # The rules that this replica was started in warn mode for.
-        self._warning = {rule for rule, mode in modes.items() if mode is Mode.WARN}
-        rendered = (*takoform_webhooks(settings.tenancy), *route_webhooks(settings.route_rule))
-        self._expected = [one for one in rendered if modes[one.rule]]
-        digests = settings_digests(settings)
-        self._settings = {rule: digest for rule, digest in digests.items() if modes[rule]}
-        # How many webhooks have each fault.
-        self.faults: dict[str, int] = {"missing": 0, "narrowed": 0}
-        self.other_releases = 0
+        is_on = {"takoform": settings.takoform, "routes": settings.routes is not None}
+        rendered = (*_takoform_webhooks(settings), *_route_webhooks(settings))
+        self._expected = [one for one in rendered if is_on[one.rule]]
+        self._settings = {rule: one for rule, one in _digests(settings).items() if is_on[rule]}
         # Whether every write that a rule judges needs claimkeeper's consent. None while unknown.
         self.enforcing: dict[str, bool | None] = {
-            rule: None if mode else False for rule, mode in modes.items()
+            rule: None if on else False for rule, on in is_on.items()
         }
         # By rule: how many polls have found that it was not enforced, or may not have been.
-        self.gaps = dict.fromkeys(modes, 0)
+        self.gaps = dict.fromkeys(is_on, 0)
         # The uid and generation of each configuration, as last read.
         self._editions: dict[str, tuple[str, int]] = {}
         self._found: set[_Fault] = set()
         self._others: list[str] = []
+
+    @property
+    def faults(self) -> dict[str, int]:
+        """How many webhooks have each fault."""
+        found = [one.fault for one in self._found]
+        return {fault: found.count(fault) for fault in ("missing", "narrowed")}
+
+    @property
+    def other_releases(self) -> int:
+        return len(self._others)
 
     async def run(self) -> None:
         while True:
@@ -99,7 +119,7 @@ class Configurations:
             log.warning("another release is installed", extra={"configurations": others})
         elif self._others and not others:
             log.info("the other release is gone")
-        self._others, self.other_releases = others, len(others)
+        self._others = others
 
     async def superseded(self) -> frozenset[str]:
         """The rules for which the release now has other settings than this replica, read live.
@@ -128,7 +148,7 @@ class Configurations:
             if (service.get("namespace"), service.get("name")) != (self._namespace, self._name):
                 cause = "it calls another service" if webhook else "it does not exist"
                 found.add(_Fault("missing", name, cause))
-            elif cause := "; ".join(self._narrowings(expected, webhook, configuration)):
+            elif cause := "; ".join(_narrowings(expected, webhook, configuration)):
                 found.add(_Fault("narrowed", name, cause))
             if cause or service.get("path", "").startswith("/warn/"):
                 enforcing[expected.rule] = False
@@ -137,8 +157,6 @@ class Configurations:
         for fault in sorted(found - self._found):
             log.warning("webhook bypassed", extra=fault._asdict())
         self._found = found
-        for kind in self.faults:
-            self.faults[kind] = sum(one.fault == kind for one in found)
         self.enforcing.update(enforcing)
         unseen = {kind for kind, one in stored.items() if one and self._changed_unseen(kind, one)}
         doubtful = {one.rule for one in self._expected if one.configuration in unseen}
@@ -158,34 +176,31 @@ class Configurations:
         log.info("webhook configuration changed between polls", extra={"configuration": kind})
         return True
 
-    def _narrowings(
-        self, expected: ExpectedWebhook, webhook: Json, configuration: Json
-    ) -> Iterator[str]:
-        """Each way in which a write can now get past this webhook."""
-        path = webhook["clientConfig"]["service"].get("path")
-        enforcing_path = f"/{expected.handler or expected.id}"
-        may_warn = expected.may_warn and expected.rule in self._warning
-        if path == enforcing_path:
-            if webhook["failurePolicy"] != "Fail" and not expected.fails_open:
-                yield "its failurePolicy is Ignore"
-        elif path != f"/warn{enforcing_path}" or not may_warn:
-            yield f"its path is not {enforcing_path}"
-        for write in expected.writes:
-            if not any(_covers(rule, write) for rule in webhook.get("rules", ())):
-                yield f"no rule matches {write.operation} of {write.resource}"
-        if any(webhook.get("objectSelector", {}).values()):
-            yield "it has an objectSelector"
-        exempt = self._exempt if expected.exempts else frozenset()
-        selector = webhook.get("namespaceSelector", {})
-        if not _skips_only(selector, exempt, mutating=expected.configuration == "mutating"):
-            yield "its namespaceSelector leaves out namespaces that are not exempt"
-        rendered = configuration["metadata"].get("annotations", {}).get(_DIGEST + expected.id)
-        conditions = webhook.get("matchConditions", ())
-        if any(sha256(one["expression"].encode()).hexdigest() != rendered for one in conditions):
-            yield "it has a match condition that the chart did not render"
+
+def _narrowings(expected: _Expected, webhook: Json, configuration: Json) -> Iterator[str]:
+    """Each way in which a write can now get past this webhook."""
+    path = webhook["clientConfig"]["service"].get("path")
+    if path == expected.path:
+        if webhook["failurePolicy"] != "Fail" and not expected.fails_open:
+            yield "its failurePolicy is Ignore"
+    elif path != f"/warn{expected.path}" or not expected.may_warn:
+        yield f"its path is not {expected.path}"
+    for write in expected.writes:
+        if not any(_covers(rule, write) for rule in webhook.get("rules", ())):
+            yield f"no rule matches {write.operation} of {write.resource}"
+    if webhook.get("matchPolicy") == "Exact":
+        yield "its matchPolicy is Exact, so it misses a kind's other versions"
+    if any(webhook.get("objectSelector", {}).values()):
+        yield "it has an objectSelector"
+    if not _skips_only_the_exempt(webhook.get("namespaceSelector", {}), expected):
+        yield "its namespaceSelector leaves out namespaces that are not exempt"
+    rendered = configuration["metadata"].get("annotations", {}).get(_DIGEST + expected.id)
+    conditions = webhook.get("matchConditions", ())
+    if any(sha256(one["expression"].encode()).hexdigest() != rendered for one in conditions):
+        yield "it has a match condition that the chart did not render"
 
 
-def _covers(rule: Json, write: MatchedWrite) -> bool:
+def _covers(rule: Json, write: _Write) -> bool:
     resource, slash, subresource = write.resource.partition("/")
     # "*" alone matches no subresource, and "*" after a slash matches none as well as any.
     resources = {f"{name}{slash}{subresource}" for name in (resource, "*")}
@@ -198,13 +213,62 @@ def _covers(rule: Json, write: MatchedWrite) -> bool:
     )
 
 
-def _skips_only(selector: Json, exempt: frozenset[str], *, mutating: bool) -> bool:
+def _skips_only_the_exempt(selector: Json, expected: _Expected) -> bool:
     """GKE Autopilot keeps mutating webhooks out of namespaces of its own choice, by name.
 
     That lets no write past: the validating webhook still judges it.
     """
     return not selector.get("matchLabels") and all(
         (one["key"], one["operator"]) == (_NAMESPACE_NAME, "NotIn")
-        and (mutating or exempt >= set(one["values"]))
+        and (expected.configuration == "mutating" or expected.exempt >= set(one["values"]))
         for one in selector.get("matchExpressions", ())
     )
+
+
+def _takoform_webhooks(settings: Settings) -> Iterator[_Expected]:
+    def webhook(id_: str, writes: list[_Write]) -> _Expected:
+        return _Expected(id_, "takoform", writes, f"/{id_}", settings.mode is Mode.WARN)
+
+    yield webhook("mutate-domain", _writes(DOMAINS))._replace(configuration="mutating")
+    yield webhook("validate-domain", _writes(DOMAINS))
+    yield webhook("validate-consumer", _writes(CONSUMERS))
+    if not settings.single_tenant:
+        new = _Write("", "v1", "namespaces", "CREATE", "Cluster")
+        parts = "namespaces", "namespaces/status", "namespaces/finalize"
+        updates = [new._replace(resource=part, operation="UPDATE") for part in parts]
+        yield (moves := webhook("validate-namespace", updates))
+        yield moves._replace(id="validate-new-namespace", writes=[new], fails_open=True)
+
+
+def _route_webhooks(settings: Settings) -> Iterator[_Expected]:
+    rule = settings.route_rule
+    ids = {source.key: "validate-route" for source in STANDARD_KINDS}
+    ids[INGRESSES.key] = "validate-ingress"
+    ids |= {source.key: "validate-claim" for source in CLAIM_SOURCES}
+    writes: dict[str, list[_Write]] = {}
+    for key, source in rule.sources.items():
+        writes.setdefault(ids.get(key, "validate-other-route"), []).extend(_writes(source))
+    for id_, matched in writes.items():
+        path = f"/{id_}/{rule.fingerprint}"
+        if id_ == "validate-claim":
+            yield _Expected(id_, "routes", matched, path, may_warn=False)
+        else:
+            warns = settings.routes is Mode.WARN
+            yield _Expected(id_, "routes", matched, path, warns, exempt=rule.exempt)
+
+
+def _writes(source: Source) -> list[_Write]:
+    matched = [(source.plural, "CREATE"), (source.plural, "UPDATE")]
+    if isinstance(source, RouteSource) and source.annotations:
+        matched.append((f"{source.plural}/status", "UPDATE"))
+    scope = "Cluster" if source is CLUSTER_CLAIMS else "Namespaced"
+    return [_Write(source.group, source.version or "*", *one, scope) for one in matched]
+
+
+def _digests(settings: Settings) -> dict[str, str]:
+    """By rule: what differs between replicas that would give a review different answers."""
+    switches = f"{settings.single_tenant} {settings.strict_references}".lower()
+    return {
+        "takoform": sha256(f"{settings.tenant_label} {switches}".encode()).hexdigest()[:12],
+        "routes": f"{settings.route_rule.fingerprint}-{settings.route_rule.max_hostnames}",
+    }
