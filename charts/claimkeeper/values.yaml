@@ -47,7 +47,8 @@ routes:
   #   - {group: "", version: v1, kind: Service, plural: services,
   #      annotations: [dns.example.com/hostname]}
   extraKinds: []
-  # Bounds a replica's memory. A name counts once for each route or claim that has it.
+  # Bounds a replica's memory. A name counts once for each route or claim that has it, and a claim's
+  # shares and loans count too: see docs/guarantees.md#limits.
   maxHostnamesPerNamespace: 250000
 
 # The Namespace label that names the tenant. Capsule's is capsule.clastix.io/tenant.
@@ -89,10 +90,11 @@ tls:
 # konnectivity-agent. With tls.clientAuth, the certificate decides instead.
 trustedCallerNamespaces: [kube-system]
 
-# How long the API server waits for a decision.
+# How long the API server waits for a decision, up to 30.
 timeoutSeconds: 10
 # How long a stopping replica serves on, while the Service drops it.
 shutdownDelaySeconds: 5
+# debug, info, warning or error. Refusals are logged at info.
 logLevel: info
 
 service:

@@ -37,10 +37,15 @@ def conformance(
     single_tenant: SingleTenant = False,
     routes: Annotated[
         bool,
-        typer.Option("--routes", "--strict-routes", help="Also check the route rule and claims."),
+        typer.Option(
+            "--routes", "--strict-routes", help="Also check routes and claims: routes.mode=enforce."
+        ),
     ] = False,
     no_takoform: Annotated[
-        bool, typer.Option("--no-takoform", help="Leave out the checks of domains and queues.")
+        bool,
+        typer.Option(
+            "--no-takoform", help="Check no domains or queues: takoform.enabled=false or mode=warn."
+        ),
     ] = False,
     kubeconfig: Kubeconfig = None,
     allow_catch_all: Annotated[
