@@ -19,8 +19,8 @@ from claimkeeper.kube.client import Json, leases_path
 from claimkeeper.kube.election import LEASE_NAME
 from claimkeeper.rules.takoform.kinds import Kind
 from claimkeeper.sandbox.cluster import NAMESPACE, Sandbox
+from claimkeeper.sandbox.control_plane import Process
 from claimkeeper.sandbox.pods import Pod
-from claimkeeper.sandbox.processes import Process
 
 # Half of the stored domains belong to this tenant, and the rest to the small ones.
 # Each tenant has a namespace of the same name.

@@ -18,8 +18,8 @@ from claimkeeper.cluster.objects import spec_digest
 from claimkeeper.kube.client import Json
 from claimkeeper.rules.takoform.kinds import GROUP, Kind
 from claimkeeper.rules.takoform.tenancy import DEFAULT_TENANT_LABEL
+from claimkeeper.sandbox.control_plane import Process
 from claimkeeper.sandbox.node import ServiceProxy
-from claimkeeper.sandbox.processes import Process
 from claimkeeper.status.judgement import ACCEPTED_MESSAGE
 from tests.support.releases import Release
 

@@ -14,8 +14,7 @@ from pathlib import Path
 import yaml
 
 from claimkeeper import __version__
-from claimkeeper.sandbox import binaries
-from claimkeeper.sandbox.processes import SandboxError
+from claimkeeper.sandbox import SandboxError, binaries
 
 ROOT = Path(__file__).resolve().parents[1]
 CHART = ROOT / "charts/claimkeeper"

@@ -8,8 +8,7 @@ import sys
 import tomllib
 from pathlib import Path
 
-from claimkeeper.sandbox import binaries
-from claimkeeper.sandbox.processes import SandboxError
+from claimkeeper.sandbox import SandboxError, binaries
 
 ROOT = Path(__file__).resolve().parents[1]
 

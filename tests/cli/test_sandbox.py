@@ -1,4 +1,6 @@
+import json
 import os
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -43,6 +45,28 @@ def test_it_stays_up_until_a_signal_and_leaves_no_process(tmp_path):
         assert process.wait(60) == 0
     eventually(lambda: list(filter(alive, started)), [])
     assert not (tmp_path / "kubeconfig").exists()
+
+
+@pytest.mark.cluster
+def test_its_export_line_works_and_it_stops_with_the_cause_if_it_cannot_go_on(tmp_path):
+    command = [*SANDBOX, f"--dir={tmp_path / 'my box'}", "--replicas=1"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            export = next(line for line in process.stderr if "export" in line)
+
+            def kubectl(arguments):
+                script = f"{export}kubectl -n claimkeeper {arguments}"
+                return subprocess.check_output(["sh", "-c", script], text=True)
+
+            address = kubectl("get service claimkeeper -o jsonpath={.spec.clusterIP}")
+            with socket.create_server((address, 0)) as taken:
+                port = taken.getsockname()[1]
+                change = [{"op": "replace", "path": "/spec/ports/0/port", "value": port}]
+                kubectl(f"patch service claimkeeper --type=json -p '{json.dumps(change)}'")
+                assert process.wait(60) == 1
+            assert f"error: cannot serve the Service at {address}:{port}" in process.stderr.read()
+        finally:
+            process.terminate()
 
 
 @pytest.mark.cluster

@@ -6,8 +6,7 @@ import re
 
 import pytest
 
-from claimkeeper.sandbox import binaries
-from claimkeeper.sandbox.processes import SandboxError
+from claimkeeper.sandbox import SandboxError, binaries
 from tests.chaos.history import KEEP_HISTORY
 from tests.chaos.workload import REFUSED, Workload
 from tests.cluster.test_switches import racing

@@ -1,11 +1,10 @@
 """`claimkeeper sandbox`."""
 
 import importlib.util
+import shlex
 import signal
 import subprocess
 import sys
-import threading
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated, NoReturn
 
@@ -43,22 +42,18 @@ def sandbox(
 
     import tempfile
 
+    from claimkeeper.sandbox import SandboxError
     from claimkeeper.sandbox.cluster import Sandbox
-    from claimkeeper.sandbox.processes import SandboxError
 
     # SIGTERM takes the same way out as Ctrl-C. A shell's background job starts with SIGINT ignored.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, _interrupt)
     status = 0
     try:
-        with ExitStack() as stack:
-            if directory is None:
-                directory = Path(
-                    stack.enter_context(tempfile.TemporaryDirectory(prefix="claimkeeper-"))
-                )
-            box = stack.enter_context(
-                Sandbox(directory, kubernetes=kubernetes, helm=helm, say=_say)
-            )
+        with (
+            tempfile.TemporaryDirectory(prefix="claimkeeper-") as scratch,
+            Sandbox(directory or Path(scratch), kubernetes=kubernetes, helm=helm, say=_say) as box,
+        ):
             box.install(f"replicas={replicas}", *values or ())
             box.announce()
             if command:
@@ -66,8 +61,9 @@ def sandbox(
                 status = _run(command, box.environment())
             else:
                 _say("Ready. Ctrl-C stops it. In another terminal:")
-                _say(f'  export KUBECONFIG={box.kubeconfig} PATH="{box.tools}:$PATH"')
-                threading.Event().wait()
+                kubeconfig, tools = (shlex.quote(str(one)) for one in (box.kubeconfig, box.tools))
+                _say(f'  export KUBECONFIG={kubeconfig} PATH={tools}:"$PATH"')
+                box.wait()
     except KeyboardInterrupt:
         pass
     except SandboxError as error:

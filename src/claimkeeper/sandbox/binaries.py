@@ -9,7 +9,7 @@ from pathlib import Path
 
 import rattler
 
-from claimkeeper.sandbox.processes import SandboxError
+from claimkeeper.sandbox import SandboxError
 
 PROGRAMS = ("etcd", "kube-apiserver", "kube-controller-manager", "kubectl", "helm")
 

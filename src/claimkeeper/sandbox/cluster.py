@@ -15,11 +15,15 @@ from typing import Any, Self, TypeVar
 
 import uvloop
 
-from claimkeeper.kube.client import Client
-from claimkeeper.sandbox import binaries, probes
+from claimkeeper.kube.client import Client, Json
+from claimkeeper.kube.connection import ApiError
+from claimkeeper.rules.routes.kinds.catalogue import INGRESSES
+from claimkeeper.rules.routes.rule import MAX_ADDED
+from claimkeeper.rules.takoform.kinds import API_VERSION, Kind
+from claimkeeper.rules.wording import REFUSAL_PREFIX
+from claimkeeper.sandbox import SandboxError, binaries
 from claimkeeper.sandbox.control_plane import ControlPlane
 from claimkeeper.sandbox.node import Node
-from claimkeeper.sandbox.processes import SandboxError
 
 R = TypeVar("R")
 
@@ -30,6 +34,8 @@ CHART = _HERE / "chart" if (_HERE / "chart").is_dir() else _HERE.parents[2] / "c
 # Unprivileged, and unlikely to be held on every address by something else on this machine.
 _PORTS = ("service.port=28443", "ports.webhook=29443", "ports.metrics=28080")
 _READY_SECONDS = 180
+_VALIDATING = f"/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/{RELEASE}"
+_STOCK_NAMESPACES = ("default", "kube-public", "kube-node-lease", "kube-system")
 
 
 class Sandbox:
@@ -91,10 +97,9 @@ class Sandbox:
     def environment(self) -> dict[str, str]:
         """For a command that works on this sandbox, with kubectl, helm and claimkeeper at hand."""
         path = [str(self.tools), str(Path(sys.executable).parent), os.environ.get("PATH", "")]
+        kubeconfig = self.kubeconfig if self.kubeconfig.exists() else self.plane.kubeconfig
         own = {
-            "KUBECONFIG": str(
-                self.kubeconfig if self.kubeconfig.exists() else self.plane.kubeconfig
-            ),
+            "KUBECONFIG": str(kubeconfig),
             "KUBECACHEDIR": str(self._kubectl_cache),
             "PATH": os.pathsep.join(path),
         }
@@ -133,19 +138,19 @@ class Sandbox:
         """Until the rollout is complete and the API server gets an answer from the webhook."""
         give_up = time.monotonic() + _READY_SECONDS
         while not self.call(self._admitting()):
-            crashing = [pod for pod in self.node.replicas if pod.starts > 3 and not pod.ready]
-            if time.monotonic() > give_up or any(
-                p.process and (p.process.status or 0) > 0 for p in crashing
-            ):
+            if time.monotonic() > give_up or any(pod.keeps_crashing for pod in self.node.replicas):
                 tails = (pod.process.tail() for pod in self.node.replicas if pod.process)
                 raise SandboxError("claimkeeper did not become ready:\n" + "\n".join(tails))
             time.sleep(0.2)
 
     def announce(self) -> None:
         """Writes `kubeconfig`, whose appearance tells others that the sandbox is ready."""
-        Path(shutil.copy(self.plane.kubeconfig, self.kubeconfig.with_suffix(".new"))).replace(
-            self.kubeconfig
-        )
+        staged = shutil.copy(self.plane.kubeconfig, self.kubeconfig.with_suffix(".new"))
+        Path(staged).replace(self.kubeconfig)
+
+    def wait(self) -> None:
+        """Blocks for as long as the pods can be run. Leaving the sandbox then raises the cause."""
+        self.call(asyncio.wait([self._node_task]))
 
     def restart(self, program: str) -> None:
         """Kills etcd or kube-apiserver, starts it again, and waits for the API server."""
@@ -154,26 +159,19 @@ class Sandbox:
 
     def _claim_directory(self, stack: ExitStack) -> None:
         """Clears what an earlier sandbox left in the folder, and nothing of anyone else's."""
-        lock_file, own = self.directory / ".sandbox.lock", ("state", "logs", "kubeconfig")
+        folder, lock_file = self.directory, self.directory / ".sandbox.lock"
+        remedy = "choose another --dir"
         try:
-            self.directory.mkdir(parents=True, exist_ok=True)
-            if not lock_file.exists() and (
-                taken := [n for n in own if (self.directory / n).exists()]
-            ):
-                raise SandboxError(
-                    f"{self.directory / taken[0]} is not a sandbox's; choose another --dir"
-                )
-            lock = stack.enter_context(lock_file.open("w"))
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            folder.mkdir(parents=True, exist_ok=True)
+            for name in ("state", "logs", "kubeconfig"):
+                if (folder / name).exists() and not lock_file.exists():
+                    raise SandboxError(f"{folder / name} is not a sandbox's; {remedy}")
+            fcntl.flock(stack.enter_context(lock_file.open("w")), fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise SandboxError(
-                f"a sandbox is running in {self.directory}; choose another --dir"
-            ) from None
+            raise SandboxError(f"a sandbox is running in {folder}; {remedy}") from None
         except OSError as error:
-            raise SandboxError(
-                f"cannot use {self.directory}: {error.strerror}; choose another --dir"
-            ) from None
-        for stale in (self.kubeconfig, *self.directory.glob("replica-[0-9].pid")):
+            raise SandboxError(f"cannot use {folder}: {error.strerror}; {remedy}") from None
+        for stale in (self.kubeconfig, *folder.glob("replica-[0-9].pid")):
             stale.unlink(missing_ok=True)
         for name in ("state", "logs"):
             shutil.rmtree(self.directory / name, ignore_errors=True)
@@ -213,4 +211,46 @@ class Sandbox:
             or self.node.leaving
         ):
             return False
-        return await probes.answered(self._client, NAMESPACE, RELEASE)
+        if (configuration := await self._client.find(_VALIDATING)) is None:
+            return False
+        for webhook in configuration["webhooks"]:
+            if "rules" in webhook and not await self._is_answered(webhook):
+                return False
+        return True
+
+    async def _is_answered(self, webhook: Json) -> bool:
+        """Whether a dry run of a bad write is refused, or gets a warning in warn mode."""
+        warns = webhook["clientConfig"].get("service", {}).get("path", "").startswith("/warn/")
+        if (write := _bad_write(webhook, warns)) is None:
+            return True
+        path, body = write[0], write[1] | {"metadata": {"name": "probe"}}
+        try:
+            async with self._client.open("POST", path, body, params={"dryRun": "All"}) as response:
+                return warns and "Warning" in response.headers
+        except ApiError as error:
+            # A limit is enforced in both modes.
+            return REFUSAL_PREFIX in error.message and (not warns or "limit)" in error.message)
+
+
+def _bad_write(webhook: Json, warns: bool) -> tuple[str, Json] | None:
+    """A path and a body that need nothing stored. None for a webhook that needs no probe."""
+    worker = {"apiVersion": API_VERSION, "kind": Kind.WORKER, "name": "probe"}
+    queue = worker | {"kind": Kind.QUEUE}
+    spec: Json
+    match webhook["name"].partition(".")[0]:
+        case "validate-domain":
+            # The mutating webhook refuses "*". Where it only warns, the schema would refuse it.
+            kind, spec = Kind.DOMAIN, {"hostname": "probe.invalid" if warns else "*"}
+        case "validate-consumer":
+            kind, spec = Kind.CONSUMER, {"queue": queue, "deadLetterQueue": queue}
+            spec |= {"maxBatchSize": 1, "maxBatchTimeoutSeconds": 1, "maxConcurrency": 1}
+            spec |= {"maxRetries": 1, "retryDelaySeconds": 1}
+        case "validate-ingress":
+            exempt = webhook["namespaceSelector"]["matchExpressions"][0]["values"]
+            judged = [one for one in _STOCK_NAMESPACES if one not in exempt]
+            rules = [{"host": f"probe-{number}.invalid"} for number in range(MAX_ADDED + 1)]
+            return (INGRESSES.path("v1", judged[0]), {"spec": {"rules": rules}}) if judged else None
+        case _:
+            return None
+    body = {"apiVersion": API_VERSION, "kind": kind, "spec": spec | {"worker": worker}}
+    return kind.path(NAMESPACE), body

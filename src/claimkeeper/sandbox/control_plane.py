@@ -1,11 +1,15 @@
 """etcd, kube-apiserver and kube-controller-manager, on loopback addresses of their own."""
 
 import asyncio
+import ctypes
 import json
 import secrets
+import signal
 import socket
+import subprocess
 import tempfile
 from base64 import b64encode
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from ipaddress import ip_address
@@ -17,21 +21,64 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from claimkeeper.kube.client import Client
 from claimkeeper.kube.connection import ClusterError
-from claimkeeper.sandbox.processes import Process, SandboxError
+from claimkeeper.sandbox import SandboxError
 
 # What runs a Deployment, deletes a namespace and collects garbage. Nothing here has a node.
 _CONTROLLERS = (
-    "clusterrole-aggregation",
-    "deployment",
-    "disruption",
-    "garbagecollector",
-    "namespace",
-    "replicaset",
-    "serviceaccount",
+    "clusterrole-aggregation,deployment,disruption,garbagecollector,namespace,replicaset,"
+    "serviceaccount"
 )
 _START_SECONDS = 90
 # Not 6443, which a real cluster on this machine may hold on every address.
 API_PORT = 26443
+_PR_SET_PDEATHSIG = 1
+_libc = ctypes.CDLL(None)
+
+
+class Process:
+    """A child that ends with the sandbox, however that ends.
+
+    Start it from the sandbox's own thread: Linux ties the death signal to that thread.
+    """
+
+    def __init__(
+        self,
+        arguments: Sequence[str | Path],
+        log: Path,
+        cwd: Path,
+        environment: Mapping[str, str] | None = None,
+    ) -> None:
+        self.log = log
+        with log.open("ab") as output:
+            self._popen = subprocess.Popen(
+                arguments,
+                cwd=cwd,
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                # Out of the terminal's reach, so that Ctrl-C stops things in order.
+                start_new_session=True,
+                preexec_fn=lambda: _libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL),
+            )
+        self.pid = self._popen.pid
+
+    @property
+    def status(self) -> int | None:
+        return self._popen.poll()
+
+    async def stop(self, grace: float) -> None:
+        """SIGTERM, and SIGKILL after `grace` seconds."""
+        give_up = asyncio.get_running_loop().time() + grace
+        if grace:
+            self._popen.terminate()
+        while self.status is None:
+            if asyncio.get_running_loop().time() >= give_up:
+                self._popen.kill()
+            await asyncio.sleep(0.02)
+
+    def tail(self) -> str:
+        return "\n".join(self.log.read_text(errors="replace").splitlines()[-10:])
 
 
 class ControlPlane:
@@ -51,15 +98,9 @@ class ControlPlane:
         self._write_credentials()
 
     def start(self, program: str) -> None:
-        flags = {
-            "etcd": self._etcd_flags,
-            "kube-apiserver": self._api_server_flags,
-            "kube-controller-manager": self._controller_flags,
-        }[program]()
+        command = [str(self._tools / program), *self._flags()[program]]
         log = self._logs / f"{program}.log"
-        self.processes[program] = Process(
-            [self._tools / program, *flags], log, cwd=Path(self._sockets.name)
-        )
+        self.processes[program] = Process(command, log, cwd=Path(self._sockets.name))
 
     async def stop(self, program: str) -> None:
         await self.processes.pop(program).stop(grace=0)
@@ -85,8 +126,8 @@ class ControlPlane:
         tail = self.processes["kube-apiserver"].tail()
         raise SandboxError(f"the API server was not ready after {_START_SECONDS} s:\n{tail}")
 
-    def _etcd_flags(self) -> list[str]:
-        return [
+    def _flags(self) -> dict[str, list[str]]:
+        etcd = [
             f"--data-dir={self._state / 'etcd'}",
             "--listen-client-urls=unix://client:1",
             "--advertise-client-urls=unix://client:1",
@@ -95,9 +136,7 @@ class ControlPlane:
             "--initial-cluster=default=unix://peer:1",
             f"--quota-backend-bytes={8 * 2**30}",
         ]
-
-    def _api_server_flags(self) -> list[str]:
-        return [
+        api_server = [
             f"--etcd-servers=unix://{self._sockets.name}/client:1",
             f"--bind-address={self.host}",
             f"--secure-port={API_PORT}",
@@ -114,16 +153,15 @@ class ControlPlane:
             f"--service-account-signing-key-file={self.key}",
             *self.api_server_flags,
         ]
-
-    def _controller_flags(self) -> list[str]:
-        return [
+        controllers = [
             f"--kubeconfig={self.kubeconfig}",
-            f"--controllers={','.join(_CONTROLLERS)}",
+            f"--controllers={_CONTROLLERS}",
             "--leader-elect=false",
             "--secure-port=0",
             "--kube-api-qps=200",
             "--kube-api-burst=400",
         ]
+        return {"etcd": etcd, "kube-apiserver": api_server, "kube-controller-manager": controllers}
 
     def _write_credentials(self) -> None:
         key = ec.generate_private_key(ec.SECP256R1())
@@ -141,13 +179,8 @@ class ControlPlane:
             .public_bytes(serialization.Encoding.PEM)
         )
         self.certificate.write_bytes(certificate)
-        self.key.write_bytes(
-            key.private_bytes(
-                serialization.Encoding.PEM,
-                serialization.PrivateFormat.TraditionalOpenSSL,
-                serialization.NoEncryption(),
-            )
-        )
+        form = serialization.Encoding.PEM, serialization.PrivateFormat.TraditionalOpenSSL
+        self.key.write_bytes(key.private_bytes(*form, serialization.NoEncryption()))
         token = secrets.token_hex(16)
         (self._state / "tokens.csv").write_text(f"{token},admin,admin,system:masters\n")
         cluster = {

@@ -15,9 +15,9 @@ import aiohttp
 
 from claimkeeper.kube.client import Client, Json
 from claimkeeper.kube.connection import ClusterError
+from claimkeeper.sandbox import SandboxError
 from claimkeeper.sandbox.control_plane import ControlPlane
-from claimkeeper.sandbox.pods import Pod
-from claimkeeper.sandbox.processes import SandboxError
+from claimkeeper.sandbox.pods import Pod, write_files
 
 _OURS = "app.kubernetes.io/name=claimkeeper"
 _HURRY_SECONDS = 0.2
@@ -34,18 +34,15 @@ class Node:
         self._client, self._plane, self._directory = client, plane, directory
         self._api = f"/api/v1/namespaces/{namespace}"
         self._addresses = itertools.cycle(f"{plane.network}.{last}" for last in range(130, 254))
-        self._leaving: dict[asyncio.Task[None], Pod] = {}
+        # The pods that are deleted and in their grace period, by the task that stops each.
+        self.leaving: dict[asyncio.Task[None], Pod] = {}
         self._proxies: dict[tuple[str, int], ServiceProxy] = {}
-        self._pids: list[int | None] = []
+        self._pid_files: set[str] = set()
 
     @property
     def replicas(self) -> list[Pod]:
         """Oldest first, as numbered in the pid files."""
         return [pod for pod in list(self.pods.values()) if pod.is_replica]
-
-    @property
-    def leaving(self) -> int:
-        return len(self._leaving)
 
     async def run(self) -> None:
         try:
@@ -61,7 +58,7 @@ class Node:
         finally:
             for proxy in self._proxies.values():
                 proxy.close()
-            for pod in [*self.pods.values(), *self._leaving.values()]:
+            for pod in [*self.pods.values(), *self.leaving.values()]:
                 if pod.process:
                     await pod.process.stop(grace=0)
             self.pods = {}
@@ -80,14 +77,14 @@ class Node:
             pod = self.pods.pop(uid)
             if pod.process:
                 grace = pod.body["spec"]["terminationGracePeriodSeconds"]
-                self._leaving[task := asyncio.create_task(pod.process.stop(grace))] = pod
-                task.add_done_callback(self._leaving.pop)
+                self.leaving[task := asyncio.create_task(pod.process.stop(grace))] = pod
+                task.add_done_callback(self.leaving.pop)
         for uid, body in wanted.items():
             if uid not in self.pods:
                 self.pods[uid] = self._admit(body)
 
     def _admit(self, body: Json) -> Pod:
-        taken = {pod.address for pod in [*self.pods.values(), *self._leaving.values()]}
+        taken = {pod.address for pod in [*self.pods.values(), *self.leaving.values()]}
         address = next(address for address in self._addresses if address not in taken)
         meta = body["metadata"]
         folder = self._directory / "state" / "pods" / meta["uid"]
@@ -111,15 +108,12 @@ class Node:
             await proxy.listen(*front)
 
     def _write_pid_files(self) -> None:
-        pids = [pod.process.pid if pod.process else None for pod in self.replicas]
-        for number, (old, new) in enumerate(itertools.zip_longest(self._pids, pids)):
-            file = self._directory / f"replica-{number}.pid"
-            if new is None:
-                file.unlink(missing_ok=True)
-            elif new != old:
-                (staged := file.with_suffix(".new")).write_text(f"{new}\n")
-                staged.replace(file)
-        self._pids = pids
+        running = {n: pod.process for n, pod in enumerate(self.replicas) if pod.process}
+        files = {f"replica-{n}.pid": b"%d\n" % process.pid for n, process in running.items()}
+        write_files(self._directory, files)
+        for name in self._pid_files - files.keys():
+            (self._directory / name).unlink(missing_ok=True)
+        self._pid_files = set(files)
 
 
 class _End(asyncio.Protocol):

@@ -11,8 +11,7 @@ from pathlib import Path
 import aiohttp
 
 from claimkeeper.kube.client import SERVICE_ACCOUNT_DIR, Client, Json
-from claimkeeper.sandbox.control_plane import API_PORT, ControlPlane
-from claimkeeper.sandbox.processes import Process
+from claimkeeper.sandbox.control_plane import API_PORT, ControlPlane, Process
 
 _TOKEN_SECONDS = 3600
 _RESTART_SECONDS = 1.0
@@ -37,6 +36,12 @@ class Pod:
     def is_replica(self) -> bool:
         return bool(self.body["spec"]["restartPolicy"] == "Always")
 
+    @property
+    def keeps_crashing(self) -> bool:
+        """A status below 0 is from a signal, which someone else has sent."""
+        status = self.process.status if self.process else None
+        return self.starts > 3 and not self.ready and (status or 0) > 0
+
     def port(self, name_or_number: str | int) -> int:
         named = {port.get("name"): port["containerPort"] for port in self._container["ports"]}
         return int(named.get(name_or_number, name_or_number))
@@ -60,7 +65,7 @@ class Pod:
         request = {"spec": {"expirationSeconds": _TOKEN_SECONDS, "boundObjectRef": bound_to}}
         token = (await self._client.call("POST", account, request))["status"]["token"]
         files = {"token": token.encode(), "ca.crt": self._plane.certificate.read_bytes()}
-        _write(self._local(str(SERVICE_ACCOUNT_DIR)), files)
+        write_files(self._local(str(SERVICE_ACCOUNT_DIR)), files)
         self._token_at = asyncio.get_running_loop().time()
 
     def _local(self, path: str) -> Path:
@@ -78,7 +83,7 @@ class Pod:
                 path = f"{self._api}/configmaps/{volume['configMap']['name']}"
                 data = (await self._client.call("GET", path)).get("data", {})
                 files = {name: value.encode() for name, value in data.items()}
-            _write(self._local(mount["mountPath"]), files)
+            write_files(self._local(mount["mountPath"]), files)
 
     def _start(self, overrides: Mapping[str, str]) -> None:
         arguments = list(self._container.get("args", ()))
@@ -108,10 +113,8 @@ class Pod:
             return False
         if (probe := self._container.get("readinessProbe")) is None:
             return True
-        url = (
-            f"http://{self.address}:{self.port(probe['httpGet']['port'])}{probe['httpGet']['path']}"
-        )
-        timeout = aiohttp.ClientTimeout(probe["timeoutSeconds"])
+        target, timeout = probe["httpGet"], aiohttp.ClientTimeout(probe["timeoutSeconds"])
+        url = f"http://{self.address}:{self.port(target['port'])}{target['path']}"
         with suppress(aiohttp.ClientError, TimeoutError):
             async with prober.get(url, timeout=timeout) as response:
                 return response.ok
@@ -125,9 +128,7 @@ class Pod:
             "image": self._container["image"],
             "ready": self.ready,
             "restartCount": max(self.starts - 1, 0),
-            "state": {"running": {}}
-            if phase == "Running"
-            else {"terminated": {"exitCode": exited}},
+            "state": {"running": {}} if exited is None else {"terminated": {"exitCode": exited}},
         }
         conditions = [{"type": "Ready", "status": str(self.ready)}]
         status = {"phase": phase, "conditions": conditions, "containerStatuses": [container]}
@@ -138,7 +139,8 @@ class Pod:
             self._reported = status
 
 
-def _write(folder: Path, files: Mapping[str, bytes]) -> None:
+def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Each is replaced whole, and only if it differs."""
     folder.mkdir(parents=True, exist_ok=True)
     for name, content in files.items():
         if not (target := folder / name).exists() or target.read_bytes() != content:

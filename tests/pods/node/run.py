@@ -16,9 +16,8 @@ from functools import partial
 from pathlib import Path
 
 from claimkeeper.kube.client import Client
-from claimkeeper.sandbox.control_plane import API_PORT, ControlPlane
+from claimkeeper.sandbox.control_plane import API_PORT, ControlPlane, Process
 from claimkeeper.sandbox.node import ServiceProxy
-from claimkeeper.sandbox.processes import Process
 
 HERE = Path(__file__).parent
 NODE = "127.254.0.1"
