@@ -7,14 +7,7 @@ from types import SimpleNamespace
 import pytest
 from multidict import CIMultiDict
 
-from claimkeeper.cluster.dry_run import (
-    Addition,
-    Denied,
-    Unanswered,
-    Waiting,
-    contact_in,
-    try_write,
-)
+from claimkeeper.cluster.dry_run import Addition, Outcome, contact_in, try_write
 from claimkeeper.rules.routes.messages import with_cause
 from claimkeeper.rules.routes.verdict import Cause
 from claimkeeper.rules.wording import quoted
@@ -40,13 +33,13 @@ def probed(warning):
 @pytest.mark.parametrize(
     ("answer", "read_as"),
     [
-        (Answer.unavailable("no list of ingresses"), Unanswered),
-        (Answer.failed(), Unanswered),
-        (Answer.retry("a competing write"), Waiting),
+        (Answer.unavailable("no list of ingresses"), Outcome.UNANSWERED),
+        (Answer.failed(), Outcome.UNANSWERED),
+        (Answer.retry("a competing write"), Outcome.WAITING),
     ],
 )
 def test_an_admission_without_a_verdict_is_no_admission(answer, read_as):
-    assert type(probed(answer.as_warning().message)) is read_as
+    assert probed(answer.as_warning().message).outcome is read_as
 
 
 @pytest.mark.parametrize(
@@ -60,8 +53,8 @@ def test_an_admission_without_a_verdict_is_no_admission(answer, read_as):
 )
 def test_a_refusal_is_read_by_its_cause(message, cause):
     answer = probed(f"would be refused: {message}")
-    assert answer.cause is cause if isinstance(answer, Denied) else cause is None
-    assert type(answer) is (Denied if cause else Unanswered)
+    assert answer.cause is cause
+    assert answer.outcome is (Outcome.REFUSED if cause else Outcome.UNANSWERED)
 
 
 @pytest.mark.parametrize("contact", ["#a", '"; contact: "b', "\\", "\x1b[2J\n\u202e\U000e0001é"])

@@ -11,7 +11,7 @@ from claimkeeper.manifests.judge.held import HeldNames
 from claimkeeper.manifests.judge.inventory import Inventory
 from claimkeeper.manifests.judge.plan import make_plan
 from claimkeeper.manifests.judge.routes import route_findings
-from claimkeeper.manifests.live.listing import Listing
+from claimkeeper.manifests.live.cluster import Listing
 from claimkeeper.manifests.read.schema import model_faults
 from claimkeeper.manifests.text.findings import Severity
 from claimkeeper.rules.routes.claims import CLAIM_SOURCES
@@ -32,10 +32,10 @@ API, WWW = "api.example.com", "www.example.com"
 def stored(bodies, rule=RULE):
     """Each is older than the next."""
     inventory = Inventory(Tenancy(), route_rule=rule, for_plan=True)
-    listing = Listing(None, inventory, ())
+    listing = Listing(inventory)
     for age, body in enumerate(deepcopy(bodies)):
         body["metadata"].setdefault("creationTimestamp", f"{age:09}")
-        listing._read(KEYS.get(body["kind"], body["kind"]), body)
+        listing.read(KEYS.get(body["kind"], body["kind"]), body)
     inventory.lay_over(listing.stored(), ())
     return inventory
 

@@ -1,4 +1,4 @@
-"""`claimkeeper check`."""
+"""`claimkeeper check` and `claimkeeper graph`. Each imports its work late, to keep help quick."""
 
 from enum import StrEnum
 from typing import Annotated
@@ -6,8 +6,17 @@ from typing import Annotated
 import typer
 
 from claimkeeper.cli import options
-from claimkeeper.cli.options import Context, Kubeconfig, SingleTenant, TenantLabel
-from claimkeeper.rules.takoform.tenancy import DEFAULT_TENANT_LABEL
+from claimkeeper.cli.options import Inputs, Overrides
+from claimkeeper.rules.routes.rule import RouteRule
+from claimkeeper.rules.takoform.kinds import Kind
+
+_Namespace = Annotated[
+    str | None,
+    options.namespace(
+        "The namespace of manifests that name none, in place of default or the context's. "
+        "Without files, the one to show."
+    ),
+]
 
 
 class CheckFormat(StrEnum):
@@ -16,29 +25,32 @@ class CheckFormat(StrEnum):
     GITHUB = "github"
 
 
+class GraphFormat(StrEnum):
+    TREE = "tree"
+    MERMAID = "mermaid"
+    DOT = "dot"
+
+
+@options.command
 def check(
-    invocation: typer.Context,
-    paths: options.Paths = None,
+    *,
+    inputs: Inputs,
+    namespace: _Namespace = None,
+    output: Annotated[CheckFormat, options.output("report")] = CheckFormat.TEXT,
     fix: Annotated[
         bool, typer.Option("--fix", help="Rewrite hostnames in place, in canonical form.")
     ] = False,
-    cluster: options.WithCluster = False,
-    context: Context = None,
-    namespace: options.DefaultNamespace = None,
-    exclude: options.Exclude = None,
-    output: Annotated[
-        CheckFormat, typer.Option("--output", "--format", "-o", help="The form of the report.")
-    ] = CheckFormat.TEXT,
-    tenant_label: TenantLabel = DEFAULT_TENANT_LABEL,
-    single_tenant: SingleTenant = False,
-    kubeconfig: Kubeconfig = None,
+    allow_unjudged: Annotated[
+        bool,
+        typer.Option("--allow-unjudged", help="Do not exit with 2 for a route that is not judged."),
+    ] = False,
+    suggest_claims: Annotated[
+        bool,
+        typer.Option("--suggest-claims", help="With --cluster, print a plan to end conflicts."),
+    ] = False,
     strict_references: Annotated[
         bool | None,
-        typer.Option(
-            "--strict-references/--no-strict-references",
-            help="Make it an error to add a reference to a missing worker or queue.",
-            show_default=False,
-        ),
+        typer.Option(help="Make it an error to add a reference to a missing worker or queue."),
     ] = None,
     routes: Annotated[
         bool,
@@ -49,75 +61,79 @@ def check(
             show_default=False,
         ),
     ] = True,
-    allow_unjudged: Annotated[
-        bool,
-        typer.Option("--allow-unjudged", help="Do not exit with 2 for a route that is not judged."),
-    ] = False,
-    remote_bases: options.RemoteBases = False,
-    route_exempt_namespace: options.ExemptNamespaces = None,
-    route_exempt_ingress_class: options.ExemptClasses = None,
-    route_reserved: options.Reservations = None,
     no_strict_routes: Annotated[bool, typer.Option("--no-strict-routes", hidden=True)] = False,
-    route_allow_catch_all: options.AllowCatchAll = None,
-    route_extra_kind: options.ExtraKinds = None,
-    suggest_claims: Annotated[
-        bool,
-        typer.Option(
-            "--suggest-claims",
-            help="Print a plan: the claims and annotations that describe the cluster's routes.",
-        ),
-    ] = False,
-) -> None:
+    flags: Overrides,
+) -> int:
     """Judge manifests by the webhook's rules.
 
     With --cluster, the installed settings apply unless a flag overrides them. Exits with 0 if there
     is no error, 1 if there is one, and 2 if something, such as a route, could not be judged.
     """
-    options.require_input(paths, cluster, context, kubeconfig)
-    if fix and (not paths or "-" in paths):
+    if fix and (not inputs.paths or "-" in inputs.paths):
         raise typer.BadParameter("--fix rewrites files; name files or folders, and not -")
     if no_strict_routes:
         raise typer.BadParameter(
             "--no-strict-routes is gone, since the one route rule always judges wildcards and "
             "catch-alls; remove the flag, and add --route-allow-catch-all to admit catch-alls"
         )
-    if suggest_claims and (paths or namespace or output is not CheckFormat.TEXT):
+    if suggest_claims and (inputs.paths or namespace or output is not CheckFormat.TEXT):
         raise typer.BadParameter(
             "--suggest-claims prints YAML for the whole cluster; use it with --cluster, and "
             "without paths, -n or -o"
         )
     routes = routes or suggest_claims
-    route_options = route_exempt_namespace, route_reserved, route_allow_catch_all, route_extra_kind
-    if (any(route_options) or route_exempt_ingress_class) and not routes:
+    if flags.route_rule() != RouteRule(exempt=frozenset()) and not routes:
         raise typer.BadParameter("the --route- options have no effect with --no-routes; remove it")
-    given = options.given_rule(
-        route_exempt_namespace, route_exempt_ingress_class, route_reserved, route_extra_kind
+
+    from claimkeeper.cli import gather, plan, report
+    from claimkeeper.manifests.judge.judging import judge
+
+    inventory = gather.for_judging(
+        inputs,
+        namespace,
+        flags,
+        tuple(Kind),
+        strict_references=strict_references,
+        routes=routes,
+        fix=fix,
+        for_plan=suggest_claims,
     )
-    tenancy = options.given_tenancy(invocation, tenant_label, single_tenant)
+    if suggest_claims and inventory.route_rule:
+        return plan.show(inventory, inventory.route_rule)
+    judge(inventory)
+    write = {"text": report.text, "json": report.as_json, "github": report.github}[output]
+    typer.echo("\n".join(write(inventory)))
+    return report.exit_code(inventory, allow_unjudged=allow_unjudged)
 
-    with options.whole_run(), options.connected(cluster, context, kubeconfig) as live:
-        from claimkeeper.cli import plan, report
-        from claimkeeper.cli.check_settings import Flags, gather
-        from claimkeeper.manifests.judge.judging import judge
 
-        flags = Flags(tenancy, strict_references, routes, given, route_allow_catch_all)
-        inventory, used = gather(
-            flags, live, paths or (), namespace, exclude or (), fix=fix, fetch=remote_bases
-        )
-        inventory.for_plan = suggest_claims
-        if live:
-            if live.reached:
-                inventory.notes.append(used)
-            live.lay_under(inventory)
-        if suggest_claims and inventory.route_rule:
-            code = plan.show(inventory, inventory.route_rule)
-        else:
-            judge(inventory)
-            write = {
-                CheckFormat.TEXT: report.text,
-                CheckFormat.JSON: report.as_json,
-                CheckFormat.GITHUB: report.github,
-            }
-            typer.echo("\n".join(write[output](inventory)))
-            code = report.exit_code(inventory, allow_unjudged=allow_unjudged)
-    raise typer.Exit(code)
+@options.command
+def graph(
+    inputs: Inputs,
+    namespace: _Namespace = None,
+    output: Annotated[GraphFormat, options.output("drawing")] = GraphFormat.TREE,
+) -> int:
+    """Draw where failed messages go.
+
+    With --cluster, --namespace also narrows the drawing to that namespace and those of the files.
+    Exits with 0, even for a cycle, or with 2 if something could not be read.
+    """
+    from claimkeeper.cli import gather, report
+    from claimkeeper.manifests.judge import drawing
+    from claimkeeper.manifests.text.findings import Severity
+
+    kinds = Kind.QUEUE, Kind.CONSUMER
+    inventory = gather.for_drawing(inputs, namespace, kinds)
+    found = drawing.graph_of(inventory)
+    incomplete = report.exit_code(inventory) == report.UNCHECKED
+    if found or not incomplete:
+        draw = {"tree": drawing.tree, "mermaid": drawing.mermaid, "dot": drawing.dot}[output]
+        typer.echo("\n".join(draw(found)))
+    # A faulty queue or consumer may be drawn otherwise than its author means.
+    findings = (one for each in (inventory, *inventory.each_environment()) for one in each.findings)
+    shown = (
+        one
+        for one in dict.fromkeys(findings)
+        if one.severity is Severity.UNCHECKED or one.about is None or one.about.kind in kinds
+    )
+    report.aside(shown, inventory)
+    return report.UNCHECKED if incomplete else report.CLEAN

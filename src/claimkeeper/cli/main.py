@@ -7,12 +7,10 @@ import typer
 from typer.core import TyperCommand, TyperGroup
 
 from claimkeeper import __version__
-from claimkeeper.cli.check import check
+from claimkeeper.cli.check import check, graph
 from claimkeeper.cli.conformance import conformance
-from claimkeeper.cli.graph import graph
-from claimkeeper.cli.list import list_names
 from claimkeeper.cli.sandbox import sandbox
-from claimkeeper.cli.who import who
+from claimkeeper.cli.who import list_names, who
 from claimkeeper.cluster.settings import Settings, as_flags
 
 # What typer shows for a value that has no metavar, such as <int range> or <list[str]>.
@@ -52,6 +50,9 @@ class Group(TyperGroup):
 
 
 class Command(TyperCommand):
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        return [piece.strip("{}") for piece in super().collect_usage_pieces(ctx)]
+
     def format_options(self, ctx: Any, formatter: Any) -> None:
         sections: dict[str, list[tuple[str, str]]] = {}
         for parameter in self.get_params(ctx):

@@ -56,7 +56,7 @@ def text(inventory: Inventory) -> Iterator[str]:
             if same:
                 places = (str(one.place if one.place.file else one.about) for one in same)
                 yield printable(f"  and {len(same):,} more like it: {some_of(places)}")
-    yield from (f"note: {printable(note)}" for note in inventory.notes)
+    yield from (f"note: {printable(note)}" for note in _notes(inventory))
     yield from map(printable, RouteCount(inventory).lines())
     yield _summary(inventory)
 
@@ -70,7 +70,7 @@ def described(finding: Finding) -> Iterator[str]:
 
 def aside(findings: Iterable[Finding], inventory: Inventory) -> None:
     """Those findings and the notes on standard error, beside an output of another form."""
-    notes = (f"note: {printable(note)}" for note in inventory.notes)
+    notes = (f"note: {printable(note)}" for note in _notes(inventory))
     for line in chain(*map(described, findings), notes):
         typer.echo(line, err=True)
 
@@ -138,7 +138,8 @@ def as_json(inventory: Inventory) -> Iterator[str]:
             }
             for group in by_root(inventory.findings)
         ]
-    yield json.dumps({"findings": findings, "notes": inventory.notes, "summary": summary}, indent=2)
+    document = {"findings": findings, "notes": _notes(inventory), "summary": summary}
+    yield json.dumps(document, indent=2)
 
 
 def github(inventory: Inventory) -> Iterator[str]:
@@ -153,7 +154,7 @@ def github(inventory: Inventory) -> Iterator[str]:
     routes = RouteCount(inventory)
     for one in routes.unjudged:
         yield _command("warning", one.place, one.why, [printable(explained([one]))])
-    for note in (*inventory.notes, *routes.lines()):
+    for note in (*_notes(inventory), *routes.lines()):
         yield f"::notice title=claimkeeper::{_escaped(printable(note))}"
     yield _summary(inventory)
 
@@ -192,6 +193,11 @@ def _sides(finding: Finding) -> Iterator[str]:
         yield printable(f"{side.place}: {side.about} {side.role}")
     if (more := len(finding.related) - _SIDES_SHOWN) > 0:
         yield f"and {more} more, which --output json lists"
+
+
+def _notes(inventory: Inventory) -> list[str]:
+    """Each environment may have added the same."""
+    return list(dict.fromkeys(inventory.notes))
 
 
 def _counts(inventory: Inventory) -> Counter[Severity]:

@@ -5,13 +5,17 @@ A server dry run stores and reserves nothing, and tells the user only what a rea
 
 import re
 from ast import literal_eval
-from dataclasses import dataclass
+from collections.abc import Sequence
+from contextlib import suppress
+from enum import Enum, auto
 from typing import NamedTuple
 
 import orjson
 
+from claimkeeper.cluster.access import Access, Forbidden
 from claimkeeper.kube.client import Client, Json, warnings_in
 from claimkeeper.kube.connection import ApiError
+from claimkeeper.ledger.store import each
 from claimkeeper.rules import wording
 from claimkeeper.rules.facts import NO_DETAILS, Details
 from claimkeeper.rules.routes.asking import read_route
@@ -24,7 +28,7 @@ from claimkeeper.rules.routes.rule import MAX_ADDED
 from claimkeeper.rules.routes.verdict import Cause
 from claimkeeper.rules.sources import Source
 from claimkeeper.rules.takoform.holding import DOMAINS
-from claimkeeper.rules.takoform.kinds import API_VERSION, VERSION, Kind
+from claimkeeper.rules.takoform.kinds import API_VERSION, REFERENCE_PATTERN, VERSION, Kind
 from claimkeeper.rules.wording import REFUSAL_PREFIX
 
 _WEBHOOKS = '.claimkeeper.takoform.com" denied the request: '
@@ -35,67 +39,40 @@ _OLDER_RULE = (
     "wildcards or claims; ask someone who may list every route to run this"
 )
 _CONSENT = re.compile(rf"{re.escape(CLAIMS_ANNOTATION)}: ([a-z0-9./,-]+)")
-# In warn mode every answer but an admission is a warning.
-_WOULD_REFUSE = "would be refused: "
+_MAY_NOT_WRITE = "you may not create one; name a namespace where you may with -n"
 # As `wording.quoted` writes it, which is a Python literal.
 _ESCAPE = r'\\(?:["\\nrt]|x[0-9a-f]{2}|(?:u|U000[0-9a-f]|U0010)[0-9a-f]{4})'
 _CONTACT = re.compile(rf'; contact: ("(?:[^"\\]|{_ESCAPE})*")\Z')
 
 
-@dataclass(frozen=True)
-class Admitted:
-    stored: Json
+class Outcome(Enum):
+    ADMITTED = auto()
+    REFUSED = auto()
+    # The verdict depends on a pending write.
+    WAITING = auto()
+    # Something other than claimkeeper's rules stopped the write, such as RBAC or a quota.
+    UNANSWERED = auto()
+    # Nothing judges the routes of that namespace.
+    RULE_OFF = auto()
 
 
-@dataclass(frozen=True)
-class _Rejected:
-    """A refusal by claimkeeper whose cause has not been read yet."""
-
-    message: str
-
-
-@dataclass(frozen=True)
-class Waiting:
-    """The verdict depends on a pending write."""
-
-    message: str
+_CODES = {400: Outcome.REFUSED, 429: Outcome.WAITING}
+# In warn mode every answer but an admission is a warning, which begins so.
+_WARNINGS = {
+    "would be refused": Outcome.REFUSED,
+    "not decided yet": Outcome.WAITING,
+    "not judged": Outcome.UNANSWERED,
+}
 
 
-@dataclass(frozen=True)
-class Unanswered:
-    """Something other than claimkeeper's rules stopped the write, such as RBAC or a quota."""
-
-    cause: str
-
-
-@dataclass(frozen=True)
-class Denied:
-    """The route rule refuses the hostname."""
-
-    cause: Cause
-    message: str
-
-
-@dataclass(frozen=True)
-class NoRouteRule:
-    """Nothing judges the routes of that namespace."""
-
-
-@dataclass(frozen=True)
-class HeldBy:
-    """Another domain of the tenant holds the hostname."""
-
-    namespace: str
-    name: str
-
-
-@dataclass(frozen=True)
-class NoTenant:
-    message: str
-
-
-RouteReply = Admitted | Denied | NoRouteRule | Waiting | Unanswered
-DomainReply = Admitted | HeldBy | NoTenant | Waiting | Unanswered
+class Reply(NamedTuple):
+    outcome: Outcome
+    message: str = ""
+    # Of a route or a claim that is refused.
+    cause: Cause | None = None
+    # The namespace and name of a refused domain's rival. Without one, its namespace has no tenant.
+    holder: tuple[str, str] | None = None
+    stored: Json | None = None
 
 
 class Addition(NamedTuple):
@@ -119,49 +96,77 @@ class ClaimWrite(NamedTuple):
     spec: object
 
 
-async def try_domain(
-    client: Client, namespace: str, hostname: str, worker: str | None
-) -> DomainReply:
-    reference = {"apiVersion": API_VERSION, "kind": Kind.WORKER, "name": worker or "none"}
-    # claimkeeper removes the root dot, which shows that it has seen the write.
-    spec = {"hostname": f"{hostname}.", "worker": reference}
-    reply = await _try(client, DOMAINS, VERSION, namespace, {"spec": spec})
-    if isinstance(reply, _Rejected):
-        return domain_fault(reply.message)
-    if isinstance(reply, Admitted) and reply.stored["spec"]["hostname"] != hostname:
-        return Unanswered("it did not reach claimkeeper; check its webhooks")
-    return reply
+async def try_domains(access: Access, asks: Sequence[tuple[str, str]]) -> list[Reply]:
+    """For each namespace and hostname: what the webhook says to such a domain."""
+    # With strictReferences, a worker that does not exist would be the reason for a refusal.
+    workers = {namespace: await worker_in(access, namespace) for namespace in dict(asks)}
+
+    async def try_one(ask: tuple[str, str]) -> Reply:
+        namespace, hostname = ask
+        name = workers[namespace] or "none"
+        worker = {"apiVersion": API_VERSION, "kind": Kind.WORKER, "name": name}
+        # claimkeeper removes the root dot, which shows that it has seen the write.
+        spec = {"hostname": f"{hostname}.", "worker": worker}
+        reply = await _try(access.client, DOMAINS, VERSION, namespace, {"spec": spec})
+        if reply.stored and reply.stored["spec"]["hostname"] != hostname:
+            return Reply(Outcome.UNANSWERED, "it did not reach claimkeeper; check its webhooks")
+        return domain_fault(reply.message) if reply.outcome is Outcome.REFUSED else reply
+
+    return await each(try_one, asks)
 
 
-def domain_fault(message: str) -> HeldBy | NoTenant | Unanswered:
+async def worker_in(access: Access, namespace: str) -> str | None:
+    """The name of a worker that a domain can refer to, if the user can see one."""
+    with suppress(Forbidden):
+        page = await access.read(Kind.WORKER.path(namespace), limit="100")
+        for worker in page["items"] if page else ():
+            if re.fullmatch(REFERENCE_PATTERN, name := str(worker["metadata"]["name"])):
+                return name
+    return None
+
+
+def domain_fault(message: str) -> Reply:
     """Reads a domain's refusal, or the same words in its status."""
     if named := wording.NAMES_HOLDER.search(message):
-        return HeldBy(named[1], named[2])
-    return NoTenant(message) if wording.NO_TENANT in message else Unanswered(message)
+        return Reply(Outcome.REFUSED, message, holder=(named[1], named[2]))
+    return Reply(Outcome.REFUSED if wording.NO_TENANT in message else Outcome.UNANSWERED, message)
 
 
-async def try_write(client: Client, write: Addition | ClaimWrite) -> RouteReply:
+async def try_routes(access: Access, asks: Sequence[Addition | ClaimWrite]) -> list[Reply]:
+    """What the webhook says to each. An admission counts only if it is the route rule's."""
+    if access.routes_known_off:
+        return [Reply(Outcome.RULE_OFF) for _ in asks]
+    replies = await each(lambda ask: try_write(access.client, ask), asks)
+    admissions: dict[str, Reply] = {}
+    for position, namespace in enumerate(ask.namespace for ask in asks):
+        if replies[position].outcome is Outcome.ADMITTED:
+            if namespace not in admissions:
+                admissions[namespace] = await _admission_in(access.client, namespace)
+            replies[position] = admissions[namespace]
+    return replies
+
+
+async def try_write(client: Client, write: Addition | ClaimWrite) -> Reply:
     """The route rule spans all kinds of route, so an Ingress asks for all."""
     if isinstance(write, ClaimWrite):
-        metadata = {"name": write.name, **_naming(write.named)}
-        body = {"metadata": metadata, "spec": write.spec}
+        body = {"metadata": {"name": write.name, **_naming(write.named)}, "spec": write.spec}
         reply = await _try(client, HOSTNAME_CLAIMS, CLAIM_VERSION, write.namespace, body)
     else:
         body = _stand_in(write)
         reply = await _try(client, INGRESSES, "v1", write.namespace, body)
-    if not isinstance(reply, _Rejected):
+    if reply.outcome is not Outcome.REFUSED:
         return reply
     cause, message = cause_of(reply.message), without_cause(reply.message)
     # A namespace that is over a limit is refused whoever has the name.
     if cause is None or (cause is Cause.LIMIT and isinstance(write, Addition)):
-        return Unanswered(message)
+        return Reply(Outcome.UNANSWERED, message)
     if isinstance(write, Addition):
         # A refusal is for the first name at fault.
         if message.startswith(f"hostname {wording.quoted(_OTHER_HOST)}"):
-            return Admitted({})
+            return Reply(Outcome.ADMITTED)
         if own := read_route(INGRESSES, body).remedies.get(write.hostname):
             message = message.replace(own, write.remedy or own, 1)
-    return Denied(cause, message)
+    return Reply(Outcome.REFUSED, message, cause)
 
 
 def _stand_in(addition: Addition) -> Json:
@@ -187,26 +192,27 @@ def _naming(claims: frozenset[str]) -> Json:
     return {"annotations": {CLAIMS_ANNOTATION: ",".join(sorted(claims))}} if claims else {}
 
 
-async def doubt_of_rule(client: Client, namespace: str) -> NoRouteRule | Unanswered | None:
-    """Why an admission in that namespace is not the word of this route rule, or None if it is.
+async def _admission_in(client: Client, namespace: str) -> Reply:
+    """What an admission in that namespace is worth, since it may not be this route rule's word.
 
     Only this rule refuses a wildcard on a public suffix, in an exempt namespace only to a claim.
     Every release refuses an Ingress with too many hostnames while it judges routes.
     """
     on_suffix = f"*.{_OWN_NAME}"
     as_claim = ClaimWrite(namespace, _OWN_NAME, frozenset(), {"hostnames": [on_suffix]})
+    older = Reply(Outcome.UNANSWERED, _OLDER_RULE)
     for write in Addition(namespace, on_suffix), as_claim:
-        if isinstance(reply := await try_write(client, write), Denied):
-            return None if reply.cause is Cause.PUBLIC_SUFFIX else Unanswered(_OLDER_RULE)
+        if cause := (await try_write(client, write)).cause:
+            return Reply(Outcome.ADMITTED) if cause is Cause.PUBLIC_SUFFIX else older
     rules = [{"host": f"h{number}.invalid"} for number in range(MAX_ADDED + 1)]
     # No controller has this class, so none has to validate so many hosts.
     spec = {"ingressClassName": _OWN_NAME, "rules": rules}
-    match await _try(client, INGRESSES, "v1", namespace, {"spec": spec}):
-        case Admitted():
-            return NoRouteRule()
-        case Waiting(cause) | Unanswered(cause):
-            return Unanswered(f"cannot tell whether the route rule is on: {cause}")
-    return Unanswered(_OLDER_RULE)
+    reply = await _try(client, INGRESSES, "v1", namespace, {"spec": spec})
+    if reply.outcome is Outcome.ADMITTED:
+        return Reply(Outcome.RULE_OFF)
+    if reply.outcome is Outcome.REFUSED:
+        return older
+    return Reply(Outcome.UNANSWERED, f"cannot tell whether the route rule is on: {reply.message}")
 
 
 def consent_in(message: str) -> str:
@@ -221,9 +227,7 @@ def contact_in(message: str) -> str:
     return str(literal_eval(found[1])) if found and found[1].isprintable() else ""
 
 
-async def _try(
-    client: Client, source: Source, version: str, namespace: str, given: Json
-) -> Admitted | _Rejected | Waiting | Unanswered:
+async def _try(client: Client, source: Source, version: str, namespace: str, given: Json) -> Reply:
     """An object with a name is applied, and any other is created."""
     metadata = given.get("metadata", {})
     name, params = metadata.get("name", ""), {"dryRun": "All"}
@@ -242,19 +246,14 @@ async def _try(
             # Read in any case, since a response that is left halfway costs its connection.
             stored = await response.read()
             for text in warnings_in(response):
-                if text.startswith(_WOULD_REFUSE):
-                    return _Rejected(text.removeprefix(_WOULD_REFUSE).removeprefix(REFUSAL_PREFIX))
-                if text.startswith("not decided yet: "):
-                    return Waiting(text)
-                if text.startswith("not judged: "):
-                    return Unanswered(text)
-            return Admitted(orjson.loads(stored))
+                start, _, rest = text.partition(": ")
+                if outcome := _WARNINGS.get(start):
+                    return Reply(outcome, rest.removeprefix(REFUSAL_PREFIX))
+            return Reply(Outcome.ADMITTED, stored=orjson.loads(stored))
     except ApiError as error:
         _, ours, message = error.message.partition(_WEBHOOKS)
-        if ours and error.code == 400:
-            return _Rejected(message.removeprefix(REFUSAL_PREFIX))
-        if ours and error.code == 429:
-            return Waiting(message)
+        if ours and error.code in _CODES:
+            return Reply(_CODES[error.code], message.removeprefix(REFUSAL_PREFIX))
         if error.code == 403 and re.search("cannot (create|patch) resource", error.message):
-            return Unanswered("you may not create one; name a namespace where you may with -n")
-        return Unanswered(str(error))
+            return Reply(Outcome.UNANSWERED, _MAY_NOT_WRITE)
+        return Reply(Outcome.UNANSWERED, str(error))

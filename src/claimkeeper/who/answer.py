@@ -1,13 +1,24 @@
 """What `who` finds out, and that as text for people and as JSON."""
 
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import NamedTuple
 
 import orjson
 
 from claimkeeper.cluster.access import Access
+from claimkeeper.kube.client import Json
 from claimkeeper.manifests.text.findings import printable
-from claimkeeper.rules.routes.claims import CLAIMS_ANNOTATION
+from claimkeeper.rules.routes.chains import Link
+from claimkeeper.rules.routes.claims import (
+    CLAIMS_ANNOTATION,
+    RESERVATION,
+    Audience,
+    ClaimFact,
+    Requirement,
+)
+from claimkeeper.rules.routes.names import is_wildcard
 from claimkeeper.rules.wording import quoted
 
 
@@ -38,8 +49,7 @@ class Availability(StrEnum):
     UNKNOWN = "unknown"
 
 
-@dataclass(frozen=True)
-class Party:
+class Party(NamedTuple):
     """An object that holds or asks for the name. What the user may not know of it is None."""
 
     standing: Relation
@@ -57,31 +67,9 @@ class Party:
     # For a route that loses: the cause with which it would be refused.
     cause: str | None = None
 
-
-@dataclass(frozen=True)
-class LentPrefix:
-    prefix: str
-    namespaces: list[str]
-    selector: str | None
-
-
-@dataclass(frozen=True)
-class ChainClaim:
-    """One claim in a hostname's chain. An audience is a list of namespaces, and a selector."""
-
-    hostname: str
-    kind: str
-    namespace: str | None
-    name: str | None
-    members: list[str]
-    member_selector: str | None
-    open_to: list[str]
-    open_selector: str | None
-    contact: str
-    # Whether it is in the chain's last link.
-    decides: bool
-    own_name_only: bool
-    loans: list[LentPrefix]
+    @property
+    def identity(self) -> tuple[str | None, ...]:
+        return self.kind, self.namespace, self.name
 
 
 @dataclass
@@ -106,7 +94,7 @@ class WhoAnswer:
     consent: str = ""
     # Whether another namespace's route keeps the hostname from the asker, even if none holds it.
     overlapped: bool = False
-    chain: list[ChainClaim] = field(default_factory=list)
+    chain: list[Link] = field(default_factory=list)
     contact: str = ""
 
     @property
@@ -121,7 +109,9 @@ class WhoAnswer:
         return Availability.UNKNOWN if self.doubts else Availability.FREE
 
 
-_EXIT_CODES = {Availability.FREE: 1, Availability.UNKNOWN: 2}
+EXIT_CODES = {Availability.FREE: 1, Availability.UNKNOWN: 2}
+_PARTY_COLUMNS = "STANDING", "KIND", "OBJECT", "HOSTNAME", "PATHS", "CAUSE", "TENANT", "READY"
+_CLAIM_COLUMNS = "CLAIMED", "KIND", "OBJECT", "MAY USE", "OPEN TO", "CONTACT", "DECIDES"
 _HEADLINES = {
     Availability.HELD: "{} is held",
     Availability.PENDING: "{} is being asked for",
@@ -140,10 +130,6 @@ class Inquiry(Access):
     home: str
 
 
-def exit_code(answer: WhoAnswer) -> int:
-    return _EXIT_CODES.get(answer.state, 0)
-
-
 def text(answer: WhoAnswer) -> str:
     subject, seen_from = answer.name, ""
     if answer.is_queue:
@@ -151,23 +137,11 @@ def text(answer: WhoAnswer) -> str:
     elif answer.namespace:
         seen_from = f", as seen from namespace {answer.namespace}"
     lines = [_HEADLINES[answer.state].format(subject) + seen_from]
-    if answer.parties:
-        header: tuple[str, ...] = (
-            "STANDING",
-            "KIND",
-            "OBJECT",
-            "HOSTNAME",
-            "PATHS",
-            "CAUSE",
-            "TENANT",
-            "READY",
-        )
-        lines += table([header, *map(_row, answer.parties)])
-    if answer.chain:
-        header = ("CLAIMED", "KIND", "OBJECT", "MAY USE", "OPEN TO", "CONTACT", "DECIDES")
-        lines += table([header, *map(_claim_row, answer.chain)])
-    if loans := [_loan_row(one, loan) for one in answer.chain for loan in one.loans]:
-        lines += table([("LENT PREFIX", "BY", "TO"), *loans])
+    lines += table(_PARTY_COLUMNS, list(map(_party_row, answer.parties)))
+    chain = list(_chain(answer))
+    lines += table(_CLAIM_COLUMNS, list(map(_claim_row, chain)))
+    loans = [(to["prefix"], _object(one), audience(to)) for one in chain for to in one["paths"]]
+    lines += table(("LENT PREFIX", "BY", "TO"), loans)
     if answer.consent:
         lines.append(
             f"namespace {answer.namespace} may use what is offered to it only in a route with the "
@@ -193,11 +167,11 @@ def as_json(answer: WhoAnswer) -> str:
         "type": "queue" if answer.is_queue else "hostname",
         "namespace": answer.namespace,
         "state": answer.state,
-        "claimants": list(map(asdict, answer.parties)),
+        "claimants": [one._asdict() for one in answer.parties],
         "reservedFor": answer.reserved_for,
         "notes": [*answer.notes, *answer.doubts],
         "unseen": answer.unseen,
-        "chain": list(map(_claim, answer.chain)),
+        "chain": list(_chain(answer)),
         "allowed": answer.allowed,
         "consent": answer.consent or None,
         "contact": answer.contact or None,
@@ -205,59 +179,74 @@ def as_json(answer: WhoAnswer) -> str:
     return orjson.dumps(document, option=orjson.OPT_INDENT_2).decode()
 
 
-def _claim(one: ChainClaim) -> dict[str, object]:
-    return {
-        "hostname": one.hostname,
-        "kind": one.kind,
-        "namespace": one.namespace,
-        "name": one.name,
-        "members": {"namespaces": one.members, "selector": one.member_selector},
-        "openTo": {"namespaces": one.open_to, "selector": one.open_selector},
-        "ownNameOnly": one.own_name_only,
-        "paths": list(map(asdict, one.loans)),
-        "decides": one.decides,
-        "contact": one.contact or None,
-    }
+def _chain(answer: WhoAnswer) -> Iterator[Json]:
+    for link, claim in ((one, claim) for one in answer.chain for claim in one.claims):
+        terms, is_object = claim.terms, claim.kind != RESERVATION
+        members = (terms.shared_with.namespaces | {claim.namespace}) - {""}
+        is_zone = is_wildcard(link.hostname)  # Otherwise nothing lies beneath it to be open.
+        yield {
+            "hostname": link.hostname,
+            "kind": claim.kind.partition(".")[0] if is_object else RESERVATION,
+            "namespace": claim.namespace or None,
+            "name": claim.name if is_object else None,
+            "members": _audience(terms.shared_with._replace(namespaces=members)),
+            "openTo": _audience(terms.open_to if is_zone else Audience()),
+            "ownNameOnly": terms.own_name_only and is_zone,
+            "paths": loans_of(claim),
+            "decides": link is answer.chain[-1],
+            "contact": terms.contact or None,
+        }
 
 
-def table(rows: list[tuple[str, ...]]) -> list[str]:
-    columns = [column for column in zip(*rows, strict=True) if set(column[1:]) != {"-"}]
-    widths = [max(map(len, column)) for column in columns]
-    padded = [[cell.ljust(n) for cell in column] for column, n in zip(columns, widths, strict=True)]
-    return ["  ".join(row).rstrip() for row in zip(*padded, strict=True)]
+def loans_of(claim: ClaimFact) -> list[Json]:
+    return [{"prefix": prefix, **_audience(to)} for prefix, to in claim.terms.loans]
 
 
-def _row(one: Party) -> tuple[str, ...]:
-    name = "/".join(filter(None, (one.namespace, one.name))) or "(not visible)"
-    name += " (terminating)" if one.terminating else ""
-    rest = (one.hostname, ", ".join(one.paths or ()), one.cause, one.tenant, one.reason)
-    return one.standing, one.kind or "a route", name, *(cell or "-" for cell in rest)
+def _audience(of: Audience) -> Json:
+    """The selector is as `kubectl get namespaces -l` takes it."""
+    selector = None if of.selector is None else ",".join(map(_term, of.selector))
+    return {"namespaces": sorted(of.namespaces), "selector": selector}
 
 
-def _claim_row(one: ChainClaim) -> tuple[str, ...]:
-    open_to = audience(one.open_to, one.open_selector)
-    if open_to and one.own_name_only:
-        open_to += " (own name only)"
-    return (
-        one.hostname,
-        one.kind,
-        _reference(one),
-        audience(one.members, one.member_selector) or "nobody",
-        open_to or "-",
-        quoted(one.contact) if one.contact else "-",
-        "yes" if one.decides else "no",
-    )
+def _term(term: Requirement) -> str:
+    if term.values is None:
+        return term.key if term.wanted else f"!{term.key}"
+    values = ",".join(sorted(term.values))
+    if len(term.values) == 1:
+        return f"{term.key}{'=' if term.wanted else '!='}{values}"
+    return f"{term.key} {'in' if term.wanted else 'notin'} ({values})"
 
 
-def _loan_row(claim: ChainClaim, loan: LentPrefix) -> tuple[str, ...]:
-    return loan.prefix, _reference(claim), audience(loan.namespaces, loan.selector) or "nobody"
-
-
-def _reference(claim: ChainClaim) -> str:
-    return "/".join(filter(None, (claim.namespace, claim.name))) or "-"
-
-
-def audience(namespaces: list[str], selector: str | None) -> str:
-    if selector == "":
+def audience(shown: Json, empty: str = "nobody") -> str:
+    if (selector := shown["selector"]) == "":
         return "every namespace"
-    return ", ".join([*namespaces, *([f"labels {selector}"] if selector else [])])
+    return ", ".join([*shown["namespaces"], *([f"labels {selector}"] if selector else [])]) or empty
+
+
+def table(header: tuple[str, ...], rows: Sequence[Sequence[str | None]]) -> list[str]:
+    """Without the columns that are empty, and so nothing if there is no row."""
+    columns = [column for column in zip(header, *rows, strict=True) if any(column[1:])]
+    widths = [max(len(cell or "") for cell in column) for column in columns]
+    return [
+        "  ".join((cell or "-").ljust(n) for cell, n in zip(row, widths, strict=True)).rstrip()
+        for row in zip(*columns, strict=True)
+    ]
+
+
+def _party_row(one: Party) -> tuple[str | None, ...]:
+    name = _object(one._asdict()) or "(not visible)"
+    name += " (terminating)" if one.terminating else ""
+    rest = one.hostname, ", ".join(one.paths or ()), one.cause, one.tenant, one.reason
+    return one.standing, one.kind or "a route", name, *rest
+
+
+def _claim_row(one: Json) -> tuple[str | None, ...]:
+    members, open_to = audience(one["members"]), audience(one["openTo"], empty="")
+    if open_to and one["ownNameOnly"]:
+        open_to += " (own name only)"
+    contact, decides = one["contact"] and quoted(one["contact"]), "yes" if one["decides"] else "no"
+    return one["hostname"], one["kind"], _object(one), members, open_to, contact, decides
+
+
+def _object(shown: Json) -> str:
+    return "/".join(filter(None, (shown["namespace"], shown["name"])))

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from claimkeeper.kube.client import Json
 from claimkeeper.manifests.judge.held import HeldNames
 from claimkeeper.manifests.judge.inventory import Inventory
 from claimkeeper.manifests.judge.routes import route_findings
@@ -20,8 +21,8 @@ from claimkeeper.rules.routes.claims import RESERVATION
 from claimkeeper.rules.routes.names import is_wildcard, within
 from claimkeeper.rules.routes.rule import RouteRule
 from claimkeeper.rules.takoform.kinds import Kind
-from claimkeeper.who.answer import LentPrefix, Relation, audience, table
-from claimkeeper.who.routes import loans_of, standing_of
+from claimkeeper.who.answer import Relation, audience, loans_of, table
+from claimkeeper.who.routes import standing_of
 
 _COLUMNS = "hostname", "environment", "holders", "claims", "borrowers", "routes", "conflicts"
 # Where a spreadsheet would begin a formula. In some locales it splits cells at a semicolon.
@@ -66,7 +67,7 @@ class NameRow:
         return [RESERVATION if one.kind == RESERVATION else one.reference for one in claims]
 
     @property
-    def loans(self) -> list[LentPrefix]:
+    def loans(self) -> list[Json]:
         return [loan for one in (self.link.claims if self.link else ()) for loan in loans_of(one)]
 
     @property
@@ -74,7 +75,7 @@ class NameRow:
         return self.link.contact if self.link else ""
 
     def concerns(self, namespace: str) -> bool:
-        borrowers = (one for loan in self.loans for one in loan.namespaces)
+        borrowers = (one for loan in self.loans for one in loan["namespaces"])
         using = (one.about.namespace for one in self.users)
         return namespace in {*using, *self.claimants, *self.holders, *borrowers}
 
@@ -84,10 +85,8 @@ class NameRow:
 
 def rows_of(inventory: Inventory, rule: RouteRule) -> list[NameRow]:
     """Ordered by domain, so that a zone's names stand together."""
-    rows = []
-    for name, environment in (inventory.environments or {"": inventory}).items():
-        rows += _rows(environment, rule, name)
-        inventory.notes = list(dict.fromkeys(inventory.notes + environment.notes))
+    environments = (inventory.environments or {"": inventory}).items()
+    rows = (row for name, one in environments for row in _rows(one, rule, name))
     return sorted(rows, key=lambda row: (row.hostname.split(".")[::-1], row.environment))
 
 
@@ -145,16 +144,15 @@ def _cells(row: NameRow) -> Iterator[list[str]]:
     unsure = {one.about.namespace for one in row.users if one.standing is Relation.UNKNOWN}
     yield row.holders or [f"{one} (unconfirmed)" for one in sorted(unsure)]
     yield row.claims
-    yield [f"{audience(one.namespaces, one.selector)} ({one.prefix})" for one in row.loans]
+    yield [f"{audience(one)} ({one['prefix']})" for one in row.loans]
     yield [str(one.about) for one in row.users]
     yield [f"{one.about} ({one.rule})" for one in row.conflicts]
     yield [row.contact]
 
 
 def as_table(rows: list[NameRow]) -> str:
-    header = tuple(one.upper() for one in (*_COLUMNS, "contact"))
-    body = (tuple(printable(some_of(cell)) or "-" for cell in _cells(row)) for row in rows)
-    return "\n".join(table([header, *body])) if rows else "No names."
+    body = [[printable(some_of(cell)) for cell in _cells(row)] for row in rows]
+    return "\n".join(table(tuple(map(str.upper, (*_COLUMNS, "contact"))), body)) or "No names."
 
 
 def as_csv(rows: list[NameRow]) -> str:
@@ -174,7 +172,7 @@ def as_json(rows: list[NameRow], unseen: list[str]) -> str:
             "holders": row.holders,
             "claims": row.claims,
             "contact": row.contact or None,
-            "borrowers": list(map(vars, row.loans)),
+            "borrowers": row.loans,
             "routes": [{**about._asdict(), "standing": standing} for about, standing in row.users],
             "conflicts": [
                 {**one.about._asdict(), "rule": one.rule, "message": one.message}

@@ -1,41 +1,25 @@
 """The routes and claims that bear on a hostname, and what the route rule says of it."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Iterator
 from functools import partial
 from itertools import islice
 
 from claimkeeper.cluster.access import NAMESPACES
-from claimkeeper.cluster.dry_run import (
-    Addition,
-    Admitted,
-    Denied,
-    NoRouteRule,
-    Unanswered,
-    Waiting,
-    consent_in,
-    contact_in,
-)
+from claimkeeper.cluster.dry_run import Addition, Outcome, consent_in, contact_in, try_routes
+from claimkeeper.cluster.objects import to_route_or_claim
 from claimkeeper.kube.client import Json
 from claimkeeper.rules.facts import RouteFact
 from claimkeeper.rules.precedence import route_rank
-from claimkeeper.rules.routes.asking import to_route
-from claimkeeper.rules.routes.chains import Link, Ownership
-from claimkeeper.rules.routes.claims import (
-    CLAIM_SOURCES,
-    RESERVATION,
-    Audience,
-    ClaimFact,
-    Requirement,
-    to_claim,
-)
+from claimkeeper.rules.routes.chains import Ownership
+from claimkeeper.rules.routes.claims import CLAIM_SOURCES, ClaimFact
 from claimkeeper.rules.routes.holdings import IndexedHoldings, conflict_of
 from claimkeeper.rules.routes.kinds.reading import RouteSource
 from claimkeeper.rules.routes.messages import BY_AGE, refusal
 from claimkeeper.rules.routes.names import CATCH_ALL, above, is_wildcard
 from claimkeeper.rules.routes.rule import RouteRule
 from claimkeeper.rules.routes.verdict import Cause, Verdict, stored_verdict, verdict
-from claimkeeper.who.answer import ChainClaim, Inquiry, LentPrefix, Party, Relation, WhoAnswer
+from claimkeeper.rules.sources import Source
+from claimkeeper.who.answer import Inquiry, Party, Relation, WhoAnswer
 
 _RULE_OFF = "the route rule is off, so any namespace may add this hostname"
 
@@ -49,13 +33,9 @@ async def find_routes(inquiry: Inquiry) -> list[Party]:
     answer, settings = inquiry.answer, inquiry.settings
     # Hidden settings change only what is listed, since the verdict then comes from the webhook.
     rule = settings.route_rule if settings and settings.routes else RouteRule()
-    # Claims that outlast the rule decide nothing.
-    sources = rule.kinds if inquiry.routes_known_off else rule.sources.values()
-    facts, hidden = await _stored(inquiry, sources)
-    labels, all_labels = await _labels(inquiry, facts)
-    stored = IndexedHoldings.of(facts, lambda namespace: labels.get(namespace, {}))
+    stored, hidden = await _stored(inquiry, rule)
     found = standings(answer, rule, stored)
-    sees_rights = all_labels and hidden.isdisjoint(CLAIM_SOURCES) and not inquiry.settings_hidden
+    sees_rights = hidden.isdisjoint((NAMESPACES, *CLAIM_SOURCES)) and not inquiry.settings_hidden
     if not sees_rights and any(one.standing is Relation.LOSES for one in found):
         answer.notes.append("a claim, label or setting that you may not read may share the name")
 
@@ -70,57 +50,48 @@ async def find_routes(inquiry: Inquiry) -> list[Party]:
     return found
 
 
-async def _stored(
-    inquiry: Inquiry, sources: Iterable[RouteSource]
-) -> tuple[list[RouteFact], set[RouteSource]]:
+async def _stored(inquiry: Inquiry, rule: RouteRule) -> tuple[IndexedHoldings, set[Source]]:
     """What the user may list, and the kinds of which that is not all."""
     facts: list[RouteFact] = []
-    hidden: set[RouteSource] = set()
-    only_at_home: dict[str, None] = {}
-    nowhere: list[str] = []
+    labels: dict[str, dict[str, str]] = {}
 
     def take(source: RouteSource, body: Json) -> None:
-        facts.append(to_claim(source, body) if source in CLAIM_SOURCES else to_route(source, body))
+        facts.append(to_route_or_claim(source, body))
 
-    for source in sources:
-        coverage = await inquiry.list_source(source, partial(take, source), [inquiry.home])
-        if not coverage.complete:
-            hidden.add(source)
-            if coverage.listed:
-                what = "claims" if source in CLAIM_SOURCES else "routes"
-                only_at_home[f"{what} in other namespaces"] = None
-            else:
-                nowhere.append(source.plural)
-    inquiry.answer.unseen += [*only_at_home, *nowhere]
-    return facts, hidden
+    def take_labels(body: Json) -> None:
+        labels[body["metadata"]["name"]] = body["metadata"].get("labels", {})
 
+    # Claims that outlast the rule decide nothing.
+    sources = rule.kinds if inquiry.routes_known_off else rule.sources.values()
+    every = [await inquiry.list_source(one, partial(take, one), [inquiry.home]) for one in sources]
+    hidden = [one for one in every if not one.complete]
+    at_home = (
+        "claims" if one.source in CLAIM_SOURCES else "routes" for one in hidden if one.listed
+    )
+    inquiry.answer.unseen += dict.fromkeys(f"{what} in other namespaces" for what in at_home)
+    inquiry.answer.unseen += (one.source.plural for one in hidden if not one.listed)
 
-async def _labels(
-    inquiry: Inquiry, facts: list[RouteFact]
-) -> tuple[Mapping[str, Mapping[str, str]], bool]:
-    """By namespace, if any claim selects by them, and whether none is missing."""
     terms = (fact.terms for fact in facts if isinstance(fact, ClaimFact))
-    if not any(audience.selector for one in terms for audience in one.audiences()):
-        return {}, True
-    bodies: list[Json] = []
-    coverage = await inquiry.list_source(NAMESPACES, bodies.append, [inquiry.home])
-    if not coverage.complete:
-        inquiry.answer.unseen.append("the labels of other namespaces")
-    metadata = (body["metadata"] for body in bodies)
-    return {one["name"]: one.get("labels", {}) for one in metadata}, coverage.complete
+    if any(audience.selector for one in terms for audience in one.audiences()):
+        namespaces = await inquiry.list_source(NAMESPACES, take_labels, [inquiry.home])
+        if not namespaces.complete:
+            hidden.append(namespaces)
+            inquiry.answer.unseen.append("the labels of other namespaces")
+    stored = IndexedHoldings.of(facts, lambda namespace: labels.get(namespace, {}))
+    return stored, {one.source for one in hidden}
 
 
 async def _ask_webhook(inquiry: Inquiry, seen: list[Party]) -> list[Party]:
     """The parties that only a dry run shows."""
     answer, home = inquiry.answer, inquiry.home
     answer.namespace = home
-    (reply,) = await inquiry.try_routes([Addition(home, answer.name)])
-    match reply:
-        case Admitted():
+    ((outcome, message, cause, *_),) = await try_routes(inquiry, [Addition(home, answer.name)])
+    match outcome:
+        case Outcome.ADMITTED:
             answer.allowed = True
-        case NoRouteRule() if seen:
+        case Outcome.RULE_OFF if seen:
             answer.notes.append(_RULE_OFF)
-        case Denied(cause, message):
+        case Outcome.REFUSED:
             answer.allowed, answer.contact = False, contact_in(message)
             answer.consent = consent_in(message) if cause is Cause.CONSENT else ""
             answer.notes.append(message)
@@ -129,9 +100,9 @@ async def _ask_webhook(inquiry: Inquiry, seen: list[Party]) -> list[Party]:
             holders = {one.namespace for one in seen if one.standing is Relation.HOLDS}
             if cause is Cause.TAKEN and holders <= {home}:
                 return [Party(Relation.HOLDS)]
-        case Unanswered(why):
-            answer.doubts.append(f"a dry run of an Ingress in {home} gave no answer: {why}")
-        case Waiting(message):
+        case Outcome.UNANSWERED:
+            answer.doubts.append(f"a dry run of an Ingress in {home} gave no answer: {message}")
+        case Outcome.WAITING:
             answer.notes.append(message)
             return [Party(Relation.PENDING)]
     return []
@@ -145,16 +116,16 @@ async def _with_own_loans(
     if inquiry.answer.allowed is not False or name == CATCH_ALL:
         return parties
     own = [one for one in stored.routes(home, name) if name not in one.details.unserved]
-    replies = await inquiry.try_routes([Addition(home, name, one.details) for one in own])
-    known: dict[tuple[str | None, ...], Party] = {}
+    replies = await try_routes(inquiry, [Addition(home, name, one.details) for one in own])
+    known: dict[object, Party] = {}
     for route, reply in zip(own, replies, strict=True):
-        standing = Relation.SOLVES if route.details.solver else Relation.BORROWS
-        party = _party(rule, route, standing, name)
-        if isinstance(reply, Denied):
-            party = replace(party, standing=Relation.LOSES, cause=reply.cause)
-        if isinstance(reply, Admitted | Denied):
-            known[party.kind, party.namespace, party.name] = party
-    return [known.get((one.kind, one.namespace, one.name), one) for one in parties]
+        party = _party(rule, route, Relation.LOSES, name)._replace(cause=reply.cause)
+        if reply.outcome is Outcome.ADMITTED:
+            standing = Relation.SOLVES if route.details.solver else Relation.BORROWS
+            known[party.identity] = party._replace(standing=standing)
+        elif reply.outcome is Outcome.REFUSED:
+            known[party.identity] = party
+    return [known.get(one.identity, one) for one in parties]
 
 
 def standings(answer: WhoAnswer, rule: RouteRule, stored: IndexedHoldings) -> list[Party]:
@@ -168,21 +139,18 @@ def standings(answer: WhoAnswer, rule: RouteRule, stored: IndexedHoldings) -> li
         for route in sorted(routes, key=route_rank):
             party = _party(rule, route, standing, hostname)
             if hostname != name:
-                yield replace(party, hostname=hostname)
+                yield party._replace(hostname=hostname)
             elif conflict := conflict_of(known, route, name):
                 conflicts.append(conflict)
-                yield replace(party, standing=Relation.LOSES, cause=conflict.cause)
+                yield party._replace(standing=Relation.LOSES, cause=conflict.cause)
             else:
-                yield replace(party, standing=standing_of(known, route, name))
+                yield party._replace(standing=standing_of(known, route, name))
 
     found = list(parties(name, Relation.HOLDS))
     if any(one.rival for one in conflicts):
         answer.notes.append(BY_AGE)
     answer.reserved_for = sorted(rule.reserved.get(name, ()))
-    chain = known.chain(name)
-    answer.chain = [
-        _shown(rule, link, one, decides=link is chain[-1]) for link in chain for one in link.claims
-    ]
+    answer.chain = known.chain(name)
     # Where a route has the name itself, a wildcard matters as the other side of a conflict.
     rivals = dict.fromkeys(one.rival[0] for one in conflicts if one.rival)
     served = (one for one in above(name) if one != CATCH_ALL and any(stored.users(one)))
@@ -230,45 +198,3 @@ def _party(rule: RouteRule, route: RouteFact, standing: Relation, hostname: str)
     return Party(
         standing, kind, route.namespace, route.name, terminating=route.terminating, paths=paths
     )
-
-
-def _shown(rule: RouteRule, link: Link, claim: ClaimFact, *, decides: bool) -> ChainClaim:
-    shared, opened, contact, own_name_only, _ = claim.terms
-    is_object = claim.kind != RESERVATION
-    if not is_wildcard(link.hostname):
-        opened = Audience()  # Nothing lies beneath it.
-    return ChainClaim(
-        hostname=link.hostname,
-        kind=rule.sources[claim.kind].kind if is_object else RESERVATION,
-        namespace=claim.namespace or None,
-        name=claim.name if is_object else None,
-        members=sorted((shared.namespaces | {claim.namespace}) - {""}),
-        member_selector=_selector(shared.selector),
-        open_to=sorted(opened.namespaces),
-        open_selector=_selector(opened.selector),
-        contact=contact,
-        decides=decides,
-        own_name_only=own_name_only and is_wildcard(link.hostname),
-        loans=loans_of(claim),
-    )
-
-
-def loans_of(claim: ClaimFact) -> list[LentPrefix]:
-    loans = claim.terms.loans
-    return [
-        LentPrefix(prefix, sorted(to.namespaces), _selector(to.selector)) for prefix, to in loans
-    ]
-
-
-def _selector(terms: Iterable[Requirement] | None) -> str | None:
-    """As `kubectl get namespaces -l` takes it."""
-    return None if terms is None else ",".join(map(_term, terms))
-
-
-def _term(term: Requirement) -> str:
-    if term.values is None:
-        return term.key if term.wanted else f"!{term.key}"
-    values = ",".join(sorted(term.values))
-    if len(term.values) == 1:
-        return f"{term.key}{'=' if term.wanted else '!='}{values}"
-    return f"{term.key} {'in' if term.wanted else 'notin'} ({values})"

@@ -5,9 +5,10 @@ from contextlib import suppress
 from functools import partial
 
 from claimkeeper.cluster.access import Forbidden
-from claimkeeper.cluster.dry_run import HeldBy, NoTenant, Unanswered, Waiting, domain_fault
+from claimkeeper.cluster.dry_run import Outcome, domain_fault, try_domains, worker_in
 from claimkeeper.cluster.objects import to_fact
 from claimkeeper.kube.client import Json
+from claimkeeper.manifests.text.fields import dig
 from claimkeeper.rules import wording
 from claimkeeper.rules.facts import Fact
 from claimkeeper.rules.precedence import hostname_rank, queue_rank
@@ -75,14 +76,11 @@ async def _tenant_of_domain(inquiry: Inquiry, domain: Fact) -> str | None:
     return domain.report.tenant if domain.report else None
 
 
-def _ranked(domains: Sequence[Fact], tenant: str | None, *, beaten: bool = False) -> list[Party]:
-    """The holder first. Outside a tenant, or where an unseen domain has it, none of these does."""
+def _ranked(domains: Sequence[Fact], tenant: str | None) -> list[Party]:
+    """The holder first. Outside a tenant, none of them holds the name."""
     ordered = sorted(domains, key=partial(hostname_rank, tenant=tenant))
-    first_holds = tenant is not None and not beaten
-    return [
-        _party(Kind.DOMAIN, domain, holds=first_holds and position == 0, tenant=tenant)
-        for position, domain in enumerate(ordered)
-    ]
+    holder = ordered[0] if tenant and ordered else None
+    return [_party(Kind.DOMAIN, one, one is holder, tenant) for one in ordered]
 
 
 async def _from_home(inquiry: Inquiry, own: list[Fact]) -> list[Party]:
@@ -93,27 +91,27 @@ async def _from_home(inquiry: Inquiry, own: list[Fact]) -> list[Party]:
 
     found: list[Party] = []
     # Status is the fallback for a user who may only read.
-    faults = (domain_fault(domain.report.message) for domain in own if domain.report)
-    holder = next((fault for fault in faults if isinstance(fault, HeldBy)), None)
-    (reply,) = await inquiry.try_domains([(home, answer.name)])
-    match reply:
-        case HeldBy():
-            holder = reply
+    said = (domain_fault(domain.report.message).holder for domain in own if domain.report)
+    (reply,) = await try_domains(inquiry, [(home, answer.name)])
+    holder = reply.holder or next(filter(None, said), None)
+    match reply.outcome:
         # Without a domain or a worker the question is about routes, which need no tenant.
-        case NoTenant(message) if own or await inquiry.worker_in(home):
-            answer.notes.append(message)
-        case Unanswered(cause):
-            answer.doubts.append(f"a dry run of a {Kind.DOMAIN} in {home} gave no answer: {cause}")
-        case Waiting(message):
+        case Outcome.REFUSED if not reply.holder and (own or await worker_in(inquiry, home)):
+            answer.notes.append(reply.message)
+        case Outcome.UNANSWERED:
+            answer.doubts.append(
+                f"a dry run of a {Kind.DOMAIN} in {home} gave no answer: {reply.message}"
+            )
+        case Outcome.WAITING:
             found.append(Party(Relation.PENDING, Kind.DOMAIN, tenant=tenant))
-            answer.notes.append(message)
+            answer.notes.append(reply.message)
 
-    if holder and not any(HeldBy(one.namespace, one.name) == holder for one in own):
-        elsewhere = Party(Relation.HOLDS, Kind.DOMAIN, holder.namespace, holder.name, tenant)
-        return [elsewhere, *_ranked(own, tenant, beaten=True), *found]
-    if holder and tenant is None:  # It is so new that only the webhook has judged it.
-        return [_party(Kind.DOMAIN, one, holds=one.name == holder.name) for one in own] + found
-    return _ranked(own, tenant) + found
+    if holder is None:
+        return _ranked(own, tenant) + found
+    if all((one.namespace, one.name) != holder for one in own):
+        found.insert(0, Party(Relation.HOLDS, Kind.DOMAIN, *holder, tenant))
+    found += (_party(Kind.DOMAIN, one, (one.namespace, one.name) == holder, tenant) for one in own)
+    return sorted(found, key=lambda one: list(Relation).index(one.standing))
 
 
 def _tenancy(inquiry: Inquiry) -> Tenancy:
@@ -122,22 +120,20 @@ def _tenancy(inquiry: Inquiry) -> Tenancy:
 
 async def find_consumers(inquiry: Inquiry) -> list[Party]:
     answer, home = inquiry.answer, inquiry.home
-
-    def drains_it(body: Json) -> bool:
-        asked = asked_by(Kind.CONSUMER, body["spec"])
-        return asked is not None and asked.subject == answer.name
-
-    if (bodies := await inquiry.matching(Kind.CONSUMER.path(home), drains_it)) is None:
+    try:
+        bodies = await inquiry.items(Kind.CONSUMER.path(home))
+    except Forbidden:
         answer.doubts.append(f"you may not list {Kind.CONSUMER.plural} in {home}")
         return []
     with suppress(Forbidden):
         if await inquiry.read(Kind.QUEUE.path(home, answer.name)) is None:
             answer.notes.append(f"namespace {home} has no {Kind.QUEUE} of that name")
-    consumers = sorted((to_fact(Kind.CONSUMER, Tenancy(), body) for body in bodies), key=queue_rank)
-    return [_party(Kind.CONSUMER, one, holds=one is consumers[0]) for one in consumers]
+    draining = (one for one in bodies if dig(one, "spec", "queue", "name") == answer.name)
+    consumers = sorted((to_fact(Kind.CONSUMER, Tenancy(), one) for one in draining), key=queue_rank)
+    return [_party(Kind.CONSUMER, one, one is consumers[0]) for one in consumers]
 
 
-def _party(kind: Kind, fact: Fact, *, holds: bool, tenant: str | None = None) -> Party:
+def _party(kind: Kind, fact: Fact, holds: bool, tenant: str | None = None) -> Party:
     said = fact.report
     reason = said.reason if said and said.generation == fact.generation else None
     standing = Relation.HOLDS if holds else Relation.LOSES

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from claimkeeper.manifests.read.records import NAMESPACE, Record, Unjudged, Why
 from claimkeeper.manifests.read.relevance import Relevance
+from claimkeeper.manifests.read.schema import is_namespace_name
 from claimkeeper.manifests.repository.environments import environments, judged_apart
 from claimkeeper.manifests.repository.omissions import doubtful
 from claimkeeper.manifests.repository.reading import Reading
@@ -85,7 +86,8 @@ class Inventory:
     for_plan: bool = False
     # The one namespace that an audit reports on.
     only: str | None = None
-    # Where overlays may be meant for different clusters: by name, what each would deploy.
+    # Where overlays may be meant for different clusters: by name, what each would deploy. They
+    # share this one's notes, and what it knows to be unlisted.
     environments: dict[str, "Inventory"] = field(default_factory=dict)
     # Routes in the files that are no records.
     unjudged: list[Unjudged] = field(default_factory=list)
@@ -98,6 +100,12 @@ class Inventory:
 
     def each_environment(self) -> list["Inventory"]:
         return list(self.environments.values()) or [self]
+
+    def namespaces(self) -> set[str]:
+        """Those that the objects are in, or are, and that can go into a URL."""
+        keys = (one for environment in self.each_environment() for one in environment.records)
+        names = {one.name if one.kind == NAMESPACE else one.namespace for one in keys}
+        return set(filter(is_namespace_name, names))
 
     def count(self) -> int:
         """The objects that the report covers."""
@@ -133,9 +141,6 @@ class Inventory:
                 self,
                 records={identity: copy(record) for identity, record in self.records.items()},
                 findings=[one for batch in own for one in batch.reader.findings],
-                notes=[],
-                unlisted=set(),
-                listed=set(),
                 answered=set(),
                 admitted=set(),
                 environments={},

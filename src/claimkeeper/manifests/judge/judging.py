@@ -31,7 +31,6 @@ def judge(inventory: Inventory) -> None:
     for environment in inventory.each_environment():
         for finding in _of_the_files(environment, _findings(environment)):
             found.setdefault(finding, {}).update(dict.fromkeys(_overlay(environment, finding)))
-        inventory.notes = list(dict.fromkeys(inventory.notes + environment.notes))
     inventory.findings = sorted(
         (
             finding._replace(related=(*finding.related, *overlays)) if overlays else finding

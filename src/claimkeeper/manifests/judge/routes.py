@@ -52,6 +52,13 @@ def route_findings(inventory: Inventory, held: HeldNames) -> Iterator[Finding]:
         )
 
 
+def route_error(record: Record, hostname: str, message: str) -> Finding:
+    """On one hostname of a route or a claim."""
+    rule = Rule.CLAIM if record.terms else Rule.CATCH_ALL if hostname == CATCH_ALL else Rule.ROUTE
+    place = record.hostnames[hostname]
+    return Finding(Severity.ERROR, rule, place, message, record.identity, hostname=hostname)
+
+
 class _Ask(NamedTuple):
     record: Record
     writer: RouteFact
@@ -190,15 +197,7 @@ class _Judging:
                         f"hostname {wording.quoted(hostname)} is not in force, since {why}; "
                         "remove it here, or ask for it to be shared"
                     )
-                    place = record.hostnames[hostname]
-                    yield Finding(
-                        Severity.WARNING,
-                        Rule.CLAIM,
-                        place,
-                        message,
-                        record.identity,
-                        hostname=hostname,
-                    )
+                    yield route_error(record, hostname, message)._replace(severity=Severity.WARNING)
 
     def conflicts(self) -> Iterator[Finding]:
         known = self.held.known()
@@ -231,24 +230,21 @@ class _Judging:
         if record.identity in inventory.answered:
             return
         sides = tuple(self._sides(found, by_age=root is not None))
-        rule = Rule.CLAIM if record.terms else Rule.ROUTE
         is_blind = self._is_blind()
         asked = (record.identity, hostname) in inventory.admitted
         if is_blind and asked and not any(side.place.file for side in sides):
             return  # The webhook sees more, and admits it.
-        if hostname == CATCH_ALL:
-            rule = Rule.CATCH_ALL
-        elif is_blind and severity is Severity.ERROR:
-            severity = Severity.UNCHECKED
-            message += "; a claim or a label that you may not read could allow it"
+        doubt = None
+        if is_blind and severity is Severity.ERROR:
+            doubt = "a claim or a label that you may not read could allow it"
         elif record.is_in_values and (found.cause is Cause.PATH or found.exposed_to):
-            severity = Severity.UNCHECKED
-            message += f"; {_NOT_RENDERED}"
+            doubt = _NOT_RENDERED
         elif remedy := _variable_in(record, found):
-            severity = Severity.UNCHECKED
-            message += f"; that depends on the variable's value, so {remedy}"
-        place, about = record.hostnames[hostname], record.identity
-        yield Finding(severity, rule, place, message, about, sides, hostname=hostname, root=root)
+            doubt = f"that depends on the variable's value, so {remedy}"
+        if doubt and hostname != CATCH_ALL:
+            severity, message = Severity.UNCHECKED, f"{message}; {doubt}"
+        finding = route_error(record, hostname, message)
+        yield finding._replace(severity=severity, related=sides, root=root)
 
     def _sides(self, found: Verdict, *, by_age: bool) -> Iterator[Side]:
         def named(hostname: str) -> str:

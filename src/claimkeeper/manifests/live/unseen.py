@@ -4,22 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from claimkeeper.cluster.access import Access
-from claimkeeper.cluster.dry_run import (
-    Addition,
-    Admitted,
-    ClaimWrite,
-    Denied,
-    DomainReply,
-    HeldBy,
-    NoRouteRule,
-    NoTenant,
-    Unanswered,
-    Waiting,
-    domain_fault,
-)
+from claimkeeper.cluster import dry_run
+from claimkeeper.cluster.access import NAMESPACES, Access, Coverage
+from claimkeeper.cluster.dry_run import Addition, ClaimWrite, Outcome, Reply
 from claimkeeper.manifests.judge.inventory import Inventory
-from claimkeeper.manifests.live.listing import Listing
+from claimkeeper.manifests.judge.routes import route_error
 from claimkeeper.manifests.read.records import NAMESPACE, Record
 from claimkeeper.manifests.read.schema import is_namespace_name, is_object_name
 from claimkeeper.manifests.text import templates
@@ -28,14 +17,12 @@ from claimkeeper.manifests.text.findings import (
     Finding,
     ObjectKey,
     Rule,
-    Severity,
     Side,
     some_of,
 )
 from claimkeeper.rules import wording
 from claimkeeper.rules.facts import VIOLATIONS, Fact, RouteFact
-from claimkeeper.rules.routes.claims import CLUSTER_CLAIMS
-from claimkeeper.rules.routes.names import CATCH_ALL, within
+from claimkeeper.rules.routes.names import within
 from claimkeeper.rules.routes.rivals import has_whole
 from claimkeeper.rules.routes.rule import RouteRule
 from claimkeeper.rules.routes.verdict import Cause
@@ -76,37 +63,31 @@ class _Files:
         others = (one for one in self._claims if one.namespace != record.namespace)
         return any(within(hostname, name) for one in others for name in one.hostnames)
 
-    def bring(self, record: Record, hostname: str, cause: Cause) -> bool:
+    def bring(self, record: Record, hostname: str, cause: Cause | None) -> bool:
         """Whether they pass the name on, or have the namespace's consent for it."""
-        if (
-            cause is Cause.CONSENT
-            and record.asked
-            and not (record.terms or record.asked.details.claims)
-        ):
+        names_none = record.asked and not record.terms and not record.asked.details.claims
+        if cause is Cause.CONSENT and names_none:
             return any(one.namespace == record.namespace for one in self._holders.get(hostname, ()))
         return cause is Cause.TAKEN and hostname in self._given_up
 
 
 class Unseen:
-    def __init__(self, access: Access, listing: Listing) -> None:
-        self._access, self._listing = access, listing
+    def __init__(self, access: Access, hidden: list[Coverage]) -> None:
+        self._access, self._hidden = access, hidden
         self._asked = False
         # What is still unknown, each as the end of a sentence.
         self.doubts: dict[str, None] = {}
 
-    def line(self) -> str | None:
+    def line(self) -> str:
         """All that could not be seen, in one sentence."""
-        listing, hidden = self._listing, []
-        nowhere = {kind for kind, _ in listing.refused} - {kind for kind, _ in listing.listed}
-        if partly := [listing.plural(kind) for kind in listing.unlisted if kind not in nowhere]:
-            own = some_of(namespace for _, namespace in listing.listed)
-            hidden.append(", ".join(partly) + (f" outside namespace {own}" if own else ""))
-        if nowhere:
-            hidden.append("any " + ", ".join(sorted(map(listing.plural, nowhere))))
+        hidden = []
+        if partly := [one.source.plural for one in self._hidden if one.listed]:
+            own = some_of(namespace for one in self._hidden for namespace in one.listed)
+            hidden.append(f"{', '.join(partly)} outside namespace {own}")
+        if nowhere := sorted(one.source.plural for one in self._hidden if not one.listed):
+            hidden.append(f"any {', '.join(nowhere)}")
         if self._access.settings_hidden:
             hidden.append("claimkeeper's settings")
-        if not hidden:
-            return None
         rest = list(self.doubts)[:_DOUBTS_SHOWN]
         if self._asked and not rest:
             rest.append("a server dry run asked about hostnames instead")
@@ -125,12 +106,11 @@ class Unseen:
         if not inventory.files and not is_narrowed:
             self._doubt("the other namespaces were left out, so name yours with -n")
         wanted = {record.namespace for record in records if record.kind in list(Kind)}
-        for kind, namespace in sorted(self._listing.refused):
-            is_needed = not inventory.files or (kind in list(Kind) and namespace in wanted)
-            # These two bear only on objects that raise a doubt of their own.
-            if is_needed and kind not in (NAMESPACE, CLUSTER_CLAIMS.key):
-                where = f" in {namespace}" if namespace else ""
-                self._doubt(f"ask for the right to list {self._listing.plural(kind)}{where}")
+        # A Namespace bears only on objects that raise a doubt of their own.
+        for one in (one for one in self._hidden if one.source is not NAMESPACES):
+            for namespace in one.refused:
+                if not inventory.files or (one.source.key in list(Kind) and namespace in wanted):
+                    self._doubt(f"ask for the right to list {one.source.plural} in {namespace}")
         if inventory.unlisted & {Kind.DOMAIN, *([] if inventory.tenancy.single else [NAMESPACE])}:
             await self._domains(inventory, records)
         if (rule := inventory.route_rule) and inventory.unlisted & rule.sources.keys():
@@ -144,19 +124,18 @@ class Unseen:
             for record in records
             if record.kind == Kind.DOMAIN and record.subject and record.namespace not in moved
         ]
-        replies = {domain: _status(domain) for domain in domains}
-        if unknown := [domain for domain in domains if replies[domain] is None]:
+        replies = {domain: said for domain in domains if (said := _status(domain))}
+        if unknown := [domain for domain in domains if domain not in replies]:
             self._asked = True
             asks = [(domain.namespace, domain.subject) for domain in unknown]
-            replies.update(zip(unknown, await self._access.try_domains(asks), strict=True))
+            replies.update(zip(unknown, await dry_run.try_domains(self._access, asks), strict=True))
         for domain, reply in replies.items():
-            match reply:
-                case HeldBy(namespace, name):
-                    _held(inventory, domain, ObjectKey(Kind.DOMAIN, namespace, name))
-                case NoTenant(message):
-                    _answered(inventory, domain.error(Rule.NO_TENANT, "", message))
-                case Waiting(cause) | Unanswered(cause):
-                    self._doubt(f"a dry run of a domain in {domain.namespace} failed: {cause}")
+            if reply.holder:
+                _held(inventory, domain, ObjectKey(Kind.DOMAIN, *reply.holder))
+            elif reply.outcome is Outcome.REFUSED:
+                _answered(inventory, domain.error(Rule.NO_TENANT, "", reply.message))
+            elif reply.outcome is not Outcome.ADMITTED:
+                self._doubt(f"a dry run of a domain in {domain.namespace} failed: {reply.message}")
 
     async def _routes(self, inventory: Inventory, rule: RouteRule, records: list[Record]) -> None:
         judged = [
@@ -168,32 +147,30 @@ class Unseen:
             self._doubt("stored routes were not compared with those of other namespaces")
         asks = list(self._asks(inventory, judged))
         self._asked |= bool(asks)
-        replies = await self._access.try_routes([ask.write for ask in asks])
+        replies = await dry_run.try_routes(self._access, [ask.write for ask in asks])
 
-        for ask, reply in zip(asks, replies, strict=True):
-            record = ask.record
-            match reply:
-                case Admitted():
-                    inventory.admitted.update((record.identity, name) for name in ask.hostnames)
-                case NoRouteRule():
-                    self._doubt("the route rule is off, so a dry run says nothing about routes")
-                case Waiting(cause) | Unanswered(cause):
-                    what = "a claim" if record.terms else "an Ingress"
-                    self._doubt(f"a dry run of {what} in {record.namespace} failed: {cause}")
+        refused = []
+        for (record, hostnames, _), reply in zip(asks, replies, strict=True):
+            if reply.outcome is Outcome.ADMITTED:
+                inventory.admitted.update((record.identity, name) for name in hostnames)
+            elif reply.outcome is Outcome.REFUSED:
+                named = (name for name in hostnames if wording.quoted(name) in reply.message)
+                refused.append((record, next(named, hostnames[0]), reply))
+            elif reply.outcome is Outcome.RULE_OFF:
+                self._doubt("the route rule is off, so a dry run says nothing about routes")
+            else:
+                what = "a claim" if record.terms else "an Ingress"
+                self._doubt(f"a dry run of {what} in {record.namespace} failed: {reply.message}")
 
         files = _Files(inventory, records)
-        for ask, reply in zip(asks, replies, strict=True):
-            if not isinstance(reply, Denied):
-                continue
-            named = (name for name in ask.hostnames if wording.quoted(name) in reply.message)
-            hostname = next(named, ask.hostnames[0])
-            if files.may_grant(ask.record, hostname):
+        for record, hostname, reply in refused:
+            if files.may_grant(record, hostname):
                 self._doubt(
                     "a dry run does not see the claims or the solver's route in the files; "
                     "apply those first"
                 )
-            elif not files.bring(ask.record, hostname, reply.cause):
-                _answered(inventory, _denied(ask.record, hostname, reply.message))
+            elif not files.bring(record, hostname, reply.cause):
+                _answered(inventory, route_error(record, hostname, reply.message))
 
     def _asks(self, inventory: Inventory, judged: list[Record]) -> Iterator[_Ask]:
         stored = (one.stored for one in inventory.records.values())
@@ -224,12 +201,13 @@ class Unseen:
         self.doubts[text] = None
 
 
-def _status(domain: Record) -> DomainReply | None:
+def _status(domain: Record) -> Reply | None:
     """What status says of a hostname that is already stored, if it is up to date."""
     fact = domain.stored.fact if domain.stored and not domain.adds.subject else None
     if not isinstance(fact, Fact) or not fact.report or fact.report.generation != fact.generation:
         return None
-    return domain_fault(fact.report.message) if fact.report.reason in VIOLATIONS else Admitted({})
+    is_faulty = fact.report.reason in VIOLATIONS
+    return dry_run.domain_fault(fact.report.message) if is_faulty else Reply(Outcome.ADMITTED)
 
 
 def _held(inventory: Inventory, domain: Record, holder: ObjectKey) -> None:
@@ -239,14 +217,6 @@ def _held(inventory: Inventory, domain: Record, holder: ObjectKey) -> None:
         message = wording.hostname_held(domain.subject, holder.namespace, holder.name)
         side = Side(seen.place("hostname") if seen else CLUSTER, holder, "holds the hostname")
         _answered(inventory, domain.error(Rule.HOSTNAME, "hostname", message, side))
-
-
-def _denied(record: Record, hostname: str, message: str) -> Finding:
-    rule = Rule.CATCH_ALL if hostname == CATCH_ALL else Rule.ROUTE
-    if record.terms:
-        rule = Rule.CLAIM
-    place = record.hostnames[hostname]
-    return Finding(Severity.ERROR, rule, place, message, record.identity, hostname=hostname)
 
 
 def _answered(inventory: Inventory, finding: Finding) -> None:
