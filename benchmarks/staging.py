@@ -20,7 +20,7 @@ from claimkeeper.rules.takoform.kinds import GROUP, Kind
 from claimkeeper.rules.takoform.tenancy import DEFAULT_TENANT_LABEL
 from claimkeeper.sandbox.control_plane import Process
 from claimkeeper.sandbox.node import ServiceProxy
-from claimkeeper.status.judgement import ACCEPTED_MESSAGE
+from claimkeeper.status.takoform import ACCEPTED_MESSAGE
 from tests.support.releases import Release
 
 ROOT = Path(__file__).resolve().parent.parent

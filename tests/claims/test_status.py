@@ -9,7 +9,7 @@ import pytest
 
 from claimkeeper.rules.facts import Reason
 from claimkeeper.rules.takoform.kinds import Kind
-from claimkeeper.status.judgement import judge
+from claimkeeper.status.takoform import judge
 from tests.claims.harness.clock import in_virtual_time
 from tests.claims.harness.cluster import NAMESPACE
 from tests.claims.harness.network import FAULTS, Network

@@ -43,6 +43,45 @@ async def test_a_quiet_namespaces_status_is_right_within_five_seconds(busy, writ
     assert judged[False, False] > 1000
 
 
+@pytest.mark.parametrize("each", [1, 40])
+@in_virtual_time
+async def test_it_does_not_wait_for_slow_writes_of_fifty_namespaces_that_were_quiet_too(each):
+    cluster = two_tenants()
+    writer = elect(cluster).store
+    report = writer.report
+
+    async def slowly(kind, fact, *rest):
+        await asyncio.sleep(20 if fact.namespace != "shop" else 0)
+        await report(kind, fact, *rest)
+
+    writer.report = slowly
+    await asyncio.sleep(60)
+    for n in range(50 * each):
+        cluster.commit(consumer(cluster, f"slow{n // each}", f"n{n}"))
+    for n in range(5):
+        cluster.commit(consumer(cluster, "shop", f"n{n}"))
+    await asyncio.sleep(5)
+    judged = [fact.namespace for fact in cluster.stored[Kind.CONSUMER].values() if fact.report]
+    assert judged == ["shop"] * 5
+
+
+@pytest.mark.parametrize(("namespaces", "most"), [(1, 5), (10, 10), (1000, 64)])
+@in_virtual_time
+async def test_beyond_the_writers_each_namespace_gets_one_write_up_to_a_limit(namespaces, most):
+    queue, begun = FairQueue(), []
+
+    async def hang(namespace, _):
+        begun.append(namespace)
+        await asyncio.Event().wait()
+
+    for n in range(5000):
+        queue.add(f"ns{n % namespaces}", n)
+    serving = asyncio.create_task(queue.serve(hang, 0.05, writers=4))
+    await asyncio.sleep(60)
+    serving.cancel()
+    assert (len(begun), len(set(begun))) == (most, min(namespaces, most))
+
+
 @in_virtual_time
 async def test_busy_namespaces_share_the_writers_by_the_time_that_they_take():
     queue, served = FairQueue(), Counter()
@@ -57,7 +96,7 @@ async def test_busy_namespaces_share_the_writers_by_the_time_that_they_take():
         queue.add("quick", n)
     with pytest.raises(TimeoutError):
         async with asyncio.timeout_at(now() + 100):
-            await queue.serve(write, None)
+            await queue.serve(write, 0.1, writers=2)
     assert 8 < served["quick"] / served["slow"] < 14
 
 

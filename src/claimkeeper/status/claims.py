@@ -4,15 +4,12 @@ import asyncio
 import json
 import logging
 import math
-from collections.abc import Callable, Collection, Iterator
-from contextlib import ExitStack
+from collections.abc import Iterator
 from functools import partial
-from itertools import islice
 from typing import Any, NamedTuple, Protocol
 
 from claimkeeper.ledger.store import Conflict, StoreError
 from claimkeeper.ledger.views import now
-from claimkeeper.rules.facts import NamespaceLabels, RouteFact
 from claimkeeper.rules.index import Index
 from claimkeeper.rules.routes.chains import Ownership
 from claimkeeper.rules.routes.claims import (
@@ -22,24 +19,19 @@ from claimkeeper.rules.routes.claims import (
     RESERVATION,
     ClaimFact,
 )
-from claimkeeper.rules.routes.names import is_wildcard
 from claimkeeper.rules.wording import quoted
-from claimkeeper.status.conflicts import GLANCE, ClaimKey, Glance, Grounds, StoredRoutes
-from claimkeeper.status.fairness import FairQueue, Slices
-from claimkeeper.status.recount import changed_names, relabelled
+from claimkeeper.status.conflicts import ClaimKey, Glance, Grounds, StoredRoutes
+from claimkeeper.status.fairness import RETRY_SECONDS, FairQueue, Slices, listening
 from claimkeeper.status.routes import RouteConflicts
 
 log = logging.getLogger(__name__)
 
-# A status write costs the API server about as much as a create. Each of four writers makes at
-# most 10 a second.
+# A status write costs the API server about as much as a create. Each of two queues gets at most
+# 10 a second, and as many again for quiet namespaces.
 _WRITE_PAUSE_SECONDS = 0.1
-_RETRY_SECONDS = 2.0
 # The cluster's claims are listed for at most a tenth of the time, and at most once a second.
 _LIST_REST, _LIST_PAUSE_SECONDS = 9, 1.0
-
-# Past this many changed names of one namespace, one pass over every claim takes their place.
-_MOST_NAMES = 1024
+_KINDS = CLUSTER_CLAIMS.key, HOSTNAME_CLAIMS.key
 
 
 class ClaimReport(NamedTuple):
@@ -66,52 +58,87 @@ class _Due(NamedTuple):
 
 
 class ClaimStatuses:
+    """For one term of office."""
+
     def __init__(
         self, routes: StoredRoutes, conflicts: RouteConflicts, writer: ClaimStatusWriter
     ) -> None:
-        self._routes, self._survey, self._writer = routes, conflicts.survey, writer
-        self._due: dict[ClaimKey, _Due] = {}
-        # A write that a sync may be waiting for takes turns apart from the other writes.
+        self._routes, self._conflicts, self._writer = routes, conflicts, writer
+        self._slices = Slices()
+        # A sync may be waiting for a claim that was just written. So that takes its turns apart
+        # from the others, both to be judged and to have its status written.
+        self._written = self._slices.queue(self._judge)
+        self._affected = self._slices.queue(self._judge)
         self._awaited, self._others = FairQueue[ClaimKey](), FairQueue[ClaimKey]()
+        self._due: dict[ClaimKey, _Due] = {}
         self._listed_at = self._may_list_at = -math.inf
-        self._began = 0
+        self._began = max(routes.views[kind].version for kind in _KINDS)
 
     async def run(self) -> None:
-        """For one term of office: runs until cancelled."""
-        slices = Slices()
-        force = ClaimForce(self._routes, slices, self._judged)
-        self._began = max(self._routes.views[key].version for key in force.kinds)
+        """Runs until cancelled."""
+        self._slices.steps.append(partial(next, self._judge_all(), False))
+        self._slices.wake()
+        with listening(
+            *((self._routes.views[kind].listeners, self._changed) for kind in _KINDS),
+            (self._conflicts.recount.listeners, self._mark_claims_of),
+            (self._conflicts.survey.listeners, self._mark),
+        ):
+            try:
+                async with asyncio.TaskGroup() as writers:
+                    for queue in (self._awaited, self._others):
+                        writers.create_task(queue.serve(self._write, _WRITE_PAUSE_SECONDS))
+            finally:
+                self._slices.cancel()
 
-        def recounted(_namespace: str, claims: list[ClaimKey]) -> None:
-            for claim in claims:
-                force.mark(claim)
-
-        with ExitStack() as stack:
-
-            def listen(listeners: list[Any], listener: Callable[..., None]) -> None:
-                listeners.append(listener)
-                stack.callback(listeners.remove, listener)
-
-            stack.callback(slices.cancel)
-            stack.callback(self._due.clear)
-            for kind in force.kinds:
-                listen(self._routes.views[kind].listeners, force.changed)
-                listen(self._routes.views[kind].listeners, self._changed)
-            listen(self._routes.labels.listeners, force.relabelled)
-            listen(self._survey.listeners, recounted)
-            rest = partial(asyncio.sleep, _WRITE_PAUSE_SECONDS)
-            async with asyncio.TaskGroup() as writers:
-                for queue in (self._awaited, self._others):
-                    writers.create_task(queue.serve(self._write, rest))
-
-    def _changed(self, old: ClaimFact | None, _new: ClaimFact | None) -> None:
+    def _changed(self, old: ClaimFact | None, new: ClaimFact | None) -> None:
         if old:
-            self._withdraw((old.kind, old.namespace, old.name))
+            key = old.kind, old.namespace, old.name
+            self._withdraw(key)
+            for queue in (self._written, self._affected):
+                queue.discard(old.namespace, key)
+        if new:
+            self._written.add(new.namespace, (new.kind, new.namespace, new.name))
 
-    def _judged(self, claim: ClaimFact, lost: list[str], contact: str) -> None:
-        key = claim.kind, claim.namespace, claim.name
+    def _mark_claims_of(self, hostname: str) -> None:
+        """A ClusterHostnameClaim is always in force, so only the other kind is marked."""
+        for claim in self._index(HOSTNAME_CLAIMS.key).routes_with(hostname):
+            self._mark((claim.kind, claim.namespace, claim.name))
+
+    def _mark(self, key: ClaimKey) -> None:
+        self._affected.add(key[1], key)
+
+    def _judge_all(self) -> Iterator[bool]:
+        for kind in _KINDS:
+            for claim in list(self._index(kind)):
+                yield from self._judge(claim.namespace, (kind, claim.namespace, claim.name))
+
+    def _judge(self, namespace: str, key: ClaimKey) -> Iterator[bool]:
+        """Takes a step for each of the claim's names."""
+        kind, _, name = key
+        if (claim := self._index(kind).get(namespace, name)) is None:
+            return
+        lost: list[str] = []
+        contact = ""
+        for hostname in claim.hostnames if namespace else ():
+            known = Ownership(self._routes.rule, Glance(self._routes, {}))
+            if not known.in_force(claim, hostname):
+                if not lost and (last := known.last_link(hostname)):
+                    contact = last.contact
+                lost.append(hostname)
+            yield True
+        # If it has changed meanwhile, it is marked.
+        if self._index(kind).get(namespace, name) == claim:
+            self._judged(key, claim, lost, contact)
+        yield True
+
+    def _index(self, kind: str) -> Index[Any]:
+        return self._routes.views[kind].index
+
+    def _judged(self, key: ClaimKey, claim: ClaimFact, lost: list[str], contact: str) -> None:
+        """`lost` are its names that are not in force, and `contact` whom to ask for the first."""
         message = _not_in_force(claim, lost, contact) if lost else "every hostname is in force"
-        report = ClaimReport(claim.generation, not lost, message, self._survey.refused[key])
+        refused = self._conflicts.survey.refused[key]
+        report = ClaimReport(claim.generation, not lost, message, refused)
         if report == _reported(claim):
             self._withdraw(key)
         elif (due := self._due.get(key)) is None or (due.claim, due.report) != (claim, report):
@@ -131,7 +158,8 @@ class ClaimStatuses:
             (self._awaited if fresh else self._others).add(key[1], key)
 
     async def _write(self, _namespace: str, key: ClaimKey) -> bool:
-        due = self._due[key]
+        if (due := self._due.get(key)) is None:
+            return False
         try:
             if due.lost is None or await self._borne_out(due, due.lost):
                 await self._writer.report(due.claim, due.report)
@@ -141,7 +169,7 @@ class ClaimStatuses:
         except StoreError as error:
             about = dict(zip(("kind", "namespace", "object"), key, strict=True))
             log.warning("status not written", extra=about | {"cause": str(error)})
-        asyncio.get_running_loop().call_later(_RETRY_SECONDS, self._enqueue, key)
+        asyncio.get_running_loop().call_later(RETRY_SECONDS, self._enqueue, key)
         return True
 
     async def _borne_out(self, due: _Due, hostname: str) -> bool:
@@ -192,129 +220,3 @@ def _not_in_force(claim: ClaimFact, lost: list[str], contact: str) -> str:
         f"not in force: hostname {quoted(lost[0])}{more}; {why}; {remedy}, or ask that claim's "
         "owner" + (f"; contact: {quoted(contact)}" if contact else "")
     )
-
-
-class ClaimForce:
-    """Which names of each claim are in force, judged again after whatever can change that.
-
-    It begins with every claim. Its owner has `changed` and `relabelled` listen to the views.
-    """
-
-    kinds = CLUSTER_CLAIMS.key, HOSTNAME_CLAIMS.key
-
-    def __init__(
-        self,
-        routes: StoredRoutes,
-        slices: Slices,
-        judged: Callable[[ClaimFact, list[str], str], None],
-    ) -> None:
-        """`judged` gets a claim, its names that are not in force, and whom to ask for the first."""
-        self._routes, self._slices, self._judged = routes, slices, judged
-        self._marked = FairQueue[ClaimKey]()
-        # Changed names. The claims at and beneath them are yet to be marked.
-        self._names = FairQueue[str]()
-        # A claim can have many names, so judging one takes a step for each.
-        self._judging: Iterator[bool] = iter(())
-        self._pass: Iterator[bool] = iter(())
-        self._needs_pass = True
-        self._known: Ownership | None = None
-        slices.steps += [self._judge_step, self._name_step, self._pass_step]
-        slices.afterwards.append(self._forget)
-        slices.wake()
-
-    def mark(self, key: ClaimKey) -> None:
-        self._marked.add(key[1], key)
-        self._slices.wake()
-
-    def changed(self, old: RouteFact | None, new: RouteFact | None) -> None:
-        if claim := new or old:
-            key = claim.kind, claim.namespace, claim.name
-            if new:
-                self.mark(key)
-            else:
-                self._marked.discard(claim.namespace, key)
-            self._note(claim.namespace, changed_names(old, new))
-
-    def relabelled(self, old: NamespaceLabels | None, new: NamespaceLabels | None) -> None:
-        if namespace := relabelled(old, new):
-            claims = self._index(HOSTNAME_CLAIMS.key).within(namespace).values()
-            names = (name for claim in claims for name in claim.hostnames)
-            self._note(namespace, list(islice(names, _MOST_NAMES + 1)))
-
-    def _note(self, namespace: str, names: Collection[str]) -> None:
-        if self._names.count(namespace) + len(names) > _MOST_NAMES:
-            self._names.drop(namespace)
-            self._needs_pass = True
-        else:
-            for name in names:
-                self._names.add(namespace, name)
-        self._slices.wake()
-
-    def _name_step(self) -> bool:
-        """A ClusterHostnameClaim is always in force, so only the other kind is marked."""
-        if not self._names:
-            return False
-        _, name = self._names.pop()
-        names = self._index(HOSTNAME_CLAIMS.key).route_names
-        if is_wildcard(name):
-            uses = list(islice(names.used_within(name, frozenset()), GLANCE))
-        else:
-            uses = [(name, namespace) for namespace in names.namespaces(name)]
-        if len(uses) >= GLANCE:
-            self._needs_pass = True
-            return True
-        for hostname, namespace in uses:
-            for claim in names.objects(hostname, namespace):
-                self.mark((HOSTNAME_CLAIMS.key, namespace, claim))
-        return True
-
-    def _judge_step(self) -> bool:
-        if next(self._judging, False):
-            return True
-        if not self._marked:
-            return False
-        self._judging = self._judge(self._marked.pop()[1])
-        return True
-
-    def _pass_step(self) -> bool:
-        if next(self._pass, False):
-            return True
-        needed, self._needs_pass = self._needs_pass, False
-        if needed:
-            self._pass = self._judge_all()
-        return needed
-
-    def _judge_all(self) -> Iterator[bool]:
-        for kind in self.kinds:
-            for namespace in list(self._index(kind).namespaces()):
-                for name in list(self._index(kind).within(namespace)):
-                    yield from self._judge((kind, namespace, name))
-
-    def _judge(self, key: ClaimKey) -> Iterator[bool]:
-        kind, namespace, name = key
-        if (claim := self._index(kind).get(namespace, name)) is None:
-            return
-        lost: list[str] = []
-        contact = ""
-        for hostname in claim.hostnames if namespace else ():
-            known = self._now()
-            if not known.in_force(claim, hostname):
-                if not lost and (last := known.last_link(hostname)):
-                    contact = last.contact
-                lost.append(hostname)
-            yield True
-        # If it has changed meanwhile, it is marked.
-        if self._index(kind).get(namespace, name) == claim:
-            self._judged(claim, lost, contact)
-        yield True
-
-    def _index(self, kind: str) -> Index[Any]:
-        return self._routes.views[kind].index
-
-    def _now(self) -> Ownership:
-        if self._known is None:
-            self._known = Ownership(self._routes.rule, Glance(self._routes, {}))
-        return self._known
-
-    def _forget(self) -> None:
-        self._known = None

@@ -3,10 +3,11 @@
 import asyncio
 import heapq
 from collections import OrderedDict
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from itertools import count
 from time import perf_counter
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 
@@ -21,6 +22,9 @@ _GATHER_SECONDS = 0.05
 _HEAD_START = 32
 # A write that takes this long counts as one more turn.
 _SECONDS_A_TURN = 0.05
+# Of one queue's writes, at once. The reply to each can be as large as an object.
+_MOST_WRITES = 64
+RETRY_SECONDS = 2.0
 
 
 class FairQueue(Generic[T]):
@@ -30,7 +34,8 @@ class FairQueue(Generic[T]):
     and one that joins starts no further behind it than the head start.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, wake: Callable[[], None] | None = None) -> None:
+        """`wake` is for a queue that is not left to `serve`. It is called for each item added."""
         self._queues: dict[str, OrderedDict[T, None]] = {}
         self._size = 0
         self._clock = 0.0
@@ -39,6 +44,7 @@ class FairQueue(Generic[T]):
         self._order: list[tuple[float, int, str]] = []
         self._serial = count()
         self._added = asyncio.Event()
+        self._wake = wake or self._added.set
 
     def __len__(self) -> int:
         return self._size
@@ -52,14 +58,12 @@ class FairQueue(Generic[T]):
             heapq.heappush(self._order, (self._charge(namespace, 0), next(self._serial), namespace))
         self._size += item not in queue
         queue[item] = None
-        self._added.set()
+        self._wake()
 
     def pop(self) -> tuple[str, T]:
         turns, namespace = self._next()
         self._clock = max(self._clock, turns)
-        self._charge(namespace, 1)
-        self.discard(namespace, item := next(iter(self._queues[namespace])))
-        return namespace, item
+        return namespace, self._take(namespace)
 
     def discard(self, namespace: str, item: T) -> None:
         if item in (queue := self._queues.get(namespace, OrderedDict())):
@@ -74,28 +78,60 @@ class FairQueue(Generic[T]):
     async def serve(
         self,
         write: Callable[[str, T], Awaitable[bool]],
-        rest: Callable[[], Awaitable[None]],
+        pause: float,
+        *,
         writers: int = 1,
+        rest: Callable[[], Awaitable[None]] | None = None,
     ) -> None:
-        """Runs until cancelled. `write` returns whether it called the API server, and so must rest.
+        """Runs until cancelled. After a `write` that returns True, its writer rests or pauses.
 
-        One more writer serves only those with a head start, so slow writes cannot hold them all.
+        Slow writes can hold every writer. So after each pause, the quietest namespace that has no
+        write under way gets one that waits for no writer.
         """
+        loop = asyncio.get_running_loop()
+        under_way: list[str] = []
 
-        async def work(*, only_quiet: bool) -> None:
-            loop = asyncio.get_running_loop()
-            while True:
-                while not self or (only_quiet and self._next()[0] >= self._clock):
-                    self._added.clear()
-                    await self._added.wait()
-                (namespace, item), began = self.pop(), loop.time()
-                called = await write(namespace, item)
-                self._charge(namespace, (loop.time() - began) / _SECONDS_A_TURN)
-                await (rest() if called else asyncio.sleep(0))
+        async def timed(namespace: str, item: T) -> bool:
+            began = loop.time()
+            under_way.append(namespace)
+            called = await write(namespace, item)
+            under_way.remove(namespace)
+            self._charge(namespace, (loop.time() - began) / _SECONDS_A_TURN)
+            return called
+
+        async def work() -> None:
+            while await self._has_items():
+                called = await timed(*self.pop())
+                await (rest() if called and rest else asyncio.sleep(pause if called else 0))
 
         async with asyncio.TaskGroup() as tasks:
-            for number in range(writers + 1):
-                tasks.create_task(work(only_quiet=number == writers))
+            for _ in range(writers):
+                tasks.create_task(work())
+            while await self._has_items():
+                namespace = self._quietest(but=set(under_way))
+                if namespace is not None and len(under_way) < _MOST_WRITES:
+                    tasks.create_task(timed(namespace, self._take(namespace)))
+                await asyncio.sleep(pause)
+
+    async def _has_items(self) -> bool:
+        """Waits until it has."""
+        while not self:
+            self._added.clear()
+            await self._added.wait()
+        return True
+
+    def _quietest(self, but: set[str]) -> str | None:
+        """Of the waiting namespaces that have some head start left."""
+        earliest = self._clock - _HEAD_START
+        waiting = (one for one, queue in self._queues.items() if queue and one not in but)
+        turns = {one: self._turns.get(one, earliest) for one in waiting}
+        quietest = min(turns, key=turns.__getitem__, default=None)
+        return quietest if quietest is not None and turns[quietest] < self._clock else None
+
+    def _take(self, namespace: str) -> T:
+        self._charge(namespace, 1)
+        self.discard(namespace, item := next(iter(self._queues[namespace])))
+        return item
 
     def _charge(self, namespace: str, turns: float) -> float:
         earliest = self._clock - _HEAD_START
@@ -130,6 +166,22 @@ class Slices:
         self._timer: asyncio.TimerHandle | None = None
         self._rested_at = 0.0
 
+    def queue(self, job: Callable[[str, T], Iterator[bool] | None]) -> FairQueue[T]:
+        """A queue whose items get that job, one at a time. A long job yields True at each step."""
+        queue = FairQueue[T](self.wake)
+        running: Iterator[bool] = iter(())
+
+        def step() -> bool:
+            nonlocal running
+            if next(running, False):
+                return True
+            if busy := bool(queue):
+                running = job(*queue.pop()) or running
+            return busy
+
+        self.steps.append(step)
+        return queue
+
     def wake(self) -> None:
         if self._timer is None:
             loop = asyncio.get_running_loop()
@@ -153,3 +205,15 @@ class Slices:
                 (perf_counter() - began) * _REST, _LONGEST_REST_SECONDS
             )
             self._timer = loop.call_at(self._rested_at, self._run) if busy else None
+
+
+@contextmanager
+def listening(*pairs: tuple[list[Any], Callable[..., None]]) -> Iterator[None]:
+    """Has each function in its list of listeners, for one term of office."""
+    for listeners, listener in pairs:
+        listeners.append(listener)
+    try:
+        yield
+    finally:
+        for listeners, listener in pairs:
+            listeners.remove(listener)

@@ -5,14 +5,13 @@ wildcard, on all beneath it. Small jobs take turns by namespace. Those that need
 names run beside them, one at a time, so there is only one such list.
 """
 
-from collections.abc import Collection, Iterator
-from enum import Enum, auto
+from collections.abc import Callable, Collection, Iterator
 from itertools import islice
 
-from claimkeeper.rules.facts import NamespaceLabels, RouteFact
+from claimkeeper.rules.facts import NamespaceLabels, RouteFact, labels_in
 from claimkeeper.rules.precedence import RouteRank, route_rank
 from claimkeeper.rules.routes.chains import Ownership
-from claimkeeper.rules.routes.claims import CLAIM_KEYS, ClaimFact
+from claimkeeper.rules.routes.claims import CLAIM_KEYS, HOSTNAME_CLAIMS, ClaimFact
 from claimkeeper.rules.routes.holdings import IndexedHoldings, conflicts_on
 from claimkeeper.rules.routes.names import CATCH_ALL, is_wildcard
 from claimkeeper.rules.routes.rivals import Rivals
@@ -23,25 +22,20 @@ from claimkeeper.status.fairness import FairQueue, Slices
 # namespaces together are past the second, each may keep only a few.
 _MOST_JOBS, _MOST_JOBS_OF_ALL, _FEW_JOBS = 4096, 65_536, 64
 
-
-class _Job(Enum):
-    CHANGED = auto()
-    JUDGE = auto()
-    RELABELLED = auto()
-    # The two long ones.
-    JUDGE_BENEATH = auto()
-    FIND_OLDEST_BENEATH = auto()
+# A method that takes a namespace and a name. A job is that and the name.
+_Method = Callable[[str, str], Iterator[bool] | None]
+_Job = tuple[_Method, str]
 
 
 class Recount:
     def __init__(self, routes: StoredRoutes, conflicts: Conflicts, slices: Slices) -> None:
         # For a wildcard in conflict, the oldest use beneath it that is in the way of each user.
         self.oldest_beneath: dict[str, list[Use]] = {}
-        self._routes, self._conflicts, self._slices = routes, conflicts, slices
-        self._short, self._long = FairQueue[tuple[_Job, str]](), FairQueue[tuple[_Job, str]]()
-        self._running: Iterator[bool] = iter(())
+        # Each is called with a name of a route or a claim that a change may bear on.
+        self.listeners: list[Callable[[str], None]] = []
+        self._routes, self._conflicts = routes, conflicts
+        self._short, self._long = slices.queue(_do), slices.queue(_do)
         self._moment: tuple[Glance, Ownership] | None = None
-        slices.steps += [self._short_step, self._long_step]
         slices.afterwards.append(self._forget)
         for view in routes.views.values():
             view.listeners.append(self._changed)
@@ -51,46 +45,29 @@ class Recount:
 
     def _changed(self, old: RouteFact | None, new: RouteFact | None) -> None:
         if fact := new or old:
-            self._add(self._short, fact.namespace, _Job.CHANGED, changed_names(old, new))
+            self._add(self._short, fact.namespace, self._spread, _changed_names(old, new))
 
     def _relabelled(self, old: NamespaceLabels | None, new: NamespaceLabels | None) -> None:
-        if namespace := relabelled(old, new):
-            self._add(self._short, namespace, _Job.RELABELLED, [""])
+        if (one := new or old) and labels_in(old) != labels_in(new):
+            self._add(self._short, one.name, self._reconsider, [""])
 
     def _add(
-        self, queue: FairQueue[tuple[_Job, str]], namespace: str, job: _Job, names: Collection[str]
+        self, queue: FairQueue[_Job], namespace: str, method: _Method, names: Collection[str]
     ) -> None:
-        if not names:
-            return
         most = _MOST_JOBS if len(queue) <= _MOST_JOBS_OF_ALL else _FEW_JOBS
-        if queue.count(namespace) + len(names) > most:
+        if names and queue.count(namespace) + len(names) > most:
             self._start_over(namespace)
             return
         for name in names:
-            queue.add(namespace, (job, name))
-        self._slices.wake()
+            queue.add(namespace, (method, name))
 
     def _start_over(self, namespace: str) -> None:
         self._short.drop(namespace)
         self._long.drop(namespace)
         # As the cluster's job, so that one pass serves every namespace that needs it.
-        self._long.add("", (_Job.JUDGE_BENEATH, CATCH_ALL))
-        self._slices.wake()
+        self._long.add("", (self._judge_beneath, CATCH_ALL))
 
-    def _short_step(self) -> bool:
-        if not self._short:
-            return False
-        namespace, (job, name) = self._short.pop()
-        if job is _Job.RELABELLED:
-            self._reconsider(namespace)
-            return True
-        if not self._judge(name):
-            self._add(self._long, namespace, _Job.FIND_OLDEST_BENEATH, [name])
-        if job is _Job.CHANGED:
-            self._spread(namespace, name)
-        return True
-
-    def _reconsider(self, namespace: str) -> None:
+    def _reconsider(self, namespace: str, _name: str) -> None:
         """Labels decide what it may have, and so in whose way its routes and claims are."""
         views = self._routes.views
         if not any(views[key].index.sizes for key in CLAIM_KEYS):
@@ -100,17 +77,25 @@ class Recount:
             return
         for view in views.values():
             names = [h for one in view.index.within(namespace).values() for h in one.hostnames]
-            self._add(self._short, namespace, _Job.CHANGED, names)
+            self._add(self._short, namespace, self._spread, names)
 
     def _spread(self, namespace: str, name: str) -> None:
-        self._add(self._short, namespace, _Job.JUDGE, self._now()[1].wildcards_above(name))
-        if is_wildcard(name):
-            stored = IndexedHoldings(self._routes.indexes())
-            used = list(islice(stored.used_within(name, frozenset()), GLANCE))
-            if len(used) < GLANCE:
-                self._add(self._short, namespace, _Job.JUDGE, [one for one, _ in used])
+        """Judges a name that has changed, and has those above and beneath it judged."""
+        self._glance(namespace, name)
+        self._add(self._short, namespace, self._glance, self._now()[1].wildcards_above(name))
+        if not is_wildcard(name):
+            return
+        stored = IndexedHoldings(self._routes.indexes())
+        for beneath in (stored.claimed_within, stored.used_within):
+            names = [one for one, _ in islice(beneath(name, frozenset()), GLANCE)]
+            if len(names) < GLANCE:
+                self._add(self._short, namespace, self._glance, names)
             else:
-                self._add(self._long, namespace, _Job.JUDGE_BENEATH, [name])
+                self._add(self._long, namespace, self._judge_beneath, [name])
+
+    def _glance(self, namespace: str, name: str) -> None:
+        if not self._judge(name):
+            self._add(self._long, namespace, self._find_oldest_beneath, [name])
 
     def _judge(self, name: str) -> bool:
         """Returns False for a wildcard with more beneath it than was looked at."""
@@ -118,33 +103,25 @@ class Recount:
         self._conflicts.record(name, found := conflicts_on(known, name))
         if not found:
             self.oldest_beneath.pop(name, None)
+        for listener in self.listeners:
+            listener(name)
         return name not in stored.cut_short
 
-    def _long_step(self) -> bool:
-        if next(self._running, False):
-            return True
-        if not self._long:
-            return False
-        _, (job, wildcard) = self._long.pop()
-        if job is _Job.JUDGE_BENEATH:
-            self._running = self._judge_beneath(wildcard)
-        else:
-            self._running = self._find_oldest_beneath(wildcard)
-        return True
-
-    def _judge_beneath(self, wildcard: str) -> Iterator[bool]:
+    def _judge_beneath(self, _namespace: str, wildcard: str) -> Iterator[bool]:
         names = self._now()[0].hostnames_within(wildcard)
         if wildcard == CATCH_ALL:
             # The jobs that were dropped may have been for names that are gone.
             names += self._conflicts.hostnames
+        # The claims' come last, and so are judged first: a sync may be waiting for their status.
+        names += self._routes.views[HOSTNAME_CLAIMS.key].index.route_names.within(wildcard)
         while names:
             yield True
             if not self._judge(name := names.pop()):
                 # Not by `_add`: were that to start over, no pass might ever be the last.
                 user = next(self._now()[0].users(name), "")
-                self._long.add(user, (_Job.FIND_OLDEST_BENEATH, name))
+                self._long.add(user, (self._find_oldest_beneath, name))
 
-    def _find_oldest_beneath(self, wildcard: str) -> Iterator[bool]:
+    def _find_oldest_beneath(self, _namespace: str, wildcard: str) -> Iterator[bool]:
         # By the namespace that has the wildcard.
         oldest: dict[str, tuple[RouteRank, Use]] = {}
         for name in self._now()[0].hostnames_within(wildcard):
@@ -171,7 +148,12 @@ class Recount:
         self._moment = None
 
 
-def changed_names(old: RouteFact | None, new: RouteFact | None) -> Collection[str]:
+def _do(namespace: str, job: _Job) -> Iterator[bool] | None:
+    method, name = job
+    return method(namespace, name)
+
+
+def _changed_names(old: RouteFact | None, new: RouteFact | None) -> Collection[str]:
     """Those on which the object now has another effect."""
     before, after = (one.hostnames if one else () for one in (old, new))
     if not old or not new:
@@ -180,9 +162,3 @@ def changed_names(old: RouteFact | None, new: RouteFact | None) -> Collection[st
     if reworded or old.uid != new.uid or old.details != new.details:
         return {*before, *after}
     return () if before == after else set(before).symmetric_difference(after)
-
-
-def relabelled(old: NamespaceLabels | None, new: NamespaceLabels | None) -> str | None:
-    """The namespace's name, if its labels have changed."""
-    one = new or old
-    return None if one is None or (old and new and old.labels == new.labels) else one.name

@@ -6,17 +6,22 @@ that differs from the verdict. It deletes nothing and adds no finalizer.
 
 import asyncio
 import logging
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from claimkeeper.ledger.store import Conflict, Live, Store, StoreError
 from claimkeeper.ledger.views import Views, now
-from claimkeeper.rules.facts import Fact, Reason, Report
+from claimkeeper.rules import wording
+from claimkeeper.rules.facts import Fact, Reason, Report, Resolved
+from claimkeeper.rules.precedence import drainer, ranked, stored_cycle
+from claimkeeper.rules.takoform.holding import cycle_message
 from claimkeeper.rules.takoform.kinds import REFERENCES, Kind
 from claimkeeper.rules.takoform.tenancy import Tenancy
-from claimkeeper.status.judgement import Judgement, judge
-from claimkeeper.status.worklist import Key, Worklist
+from claimkeeper.status.fairness import RETRY_SECONDS
+from claimkeeper.status.worklist import Key, Worklist, references
 
 log = logging.getLogger(__name__)
+
+ACCEPTED_MESSAGE = "every claim is held and every reference resolves"
 
 _WRITERS = 4
 # A status write costs the API server about as much as a create. While new names keep arriving,
@@ -28,7 +33,14 @@ _BUSY_SECONDS = 0.25
 _BURST_PAUSE_SECONDS = _WRITERS / 5
 _BUSY_PAUSE_SECONDS = _WRITERS / 20
 _FAR_BEHIND = 1000
-_RETRY_SECONDS = 2.0
+# Beside those, quiet namespaces get 20 writes a second between them.
+_QUIET_PAUSE_SECONDS = 0.05
+
+
+class Judgement(NamedTuple):
+    report: Report
+    # The domain that has the hostname instead, or the consumer that loses this one's cycle.
+    other: Fact | None = None
 
 
 class StatusWriter(Protocol):
@@ -61,7 +73,9 @@ class TakoformStatuses:
         """For one term of office: runs until cancelled."""
         try:
             with self.worklist.following():
-                await self.worklist.queue.serve(self._write, self._give_way, _WRITERS)
+                await self.worklist.queue.serve(
+                    self._write, _QUIET_PAUSE_SECONDS, writers=_WRITERS, rest=self._give_way
+                )
         finally:
             self.worklist, self._busy = Worklist(self._views), {}
 
@@ -136,4 +150,54 @@ class TakoformStatuses:
         return True
 
     def _later(self, key: Key) -> None:
-        asyncio.get_running_loop().call_later(_RETRY_SECONDS, self.worklist.mark, key)
+        asyncio.get_running_loop().call_later(RETRY_SECONDS, self.worklist.mark, key)
+
+
+def judge(kind: Kind, fact: Fact, views: Views, tenancy: Tenancy) -> Judgement:
+    """What status should say of a stored object, going by the views."""
+    resolved = []
+    for field, name in references(kind, fact):
+        target = views.targets[REFERENCES[field]].index.get(fact.namespace, name)
+        resolved.append(Resolved(field, name, target.uid if target else None))
+    missing = "; ".join(
+        wording.missing_reference(field, REFERENCES[field], name)
+        for field, name, uid in resolved
+        if uid is None
+    )
+    reason = Reason.DEPENDENCY_MISSING if missing else Reason.ACCEPTED
+    report = Report(
+        fact.generation, fact.digest, reason, missing or ACCEPTED_MESSAGE, tuple(resolved)
+    )
+    if kind is Kind.DOMAIN:
+        return _of_domain(fact, report, views, tenancy)
+    return _of_consumer(fact, report, views)
+
+
+def _of_domain(fact: Fact, report: Report, views: Views, tenancy: Tenancy) -> Judgement:
+    tenant = views.tenant_of(fact.namespace)
+    report = report._replace(hostname=fact.subject, tenant=tenant)
+    if tenant is None:
+        message = wording.no_tenant(fact.namespace, tenancy.label)
+        return Judgement(report._replace(reason=Reason.NO_TENANT, message=message))
+
+    holders = views.holders[Kind.DOMAIN].index.holders(fact.namespace)[fact.subject]
+    fellows = (one for one in holders if views.tenant_of(one.namespace) == tenant)
+    first = ranked(fellows, tenant)[0]
+    if first is fact:
+        return Judgement(report)
+    message = wording.hostname_held(fact.subject, first.namespace, first.name)
+    return Judgement(report._replace(reason=Reason.HOSTNAME_CONFLICT, message=message), first)
+
+
+def _of_consumer(fact: Fact, report: Report, views: Views) -> Judgement:
+    holders = views.holders[Kind.CONSUMER].index.holders(fact.namespace)
+    if (first := drainer(holders[fact.subject])) is not fact:
+        message = wording.queue_drained(fact.subject, first.namespace, first.name)
+        return Judgement(report._replace(reason=Reason.CONSUMER_CONFLICT, message=message))
+    if (cycle := stored_cycle(fact, holders)) is None:
+        return Judgement(report)
+    path, loser = cycle
+    if loser is not fact:
+        return Judgement(report, loser)
+    message = cycle_message(fact, path)
+    return Judgement(report._replace(reason=Reason.DEAD_LETTER_CYCLE, message=message))

@@ -2,17 +2,15 @@
 
 import math
 from collections import OrderedDict, deque
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any, NamedTuple
 
-from claimkeeper.ledger.views import View, Views, now
+from claimkeeper.ledger.views import Views, now
 from claimkeeper.rules.facts import Fact, Namespace, Reason, Target
 from claimkeeper.rules.takoform.holding import HOLDING_KINDS
 from claimkeeper.rules.takoform.kinds import REFERENCES, Kind
-from claimkeeper.status.fairness import FairQueue
-from claimkeeper.status.judgement import references
+from claimkeeper.status.fairness import FairQueue, listening
 
 # The rate of new names is taken over this many.
 _RATE_SAMPLE = 60
@@ -22,6 +20,16 @@ class Key(NamedTuple):
     kind: Kind
     namespace: str
     name: str
+
+
+def references(kind: Kind, fact: Fact) -> list[tuple[str, str]]:
+    """The spec's references, as field and name."""
+    named = [("worker", fact.worker)]
+    if kind is Kind.CONSUMER:
+        named.append(("queue", fact.subject))
+    if fact.dead_letter is not None:
+        named.append(("deadLetterQueue", fact.dead_letter))
+    return named
 
 
 class Worklist:
@@ -50,24 +58,16 @@ class Worklist:
             return 0
         return _RATE_SAMPLE / max(now() - self._new_names[0], 1e-3)
 
-    @contextmanager
-    def following(self) -> Iterator[None]:
+    def following(self) -> AbstractContextManager[None]:
         """Lists everything stored, and then follows the views."""
-        with ExitStack() as stack:
-
-            def listen(view: View[Any], listener: Callable[[Any, Any], None]) -> None:
-                view.listeners.append(listener)
-                stack.callback(view.listeners.remove, listener)
-
-            for name, view in self._views.holders.items():
-                kind = Kind(name)
-                self._first_pass.append((kind, list(view.index)))
-                listen(view, partial(self._holder_changed, kind))
-            for name, targets in self._views.targets.items():
-                listen(targets, partial(self._target_changed, Kind(name)))
-            listen(self._views.namespaces, self._namespace_changed)
-            self._go_on()
-            yield
+        holders, targets = self._views.holders.items(), self._views.targets.items()
+        self._first_pass = [(Kind(kind), list(view.index)) for kind, view in holders]
+        self._go_on()
+        return listening(
+            *((one.listeners, partial(self._holder_changed, Kind(kind))) for kind, one in holders),
+            *((one.listeners, partial(self._target_changed, Kind(kind))) for kind, one in targets),
+            (self._views.namespaces.listeners, self._namespace_changed),
+        )
 
     def mark(self, key: Key) -> None:
         self._marked.setdefault(key, now())
@@ -123,10 +123,9 @@ class Worklist:
         target = new or old
         if target is None or (old and new and old.uid == new.uid):
             return
+        key = Key(kind, target.namespace, target.name)
         for referrer in HOLDING_KINDS:
-            for name in self._referrers.get(
-                (Key(kind, target.namespace, target.name), referrer), ()
-            ):
+            for name in self._referrers.get((key, referrer), ()):
                 self.mark(Key(referrer, target.namespace, name))
 
     def _namespace_changed(self, old: Namespace | None, new: Namespace | None) -> None:
