@@ -1,11 +1,15 @@
 """Who may do what under the installed chart, as the API server sees it."""
 
+import asyncio
 from itertools import product
 
 import pytest
 
-from tests.support import objects
+from claimkeeper.cluster.leases import TurnLeases
+from claimkeeper.kube.client import Client
+from tests.support import kubeconfigs, objects
 from tests.support.api import eventually
+from tests.support.replicas import LEASES
 
 pytestmark = pytest.mark.core
 
@@ -123,3 +127,30 @@ def test_only_a_replicas_calls_get_its_priority_level(box, api, path):
 
     assert uid in headers(REPLICA)
     assert uid not in headers("system:serviceaccount:claimkeeper:default")
+
+
+async def test_a_replica_may_ask_for_a_turn_and_give_it_back(api, tmp_path):
+    cluster, admin = kubeconfigs.parts(api)
+    kubeconfig = kubeconfigs.write(tmp_path / "config", cluster, admin | {"as": REPLICA})
+    async with await Client.from_kubeconfig(kubeconfig) as client, asyncio.timeout(60):
+        turns, heard = TurnLeases(client, "claimkeeper"), []
+
+        async def listen():
+            async for event in turns.watch():
+                heard.append(event)
+
+        await turns.post("left-behind")
+        listening = asyncio.create_task(listen())
+        # The watch begins at some moment, which may be between a post and its removal.
+        while ("uid", True) not in heard:
+            await turns.post("uid")
+            api.request("POST", LEASES, {"metadata": {"name": "other"}}).stored()
+            api.request("DELETE", f"{LEASES}/other").stored()
+            await turns.remove("uid")
+            await asyncio.sleep(0.05)
+        while heard[-1][1]:
+            await asyncio.sleep(0.05)
+        listening.cancel()
+        await asyncio.wait([listening])
+        await turns.remove("left-behind")
+    assert set(heard) == {("uid", True), ("uid", False)}

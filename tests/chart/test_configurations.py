@@ -10,11 +10,9 @@ import pytest
 from claimkeeper.cluster import configurations
 from claimkeeper.cluster.access import to_installed
 from claimkeeper.cluster.configurations import Configurations
-from claimkeeper.cluster.leases import TurnLeases
 from claimkeeper.cluster.settings import Mode, Settings
 from claimkeeper.kube.client import MERGE_PATCH, Client
 from tests.support.api import path_of
-from tests.support.replicas import LEASES
 
 VALIDATING = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/claimkeeper"
 NO_FAULT = {"missing": 0, "narrowed": 0}
@@ -234,29 +232,6 @@ async def test_a_failed_read_is_no_fault_and_polling_goes_on(
     await until(lambda: seen.enforcing == BOTH | {"routes": False})
     polling.cancel()
     await asyncio.wait([polling])
-
-
-async def test_a_turn_is_asked_for_and_given_back_with_the_charts_rights(cluster, client):
-    board, heard = TurnLeases(client, "claimkeeper"), []
-
-    async def listen():
-        async for event in board.watch():
-            heard.append(event)
-
-    await board.post("left-behind")
-    listening = asyncio.create_task(listen())
-    async with asyncio.timeout(60):
-        # The watch begins at some moment, which may be between a post and its removal.
-        while ("uid", True) not in heard:
-            await board.post("uid")
-            cluster[0].request("POST", LEASES, {"metadata": {"generateName": "other-"}}).stored()
-            await board.remove("uid")
-            await asyncio.sleep(0.05)
-        while heard[-1][1]:
-            await asyncio.sleep(0.05)
-    listening.cancel()
-    await asyncio.wait([listening])
-    assert set(heard) == {("uid", True), ("uid", False)}
 
 
 ENFORCE = "routes.mode=enforce"
