@@ -4,7 +4,7 @@ import pytest
 
 from claimkeeper.cluster.discovery import installed_version, served_version
 from claimkeeper.kube.connection import ClusterError
-from claimkeeper.rules.routes.kinds.extra import ExtraKind
+from claimkeeper.rules.sources import Source
 from tests.support import routes
 from tests.support.api import eventually
 from tests.support.clients import client_of
@@ -30,7 +30,7 @@ def group(api):
 
 
 def source(group, version="v1", plural="sites"):
-    return ExtraKind(group, version, "Site", plural, ("spec.host",)).source()
+    return Source(group, "Site", plural, version)
 
 
 @BOTH

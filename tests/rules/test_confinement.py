@@ -217,4 +217,6 @@ def test_an_alias_asks_for_the_whole_host_whatever_its_key():
     """An administrator can have any annotation read as a list of hostnames."""
     given = ExtraKind("networking.k8s.io", "v1", "Ingress", "ingresses", annotations=("alias",))
     body = {"metadata": {"annotations": {"alias": HOST}}, "spec": ingress("/orders")[1]}
-    assert confinement(given.source(), body)[HOST].fault.startswith("the annotation alias asks for")
+    assert confinement(catalogue([given])[0], body)[HOST].fault.startswith(
+        "the annotation alias asks for"
+    )

@@ -163,18 +163,18 @@ def _requirements(selector: Mapping[str, Any]) -> Iterator[Requirement]:
         yield Requirement(term["key"], values, wanted=operator in ("In", "Exists"))
 
 
-def _read(found: FoundNames, spec: dict[str, Any], _: dict[str, Any]) -> None:
+def _read(found: FoundNames) -> None:
     """The CRD's schema holds the names to their canonical form."""
     field = ("spec", "hostnames")
-    for position, hostname in enumerate(found.entries(spec.get("hostnames"), field)):
+    for position, hostname in enumerate(found.entries(found.spec.get("hostnames"), field)):
         if hostname and isinstance(hostname, str):
             found.names.setdefault(hostname, Mention((*field, position)))
 
 
 # Their version is discovered, since with `crds.install=false` the CRDs may be missing.
-HOSTNAME_CLAIMS = RouteSource(CLAIM_GROUP, "HostnameClaim", "hostnameclaims", None, _read)
+HOSTNAME_CLAIMS = RouteSource(CLAIM_GROUP, "HostnameClaim", "hostnameclaims", None, (_read,))
 CLUSTER_CLAIMS = RouteSource(
-    CLAIM_GROUP, "ClusterHostnameClaim", "clusterhostnameclaims", None, _read
+    CLAIM_GROUP, "ClusterHostnameClaim", "clusterhostnameclaims", None, (_read,)
 )
 CLAIM_SOURCES = (CLUSTER_CLAIMS, HOSTNAME_CLAIMS)
 CLAIM_KEYS = frozenset(source.key for source in CLAIM_SOURCES)

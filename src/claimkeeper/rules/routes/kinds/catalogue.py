@@ -6,7 +6,6 @@ from functools import partial
 
 from claimkeeper.rules.routes.kinds import dns, harmless, ingress, readers, traefik
 from claimkeeper.rules.routes.kinds.extra import ExtraKind
-from claimkeeper.rules.routes.kinds.fields import all_of, in_annotations, in_fields
 from claimkeeper.rules.routes.kinds.reading import Read, RouteSource
 
 # Part of the rule's fingerprint. Raise it when a kind joins the catalogue or is read in another
@@ -26,7 +25,11 @@ def _kind(
 ) -> RouteSource:
     """`annotations` are those that `reads` look at. Every kind has external-dns's as well."""
     keys = tuple(dict.fromkeys((*annotations, *dns.HOSTNAMES)))
-    return RouteSource(group, kind, plural, version, all_of(*reads, dns.read_annotations), keys)
+    return RouteSource(group, kind, plural, version, (*reads, dns.read_annotations), keys)
+
+
+def _at(*paths: str) -> Read:
+    return lambda found: found.add_at(*paths)
 
 
 def _ingresses(exempt_classes: Collection[str] = ()) -> RouteSource:
@@ -37,7 +40,8 @@ def _ingresses(exempt_classes: Collection[str] = ()) -> RouteSource:
 
 def _gateway_route(kind: str, plural: str, read: Read) -> RouteSource:
     kong = readers.KONG_ALIASES
-    return _kind(GATEWAY_GROUP, kind, plural, read, in_annotations(kong), annotations=(kong,))
+    reads = read, lambda found: found.add_annotated(kong)
+    return _kind(GATEWAY_GROUP, kind, plural, *reads, annotations=(kong,))
 
 
 def _traefik_route(group: str, kind: str, plural: str, read: Read) -> RouteSource:
@@ -81,16 +85,11 @@ _BUILT_IN = (
     # With a version, since OpenShift serves it from an API server of its own and has no CRD.
     _kind("route.openshift.io", "Route", "routes", readers.read_openshift_route, version="v1"),
     # F5's NGINX Ingress Controller. A VirtualServerRoute has only what a VirtualServer passes on.
-    _kind("k8s.nginx.org", "VirtualServer", "virtualservers", in_fields("spec.host")),
-    _kind("k8s.nginx.org", "TransportServer", "transportservers", in_fields("spec.host")),
+    _kind("k8s.nginx.org", "VirtualServer", "virtualservers", _at("spec.host")),
+    _kind("k8s.nginx.org", "TransportServer", "transportservers", _at("spec.host")),
     # F5's BIG-IP Container Ingress Services.
-    _kind(
-        "cis.f5.com",
-        "VirtualServer",
-        "virtualservers",
-        in_fields("spec.host", "spec.hostAliases[]"),
-    ),
-    _kind("cis.f5.com", "TransportServer", "transportservers", in_fields("spec.host")),
+    _kind("cis.f5.com", "VirtualServer", "virtualservers", _at("spec.host", "spec.hostAliases[]")),
+    _kind("cis.f5.com", "TransportServer", "transportservers", _at("spec.host")),
     _kind("serving.knative.dev", "DomainMapping", "domainmappings", readers.read_domain_mapping),
     _kind("externaldns.k8s.io", "DNSEndpoint", "dnsendpoints", dns.read_endpoint),
     SERVICES,
@@ -108,7 +107,8 @@ def catalogue(
     if exempt_classes:
         kinds[INGRESSES.key] = _ingresses(exempt_classes)
     given: set[str] = set()
-    for new in (one.source() for one in extra):
+    for entry in extra:
+        new = _kind(entry.group, entry.kind, entry.plural, version=entry.version)
         for old in kinds.values():
             alike = new.key == old.key, (new.group, new.plural) == (old.group, old.plural)
             if any(alike) and (old.key in given or not all(alike)):
@@ -119,14 +119,10 @@ def catalogue(
                     "kind and plural"
                 )
         given.add(new.key)
-        kinds[new.key] = _with_entry(kinds.get(new.key), new)
+        known = kinds.get(new.key, new)
+        keys = tuple(dict.fromkeys((*known.annotations, *entry.annotations)))
+        kinds[new.key] = replace(known, readers=(*known.readers, entry.read), annotations=keys)
     return tuple(kinds.values())
-
-
-def _with_entry(built_in: RouteSource | None, entry: RouteSource) -> RouteSource:
-    known = built_in or _kind(entry.group, entry.kind, entry.plural, version=entry.version)
-    keys = tuple(dict.fromkeys((*known.annotations, *entry.annotations)))
-    return replace(known, reader=all_of(known.reader, entry.reader), annotations=keys)
 
 
 def is_plain_service(source: RouteSource, body: object) -> bool:

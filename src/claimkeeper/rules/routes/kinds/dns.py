@@ -1,9 +1,7 @@
 """The names that an object asks of external-dns. A record sends a name's requests anywhere."""
 
 import re
-from typing import Any
 
-from claimkeeper.rules.routes.kinds.fields import in_annotations, values_at
 from claimkeeper.rules.routes.kinds.reading import FoundNames, Use, mapping
 
 # Release 0.22 reads the second by default, and earlier ones the first.
@@ -18,16 +16,18 @@ _CHALLENGE = "_acme-challenge."
 _HOST_CALL = re.compile(r"Host(?:SNI|Header)?\s*+\(\s*+(`.*?`\s*+\)|`.*)")
 _QUOTED = re.compile(r"`([^`,]++)`")
 
-read_annotations = in_annotations(*HOSTNAMES, use=Use.RECORD)
+
+def read_annotations(found: FoundNames) -> None:
+    found.add_annotated(*HOSTNAMES, use=Use.RECORD)
 
 
-def has_target(annotations: dict[str, Any]) -> bool:
-    return any(annotations.get(key) for key in TARGETS)
+def has_target(found: FoundNames) -> bool:
+    return any(found.annotations.get(key) for key in TARGETS)
 
 
-def read_endpoint(found: FoundNames, spec: dict[str, Any], _: dict[str, Any]) -> None:
+def read_endpoint(found: FoundNames) -> None:
     """A record of any type counts, since one of another type can keep the holder's out."""
-    for endpoint, field in values_at(found, spec, "spec.endpoints[]"):
+    for endpoint, field in found.values_at("spec.endpoints[]"):
         name, kind = (mapping(endpoint).get(key) for key in ("dnsName", "recordType"))
         if isinstance(name, str) and name.lower().startswith(_CHALLENGE):
             name = name[len(_CHALLENGE) :]
@@ -37,12 +37,10 @@ def read_endpoint(found: FoundNames, spec: dict[str, Any], _: dict[str, Any]) ->
         found.add(name, (*field, "dnsName"), Use.RECORD)
 
 
-def read_traefik_matches(
-    found: FoundNames, spec: dict[str, Any], annotations: dict[str, Any]
-) -> None:
-    if not has_target(annotations):
+def read_traefik_matches(found: FoundNames) -> None:
+    if not has_target(found):
         return
-    for match, field in values_at(found, spec, "spec.routes[].match"):
+    for match, field in found.values_at("spec.routes[].match"):
         calls = _HOST_CALL.findall(match) if isinstance(match, str) else ()
         for host in found.entries(_QUOTED.findall(",".join(calls)), field):
             if host != "*":

@@ -7,8 +7,7 @@ from typing import Any, Self
 
 from claimkeeper.rules.routes.claims import CLAIM_GROUP
 from claimkeeper.rules.routes.kinds import dns
-from claimkeeper.rules.routes.kinds.fields import all_of, in_annotations, in_fields
-from claimkeeper.rules.routes.kinds.reading import RouteSource
+from claimkeeper.rules.routes.kinds.reading import FoundNames
 from claimkeeper.rules.takoform.kinds import GROUP
 from claimkeeper.rules.takoform.tenancy import NAME_PATTERN
 from claimkeeper.rules.wording import quoted
@@ -72,11 +71,10 @@ class ExtraKind:
         lists = (",".join(self.fields), ",".join(self.annotations))
         return " ".join((self.group, self.version, self.kind, self.plural, *lists))
 
-    def source(self) -> RouteSource:
+    def read(self, found: FoundNames) -> None:
         """Without external-dns's annotations, which the catalogue reads on every kind."""
-        keys = (key for key in self.annotations if key not in dns.HOSTNAMES)
-        read = all_of(in_fields(*self.fields), in_annotations(*keys))
-        return RouteSource(self.group, self.kind, self.plural, self.version, read, self.annotations)
+        found.add_at(*self.fields)
+        found.add_annotated(*(key for key in self.annotations if key not in dns.HOSTNAMES))
 
 
 def _fault(given: dict[str, Any]) -> str | None:

@@ -32,16 +32,14 @@ _SOLVER_ANNOTATIONS = frozenset(
 )
 
 
-def is_solver(
-    found: FoundNames, spec: dict[str, Any], solves: Callable[[dict[str, Any]], bool]
-) -> bool:
+def is_solver(found: FoundNames, solves: Callable[[dict[str, Any]], bool]) -> bool:
     """`found` has the spec's names. `solves` says whether the spec has a solver's form."""
     return (
         mapping(found.metadata.get("labels")).get(SOLVER_LABEL) == "true"
-        and mapping(found.metadata.get("annotations")).keys() <= _SOLVER_ANNOTATIONS
+        and found.annotations.keys() <= _SOLVER_ANNOTATIONS
         and len(found.names) == 1
         and not any(map(is_wildcard, found.names))
-        and solves(spec)
+        and solves(found.spec)
     )
 
 

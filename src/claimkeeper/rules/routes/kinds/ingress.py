@@ -5,7 +5,6 @@ from collections.abc import Collection
 from typing import Any
 
 from claimkeeper.rules.routes.kinds import dns, harmless
-from claimkeeper.rules.routes.kinds.fields import in_annotations, values_at
 from claimkeeper.rules.routes.kinds.readers import KONG_ALIASES, keep, no_backtick_in_each
 from claimkeeper.rules.routes.kinds.reading import FoundNames, Use, mapping
 from claimkeeper.rules.sources import Field
@@ -38,31 +37,21 @@ _PATH_MATCHERS = ("", "path", "pathprefix", "pathregexp")
 _TRUE = ("1", "t", "true")
 _RULES = ("spec", "rules")
 
-_read_aliases = in_annotations(*_ALIASES)
 
-
-def read(
-    found: FoundNames,
-    spec: dict[str, Any],
-    annotations: dict[str, Any],
-    exempt_classes: Collection[str] = (),
-) -> None:
-    named = spec.get("ingressClassName")
+def read(found: FoundNames, exempt_classes: Collection[str] = ()) -> None:
+    named, annotations = found.spec.get("ingressClassName"), found.annotations
     is_exempt = isinstance(named, str) and named in exempt_classes
     if is_exempt and all(annotations.get(key, named) == named for key in CLASS_ANNOTATIONS):
-        if dns.has_target(annotations):
-            for path in ("spec.rules[].host", "spec.tls[].hosts[]"):
-                for host, field in values_at(found, spec, path):
-                    found.add(host, field, Use.RECORD)
+        if dns.has_target(found):
+            found.add_at("spec.rules[].host", "spec.tls[].hosts[]", use=Use.RECORD)
         return
-    rules = _read_rules(found, spec)
-    if "tls" in spec:
-        for host, field in values_at(found, spec, "spec.tls[].hosts[]"):
-            found.add_tls(host, field)
+    rules = _read_rules(found, found.spec)
+    if "tls" in found.spec:
+        found.add_tls("spec.tls[].hosts[]")
     if annotations:
-        _read_aliases(found, spec, annotations)
-        _read_annotations(found, rules, annotations)
-    found.solver = harmless.is_solver(found, spec, harmless.ingress_solves)
+        found.add_annotated(*_ALIASES)
+        _read_annotations(found, rules)
+    found.solver = harmless.is_solver(found, harmless.ingress_solves)
 
 
 def _read_rules(found: FoundNames, spec: dict[str, Any]) -> list[Any]:
@@ -86,8 +75,8 @@ def _read_rules(found: FoundNames, spec: dict[str, Any]) -> list[Any]:
     return rules
 
 
-def _read_annotations(found: FoundNames, rules: list[Any], annotations: dict[str, Any]) -> None:
-    for key, value in annotations.items():
+def _read_annotations(found: FoundNames, rules: list[Any]) -> None:
+    for key, value in found.annotations.items():
         field = ("metadata", "annotations", key)
         text = value if isinstance(value, str) else None
         if key == _WWW_REDIRECT and text and text.strip().lower() in _TRUE:

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from claimkeeper.rules.routes.kinds import dns, harmless
-from claimkeeper.rules.routes.kinds.fields import values_at
 from claimkeeper.rules.routes.kinds.reading import (
     MAX_GATEWAYS,
     MAX_NAME,
@@ -36,15 +35,15 @@ _MESH_PARENTS = (
 )
 
 
-def read_http_route(found: FoundNames, spec: dict[str, Any], annotations: dict[str, Any]) -> None:
-    if harmless.redirects_to_https(spec, found.metadata.get("namespace")):
+def read_http_route(found: FoundNames) -> None:
+    if harmless.redirects_to_https(found.spec, found.metadata.get("namespace")):
         return
-    read_gateway_route(found, spec, annotations)
-    found.solver = harmless.is_solver(found, spec, harmless.http_route_solves)
+    read_gateway_route(found)
+    found.solver = harmless.is_solver(found, harmless.http_route_solves)
 
 
-def read_gateway_route(found: FoundNames, spec: dict[str, Any], _: dict[str, Any]) -> None:
-    if is_mesh_route(spec):
+def read_gateway_route(found: FoundNames) -> None:
+    if is_mesh_route(spec := found.spec):
         return
     if isinstance(parents := spec.get("parentRefs"), list):
         for parent in parents[:MAX_GATEWAYS]:
@@ -77,9 +76,9 @@ def _gateway_match(found: FoundNames, match: dict[str, Any], field: Field) -> No
             no_backtick_in_each(found, match[part], (*field, part), "value")
 
 
-def read_listener_set(found: FoundNames, spec: dict[str, Any], _: dict[str, Any]) -> None:
+def read_listener_set(found: FoundNames) -> None:
+    spec, field = found.spec, ("spec", "listeners")
     _attach(found, spec.get("parentRef"))
-    field = ("spec", "listeners")
     for position, listener in enumerate(map(mapping, found.entries(spec.get("listeners"), field))):
         if hostname := listener.get("hostname"):
             found.add(hostname, (*field, position, "hostname"))
@@ -106,20 +105,19 @@ def keep(found: FoundNames, hosts: Iterable[Any], field: Field) -> None:
     found.names = dict.fromkeys(names, Mention(field)) | found.names
 
 
-def read_http_proxy(found: FoundNames, spec: dict[str, Any], _: dict[str, Any]) -> None:
+def read_http_proxy(found: FoundNames) -> None:
     """One without a virtual host receives only what a proxy that includes it passes on."""
-    found.add(mapping(spec.get("virtualhost")).get("fqdn"), ("spec", "virtualhost", "fqdn"))
+    found.add(mapping(found.spec.get("virtualhost")).get("fqdn"), ("spec", "virtualhost", "fqdn"))
 
 
-def read_traefik_tls(found: FoundNames, spec: dict[str, Any], _: dict[str, Any]) -> None:
-    for path in ("spec.tls.domains[].main", "spec.tls.domains[].sans[]"):
-        for host, field in values_at(found, spec, path):
-            found.add_tls(host, field)
+def read_traefik_tls(found: FoundNames) -> None:
+    found.add_tls("spec.tls.domains[].main")
+    found.add_tls("spec.tls.domains[].sans[]")
 
 
-def read_openshift_route(found: FoundNames, spec: dict[str, Any], _: dict[str, Any]) -> None:
+def read_openshift_route(found: FoundNames) -> None:
     """For one with neither a host nor a subdomain, OpenShift makes a host before admission."""
-    host = spec.get("host")
+    spec, host = found.spec, found.spec.get("host")
     found.add(host, ("spec", "host"))
     if not host and spec.get("subdomain"):
         found.catch_all(
@@ -129,17 +127,15 @@ def read_openshift_route(found: FoundNames, spec: dict[str, Any], _: dict[str, A
         found.add(f"*.{host.partition('.')[2]}", ("spec", "wildcardPolicy"))
 
 
-def read_domain_mapping(found: FoundNames, _: dict[str, Any], __: dict[str, Any]) -> None:
+def read_domain_mapping(found: FoundNames) -> None:
     found.add(found.metadata.get("name"), ("metadata", "name"))
 
 
-def read_virtual_service(
-    found: FoundNames, spec: dict[str, Any], annotations: dict[str, Any]
-) -> None:
-    matches = list(_matches(found, spec))
+def read_virtual_service(found: FoundNames) -> None:
+    spec, matches = found.spec, list(_matches(found, found.spec))
     # A match can name gateways of its own.
     gateways = [name for one in ((spec, ("spec",)), *matches) for name in _gateways(found, *one)]
-    if not gateways and not dns.has_target(annotations):
+    if not gateways and not dns.has_target(found):
         return
     use = Use.RULE if gateways else Use.RECORD
     for gateway in gateways:
@@ -155,7 +151,7 @@ def read_virtual_service(
         # Only Istio's own webhook holds these to `hosts`.
         if "sniHosts" in match:
             found.add_each(match["sniHosts"], (*field, "sniHosts"), use)
-    found.solver = harmless.is_solver(found, spec, harmless.virtual_service_solves)
+    found.solver = harmless.is_solver(found, harmless.virtual_service_solves)
 
 
 def _matches(found: FoundNames, spec: dict[str, Any]) -> Iterator[tuple[dict[str, Any], Field]]:

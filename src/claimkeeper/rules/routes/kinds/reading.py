@@ -1,7 +1,7 @@
 """What all kinds of route share: one spelling for a name, and a bound on the work for one."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, NamedTuple
@@ -20,6 +20,7 @@ MAX_GATEWAYS = 32
 _MAX_NAMESPACE = 63
 
 _NAME = re.compile(r"(?:\*\.)?[A-Za-z0-9_-]++(?:\.[A-Za-z0-9_-]++)*+")
+_EACH = "[]"
 _NOTHING: dict[str, Any] = {}
 
 
@@ -64,12 +65,13 @@ class Mention(NamedTuple):
 
 
 class FoundNames:
-    """What has been found so far in one object."""
+    """One object, and what has been found in it so far."""
 
-    __slots__ = ("entries_left", "gateways", "metadata", "names", "solver")
+    __slots__ = ("annotations", "entries_left", "gateways", "metadata", "names", "solver", "spec")
 
-    def __init__(self, metadata: dict[str, Any] = _NOTHING) -> None:
-        self.metadata = metadata
+    def __init__(self, body: dict[str, Any]) -> None:
+        self.metadata, self.spec = mapping(body.get("metadata")), mapping(body.get("spec"))
+        self.annotations = mapping(self.metadata.get("annotations"))
         self.names: dict[str, Mention] = {}
         self.entries_left = MAX_ENTRIES
         # Whether it is cert-manager's solver, and takes one challenge's path and nothing else.
@@ -96,10 +98,25 @@ class FoundNames:
         for position, value in enumerate(self.entries(values, field)):
             self.add(value, (*field, position), use)
 
-    def add_tls(self, value: Any, field: Field) -> None:
+    def add_at(self, *paths: str, use: Use = Use.RULE) -> None:
+        """One name at each of these, such as `spec.rules[].hosts[]`."""
+        for path in paths:
+            for value, field in self.values_at(path):
+                self.add(value, field, use)
+
+    def add_tls(self, path: str) -> None:
         """A wildcard is no name here, since many teams list the one certificate that they share."""
-        if not (isinstance(value, str) and is_wildcard(value) and plain_name(value)):
-            self.add(value, field, Use.RECORD)
+        for value, field in self.values_at(path):
+            if not (isinstance(value, str) and is_wildcard(value) and plain_name(value)):
+                self.add(value, field, Use.RECORD)
+
+    def add_annotated(self, *keys: str, use: Use = Use.ALIAS) -> None:
+        """A comma list of names in each of these annotations."""
+        for key in keys:
+            if isinstance(text := self.annotations.get(key), str):
+                field = ("metadata", "annotations", key)
+                for part in self.entries(text.split(",", self.entries_left), field):
+                    self.add(part.strip(), field, use)
 
     def add_gateway(self, namespace: Any) -> None:
         """A Gateway for which no namespace is given is in the object's own."""
@@ -129,24 +146,46 @@ class FoundNames:
         )
         return values[:left]
 
+    def values_at(self, path: str) -> Iterator[tuple[Any, Field]]:
+        return self._follow(self.spec, ("spec",), path.replace(_EACH, f".{_EACH}").split(".")[1:])
 
-# Takes an object's spec and its annotations.
-Read = Callable[[FoundNames, dict[str, Any], dict[str, Any]], None]
+    def _follow(self, value: Any, field: Field, steps: list[str]) -> Iterator[tuple[Any, Field]]:
+        if value is None:
+            return
+        if not steps:
+            yield value, field
+        elif steps[0] == _EACH and isinstance(value, list):
+            rest = steps[1:]
+            for position, item in enumerate(self.entries(value, field)):
+                yield from self._follow(item, (*field, position), rest)
+        elif steps[0] != _EACH and isinstance(value, dict):
+            yield from self._follow(value.get(steps[0]), (*field, steps[0]), steps[1:])
+        else:
+            # To find no name here would leave a kind with a mistaken path unjudged, in silence.
+            shape = "list" if steps[0] == _EACH else "map"
+            self.catch_all(
+                field,
+                f"is not a {shape}, so its hosts are unknown; correct it, or if routes.extraKinds "
+                "names this field, ask an administrator to correct that value",
+            )
+
+
+Read = Callable[[FoundNames], None]
 
 
 @dataclass(frozen=True, eq=False)
 class RouteSource(Source):
     """A kind that the route rule reads. A route's names cover every request it could receive."""
 
-    reader: Read
+    readers: tuple[Read, ...]
     # The keys of the annotations that it reads. One that ends in a dot is the start of a key.
     annotations: tuple[str, ...] = ()
 
     def read(self, body: Any) -> FoundNames:
         """Never raises. Reads the spec, and the name, namespace, labels and annotations."""
-        body = mapping(body)
-        found = FoundNames(mapping(body.get("metadata")))
-        self.reader(found, mapping(body.get("spec")), mapping(found.metadata.get("annotations")))
+        found = FoundNames(mapping(body))
+        for reader in self.readers:
+            reader(found)
         return found
 
     def reads(self, key: str) -> bool:

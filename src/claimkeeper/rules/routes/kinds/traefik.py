@@ -1,22 +1,30 @@
-"""The hosts, and the paths, to which a Traefik `match` is confined.
+r"""The hosts, and the paths, to which a Traefik `match` is confined.
 
 A match is a Go expression: calls with string arguments, joined by `&&`, `||`, `!` and brackets.
 Only that much of Go is read. Whatever is not proved confined is a catch-all.
+
+In HostRegexp and HostSNIRegexp, syntax v3 takes a regular expression, `^.+\.a\.com$`, and v2 a
+template, `{sub:.+}.a.com`. Traefik's own settings can choose the syntax, so a pattern is read only
+if the other syntax makes it match no hostname: an expression must end in `$`, and a template must
+have a `{name`, and there each of those is a literal character. That fails once a `|` stands outside
+a group, so none may.
 """
 
 import re
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from claimkeeper.rules.routes.kinds.host_patterns import names_of_pattern
 from claimkeeper.rules.routes.kinds.reading import FoundNames, Use, mapping, plain_name
 from claimkeeper.rules.routes.names import is_wildcard
 
-# In characters: one match, and all those of one object.
+# In characters: one pattern, one match, and all the matches of one object.
+MAX_PATTERN = 512
 MAX_MATCH = 8_192
 MAX_MATCHES = 32_768
 # Of brackets and negations.
 MAX_DEPTH = 32
+# A pattern's groups of alternatives multiply.
+_MAX_SPELLINGS = 16
 
 _SPACE = r"[ \t\r\n]*+"
 _STRING = r'`[^`]*+`|"(?:[^"\\\n]|\\.)*+"'
@@ -25,6 +33,21 @@ _ARGUMENTS = rf"(?:{_SPACE}(?:{_STRING}){_SPACE}(?:,|(?=\))))*+{_SPACE}"
 _TOKEN = re.compile(rf"{_SPACE}(?:(&&|\|\||[!()])|([A-Za-z]++){_SPACE}\(({_ARGUMENTS})\)|(?s:.+))")
 _ARGUMENT = re.compile(_STRING)
 _ROUTES = ("spec", "routes")
+
+_LITERAL = r"[A-Za-z0-9_-]|\\[.-]"
+_ATOM = rf"{_LITERAL}|\.|\\[dw]|\[\^?(?:[A-Za-z0-9_.-]|\\[dw.-])++\]"
+_REPEAT = r"(?:[*+?]|\{[0-9]++(?:,[0-9]*+)?\})"
+# Groups do not nest.
+_GROUP = rf"\((?:\?:)?(?:(?:{_ATOM}){_REPEAT}?|\|)*+\)"
+_PIECES = rf"(?:(?:{_ATOM}|{_GROUP}){_REPEAT}?)*+"
+_EXPRESSION = re.compile(rf"(?:\(\?i\))?(\^?)({_PIECES})\$")
+_VARIABLE = rf"\{{[A-Za-z][A-Za-z0-9_]*+(?::({_PIECES}))?\}}"
+_TEMPLATE = re.compile(rf"[A-Za-z0-9_.-]*+(?:{_VARIABLE}[A-Za-z0-9_.-]*+)++")
+_TEMPLATE_PART = re.compile(rf"{_VARIABLE}|(\.)")
+# A run of literals that are not repeated, or else one atom or group and how it repeats.
+_PIECE = re.compile(rf"((?:(?:{_LITERAL})(?![*+?{{]))++)|({_ATOM}|{_GROUP})({_REPEAT}?)")
+# In a spelling, it stands for any text.
+_ANY = "*"
 
 # The names, or the paths, that cover every request that an expression matches. None if it is not
 # confined.
@@ -44,9 +67,9 @@ class Matchers(NamedTuple):
     def hosts(self, match: str) -> _Cover:
         return _Parser(match, self.readers, _breadth_of_names).whole()
 
-    def read(self, found: FoundNames, spec: dict[str, Any], _: dict[str, Any]) -> None:
+    def read(self, found: FoundNames) -> None:
         total = 0
-        for position, route in enumerate(found.entries(spec.get("routes"), _ROUTES)):
+        for position, route in enumerate(found.entries(found.spec.get("routes"), _ROUTES)):
             field, match = (*_ROUTES, position, "match"), mapping(route).get("match")
             text = match if isinstance(match, str) else ""
             if (total := total + len(text)) > MAX_MATCHES:
@@ -81,13 +104,65 @@ def _exact(pattern: str) -> _Cover:
     return [name] if (name := plain_name(pattern)) else None
 
 
+def _pattern(pattern: str) -> _Cover:
+    if len(pattern) > MAX_PATTERN:
+        return None
+    if expression := _EXPRESSION.fullmatch(pattern):
+        start, pieces = "" if expression[1] else _ANY, expression[2]
+    elif _TEMPLATE.fullmatch(pattern):
+        start, pieces = "", _TEMPLATE_PART.sub(_as_expression, pattern)
+    else:
+        return None
+    names = [_name(start + spelling) for spelling in _spellings(pieces)]
+    return None if None in names else [name for name in names if name]
+
+
+def _as_expression(part: re.Match[str]) -> str:
+    return r"\." if part[2] else part[1] or ".+"
+
+
+def _spellings(pieces: str) -> list[str]:
+    """Texts, with `_ANY` in them, of which each match fits at least one."""
+    spellings = [""]
+    for literals, atom, repeat in _PIECE.findall(pieces):
+        endings = [literals.replace("\\", "")] if literals else _endings(atom, repeat)
+        # Only what follows the last `_ANY` counts, so the rest can be forgotten.
+        if endings == [_ANY] or len(spellings) * len(endings) > _MAX_SPELLINGS:
+            spellings = [_ANY]
+        spellings = [start + ending for start in spellings for ending in endings]
+    return spellings if len(spellings) <= _MAX_SPELLINGS else [_ANY]
+
+
+def _endings(atom: str, repeat: str) -> list[str]:
+    if atom[0] == "(":
+        branches = atom[1:-1].removeprefix("?:").split("|")
+        once = [spelling for branch in branches for spelling in _spellings(branch)]
+    elif atom[0] in ".[" or atom in (r"\d", r"\w"):
+        return [_ANY]
+    else:
+        once = [atom[-1]]
+    if repeat in ("", "?"):
+        return [*once, ""] if repeat else once
+    several = [_ANY + spelling for spelling in once]
+    return several if repeat == "+" else [*several, ""]
+
+
+def _name(spelling: str) -> str | None:
+    _, varies, suffix = spelling.rpartition(_ANY)
+    if not varies:
+        return plain_name(suffix)
+    label, _, zone = suffix.removesuffix(".").partition(".")
+    # Whoever writes `.*example\.com` does not mean to hold `*.com`.
+    return None if label and "." not in zone else plain_name(f"*.{zone}")
+
+
 HTTP = Matchers(
-    {"host": _exact, "hostheader": _exact, "hostregexp": names_of_pattern},
+    {"host": _exact, "hostheader": _exact, "hostregexp": _pattern},
     "join each alternative by && to Host(`www.example.com`), or to a pattern such as "
     r"HostRegexp(`^.+\.example\.com$`)",
 )
 TCP = Matchers(
-    {"hostsni": _exact, "hostsniregexp": names_of_pattern},
+    {"hostsni": _exact, "hostsniregexp": _pattern},
     "use TLS, and join each alternative by && to HostSNI(`db.example.com`), since a plain TCP "
     "route, with HostSNI(`*`), takes every connection of its entry point",
 )
