@@ -8,9 +8,10 @@ import pytest
 
 from claimkeeper.ledger.views import now
 from claimkeeper.rules.routes.chains import Ownership
-from claimkeeper.rules.routes.holdings import IndexedHoldings, conflicts_on
+from claimkeeper.rules.routes.holdings import IndexedHoldings
 from claimkeeper.rules.routes.messages import BY_AGE
 from claimkeeper.rules.routes.rule import RouteRule
+from claimkeeper.rules.routes.verdict import conflicts_on
 from claimkeeper.status import fairness, recount
 from tests.claims.harness.clock import in_virtual_time
 from tests.claims.harness.stored import LABELS, RULE, STEP_SECONDS, Stored, count_steps

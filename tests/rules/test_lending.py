@@ -8,8 +8,7 @@ from claimkeeper.rules.facts import NO_DETAILS
 from claimkeeper.rules.routes import messages
 from claimkeeper.rules.routes.asking import added
 from claimkeeper.rules.routes.claims import CLAIMS_ANNOTATION, MAX_NAMED, ClaimFact, named_claims
-from claimkeeper.rules.routes.holdings import conflict_of, conflicts_on
-from claimkeeper.rules.routes.verdict import verdict
+from claimkeeper.rules.routes.verdict import conflict_of, conflicts_on, verdict
 from tests.rules.judging import answer, knowing
 from tests.support.ownership import EVERYONE, claim, route
 

@@ -5,9 +5,8 @@ from dataclasses import replace
 import pytest
 
 from claimkeeper.rules.routes import messages
-from claimkeeper.rules.routes.holdings import conflicts_on
 from claimkeeper.rules.routes.rivals import MAX_LOOKS
-from claimkeeper.rules.routes.verdict import Cause, verdict
+from claimkeeper.rules.routes.verdict import Cause, conflicts_on, verdict
 from tests.rules.judging import RULE, answer, knowing
 from tests.support.ownership import EVERYONE, claim, route, selecting
 

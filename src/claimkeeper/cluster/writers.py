@@ -24,6 +24,8 @@ from claimkeeper.status.claims import ClaimReport
 log = logging.getLogger(__name__)
 
 _CLAIM_SOURCES = {source.key: source for source in CLAIM_SOURCES}
+# The time of each stored condition, by its type and status.
+_Since = Mapping[tuple[str, str], str | None]
 
 
 class TakoformWriter:
@@ -33,7 +35,7 @@ class TakoformWriter:
     async def adopt(self, fact: Fact, tenant: str | None) -> None:
         # An empty patch has the mutating webhook do the rewriting. That way claimkeeper does not
         # become the manager of the hostname, which would make its owner's next apply conflict.
-        body = await self._patch_domain(fact, str(fact.version), {}, {})
+        body = await self._patch_domain(fact, {}, {})
         after = to_fact(Kind.DOMAIN, self._tenancy, body)
         if not (after.canonical and after.tenant_copy == tenant):
             after = await self._rewrite(after, tenant)
@@ -53,7 +55,7 @@ class TakoformWriter:
         """For when the webhook is bypassed: writes the fields, and then disowns them."""
         labels = {"labels": {self._tenancy.label: tenant}}
         spec = {"spec": {"hostname": fact.subject}}
-        body = await self._patch_domain(fact, str(fact.version), labels, spec)
+        body = await self._patch_domain(fact, labels, spec)
         # By position, since the other entries may be nested too deeply to be sent back.
         meta = body["metadata"]
         removals = [
@@ -65,8 +67,8 @@ class TakoformWriter:
         body = await _json_patch(self._client, path, meta["resourceVersion"], removals[::-1])
         return to_fact(Kind.DOMAIN, self._tenancy, body)
 
-    async def _patch_domain(self, fact: Fact, version: str, metadata: Json, rest: Json) -> Json:
-        patch = {"metadata": {"resourceVersion": version, **metadata}, **rest}
+    async def _patch_domain(self, fact: Fact, metadata: Json, rest: Json) -> Json:
+        patch = {"metadata": {"resourceVersion": str(fact.version), **metadata}, **rest}
         path = Kind.DOMAIN.path(fact.namespace, fact.name)
         with store_errors(404, 409):
             return await self._client.call("PATCH", path, patch, content_type=MERGE_PATCH)
@@ -126,24 +128,12 @@ async def _post_event(
 
 
 def _status(fact: Fact, report: Report) -> Json:
-    ready = report.reason is Reason.ACCEPTED
-    before = fact.report.reason if fact.report else None
-
-    def condition(type_: str, holds: bool, since: str | None) -> Json:
-        return {
-            "type": type_,
-            "status": str(holds),
-            "reason": report.reason,
-            "message": report.message,
-            "observedGeneration": report.generation,
-            "lastTransitionTime": since or _timestamp(),
-        }
-
-    steady = before is not None and (before is Reason.ACCEPTED) == ready
-    conditions = [condition("Ready", ready, fact.ready_since if steady else None)]
-    if report.reason in VIOLATIONS:
-        since = fact.stalled_since if before in VIOLATIONS else None
-        conditions.append(condition("Stalled", True, since))
+    since = {}
+    if said := fact.report:
+        since["Ready", str(said.reason is Reason.ACCEPTED)] = fact.ready_since
+        since["Stalled", str(said.reason in VIOLATIONS)] = fact.stalled_since
+    ready, stalled = report.reason is Reason.ACCEPTED, report.reason in VIOLATIONS
+    conditions = _conditions(report, report.reason, since, ready=ready, stalled=stalled)
     status = {
         "observedGeneration": report.generation,
         "specDigest": report.digest,
@@ -200,20 +190,26 @@ async def _json_patch(client: Client, path: str, version: str, changes: list[Jso
 def status_of(claim: ClaimFact, report: ClaimReport) -> Json:
     before = json.loads(claim.status or "{}").get("conditions") or ()
     since = {(one["type"], one["status"]): one.get("lastTransitionTime") for one in before}
-    moment = _timestamp()
-    conditions = [("Ready", "True")] if report.ready else [("Ready", "False"), ("Stalled", "True")]
+    ready, reason = report.ready, "InForce" if report.ready else "NotInForce"
     return {
         "observedGeneration": report.generation,
         "conflictingRoutes": report.conflicting_routes,
-        "conditions": [
-            {
-                "type": type_,
-                "status": holds,
-                "reason": "InForce" if report.ready else "NotInForce",
-                "message": report.message,
-                "observedGeneration": report.generation,
-                "lastTransitionTime": since.get((type_, holds)) or moment,
-            }
-            for type_, holds in conditions
-        ],
+        "conditions": _conditions(report, reason, since, ready=ready, stalled=not ready),
     }
+
+
+def _conditions(
+    report: Report | ClaimReport, reason: str, since: _Since, *, ready: bool, stalled: bool
+) -> list[Json]:
+    states = [("Ready", str(ready)), ("Stalled", "True")] if stalled else [("Ready", str(ready))]
+    return [
+        {
+            "type": type_,
+            "status": holds,
+            "reason": reason,
+            "message": report.message,
+            "observedGeneration": report.generation,
+            "lastTransitionTime": since.get((type_, holds)) or _timestamp(),
+        }
+        for type_, holds in states
+    ]

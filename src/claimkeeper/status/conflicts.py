@@ -95,11 +95,11 @@ class Conflicts:
     """What `conflicts_on` last said of each hostname, in a form that 250,000 of them can share."""
 
     def __init__(self) -> None:
-        self.hostnames: set[str] = set()
         # Each is called with a namespace that has or had a part in a conflict that was judged
         # again, and with whether the result is another.
         self.listeners: list[Callable[[str, bool], None]] = []
         self._found: dict[str, _Conflict] = {}
+        self.hostnames = self._found.keys()
         # From an older route's use to the other hostnames that it puts in conflict.
         self._outranked: dict[Use, set[str]] = {}
 
@@ -116,10 +116,8 @@ class Conflicts:
             self._outranked.setdefault(rival, set()).add(hostname)
         if conflicts:
             self._found[hostname] = new
-            self.hostnames.add(hostname)
         else:
             del self._found[hostname]
-            self.hostnames.remove(hostname)
         changed = new != old
         for namespace in _parties(old) | _parties(new):
             for listener in self.listeners:

@@ -12,9 +12,10 @@ from claimkeeper.rules.facts import NamespaceLabels, RouteFact, labels_in
 from claimkeeper.rules.precedence import RouteRank, route_rank
 from claimkeeper.rules.routes.chains import Ownership
 from claimkeeper.rules.routes.claims import CLAIM_KEYS, HOSTNAME_CLAIMS, ClaimFact
-from claimkeeper.rules.routes.holdings import IndexedHoldings, conflicts_on
+from claimkeeper.rules.routes.holdings import IndexedHoldings
 from claimkeeper.rules.routes.names import CATCH_ALL, is_wildcard
 from claimkeeper.rules.routes.rivals import Rivals
+from claimkeeper.rules.routes.verdict import conflicts_on
 from claimkeeper.status.conflicts import GLANCE, Conflicts, Glance, StoredRoutes, Use
 from claimkeeper.status.fairness import FairQueue, Slices
 

@@ -12,7 +12,7 @@ from claimkeeper.rules.facts import RouteFact
 from claimkeeper.rules.routes import messages
 from claimkeeper.rules.routes.chains import Ownership
 from claimkeeper.rules.routes.claims import CLAIM_KEYS
-from claimkeeper.rules.routes.holdings import conflict_of, conflicts_on
+from claimkeeper.rules.routes.verdict import conflict_of, conflicts_on
 from claimkeeper.rules.wording import quoted
 from claimkeeper.status.conflicts import ClaimKey, Conflicts, Glance, Grounds, StoredRoutes
 from claimkeeper.status.fairness import RETRY_SECONDS, FairQueue, Slices

@@ -12,12 +12,12 @@ from claimkeeper.rules.facts import RouteFact
 from claimkeeper.rules.precedence import route_rank
 from claimkeeper.rules.routes.chains import Ownership
 from claimkeeper.rules.routes.claims import CLAIM_SOURCES, ClaimFact
-from claimkeeper.rules.routes.holdings import IndexedHoldings, conflict_of
+from claimkeeper.rules.routes.holdings import IndexedHoldings
 from claimkeeper.rules.routes.kinds.reading import RouteSource
 from claimkeeper.rules.routes.messages import BY_AGE, refusal
 from claimkeeper.rules.routes.names import CATCH_ALL, above, is_wildcard
 from claimkeeper.rules.routes.rule import RouteRule
-from claimkeeper.rules.routes.verdict import Cause, Verdict, stored_verdict, verdict
+from claimkeeper.rules.routes.verdict import Cause, Verdict, conflict_of, stored_verdict, verdict
 from claimkeeper.rules.sources import Source
 from claimkeeper.who.answer import Inquiry, Party, Relation, WhoAnswer
 

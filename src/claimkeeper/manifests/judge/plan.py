@@ -27,12 +27,12 @@ from claimkeeper.manifests.text.findings import Root
 from claimkeeper.rules.facts import RouteFact
 from claimkeeper.rules.routes.chains import Ownership
 from claimkeeper.rules.routes.claims import CLUSTER_CLAIMS, MAX_NAMED, to_claim
-from claimkeeper.rules.routes.holdings import conflict_of
 from claimkeeper.rules.routes.names import CATCH_ALL, above, is_wildcard, parent
 from claimkeeper.rules.routes.rule import RouteRule
 from claimkeeper.rules.routes.verdict import (
     Cause,
     Verdict,
+    conflict_of,
     is_on_public_suffix,
     stored_verdict,
     verdict,

@@ -21,7 +21,6 @@ from claimkeeper.rules import wording
 from claimkeeper.rules.facts import RouteFact
 from claimkeeper.rules.routes import messages
 from claimkeeper.rules.routes.claims import CLAIM_KEYS, ClaimFact
-from claimkeeper.rules.routes.holdings import conflict_of
 from claimkeeper.rules.routes.names import CATCH_ALL, above, is_wildcard, parents_of
 from claimkeeper.rules.routes.rule import MAX_ADDED, MAX_PARENTS
 from claimkeeper.rules.routes.verdict import (
@@ -29,6 +28,7 @@ from claimkeeper.rules.routes.verdict import (
     Cause,
     Verdict,
     claims_in,
+    conflict_of,
     verdicts,
 )
 

@@ -1,51 +1,13 @@
 """A name's chain: the claims in force that equal or cover it, from general to specific."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol
 
-from claimkeeper.rules.facts import RouteFact
 from claimkeeper.rules.precedence import route_rank
 from claimkeeper.rules.routes.claims import ClaimFact, LabelsOf, reservation
+from claimkeeper.rules.routes.holdings import IndexedHoldings
 from claimkeeper.rules.routes.names import parent, within
-
-
-class Holdings(Protocol):
-    """What is stored, at one moment. No answer may cost as much as the names beneath a wildcard."""
-
-    def users(self, hostname: str) -> Iterable[str]:
-        """The namespaces in which a route has exactly this name."""
-
-    def routes(self, namespace: str, hostname: str) -> Iterable[RouteFact]:
-        """Of that namespace, that have exactly this name. Lazy."""
-
-    def oldest(self, namespace: str, hostname: str) -> RouteFact:
-        """Of those, of which there must be one."""
-
-    def used_within(self, wildcard: str, but: Set[str]) -> Iterable[tuple[str, str]]:
-        """The name and namespace of routes at or beneath it, but for those namespaces'.
-
-        Lazy: a namespace that joins `but` meanwhile is passed over from then on.
-        """
-
-    def claims(self, hostname: str) -> Sequence[ClaimFact]:
-        """Of both kinds, that have exactly this name. Oldest first."""
-
-    def claimed_within(self, wildcard: str, but: Set[str]) -> Iterable[tuple[str, str]]:
-        """The same of claims, the cluster's first."""
-
-    def labels(self, namespace: str) -> Mapping[str, str]: ...
-
-
-class RuleSettings(Protocol):
-    """What the verdict needs of a `RouteRule`."""
-
-    @property
-    def exempt(self) -> frozenset[str]: ...
-    @property
-    def reserved(self) -> Mapping[str, frozenset[str]]: ...
-    @property
-    def allow_catch_all(self) -> bool: ...
+from claimkeeper.rules.routes.rule import RouteRule
 
 
 @dataclass(eq=False)
@@ -99,7 +61,7 @@ class Link:
 class Ownership:
     """A rule and holdings. It remembers what it works out, so make a new one when they change."""
 
-    def __init__(self, rule: RuleSettings, holdings: Holdings) -> None:
+    def __init__(self, rule: RouteRule, holdings: IndexedHoldings) -> None:
         self.rule, self.holdings = rule, holdings
         self._last: dict[str, Link | None] = {}
         self._wildcards: dict[str, tuple[str, ...]] = {}

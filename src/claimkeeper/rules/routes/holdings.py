@@ -1,4 +1,4 @@
-"""Stored routes and HostnameClaims as the route verdict reads them, and the conflicts in them."""
+"""Stored routes and HostnameClaims as the route verdict reads them."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from itertools import chain
@@ -7,9 +7,7 @@ from typing import Any, Self
 from claimkeeper.rules.facts import RouteFact
 from claimkeeper.rules.index import Index
 from claimkeeper.rules.precedence import route_rank
-from claimkeeper.rules.routes.chains import Ownership
 from claimkeeper.rules.routes.claims import CLAIM_KEYS, CLUSTER_CLAIMS, ClaimFact, LabelsOf
-from claimkeeper.rules.routes.verdict import Verdict, stored_verdict
 
 
 def _no_labels(namespace: str) -> Mapping[str, str]:
@@ -17,10 +15,13 @@ def _no_labels(namespace: str) -> Mapping[str, str]:
 
 
 class IndexedHoldings:
-    """`indexes` are by their source's key. It holds for one moment: make a new one after that."""
+    """`indexes` are by their source's key. It holds for one moment: make a new one after that.
+
+    No answer that a verdict needs may cost as much as the names beneath a wildcard.
+    """
 
     def __init__(self, indexes: Mapping[str, Index[Any]], labels: LabelsOf = _no_labels) -> None:
-        self._labels = labels
+        self.labels = labels
         self._routes: list[Index[RouteFact]] = []
         self._claims: list[Index[ClaimFact]] = []
         for key, index in indexes.items():
@@ -40,6 +41,7 @@ class IndexedHoldings:
         return cls(indexes, labels)
 
     def users(self, hostname: str) -> Iterator[str]:
+        """The namespaces in which a route has exactly this name."""
         for index in self._routes:
             yield from index.route_names.namespaces(hostname)
 
@@ -47,19 +49,19 @@ class IndexedHoldings:
         return any(index.route_names.objects(hostname, namespace) for index in self._routes)
 
     def used_within(self, wildcard: str, but: Set[str]) -> Iterator[tuple[str, str]]:
+        """Routes' names at or beneath it, with each namespace that is not in `but` by then."""
         for index in self._routes:
             yield from index.route_names.used_within(wildcard, but)
 
     def claims(self, hostname: str) -> Sequence[ClaimFact]:
+        """Of both kinds, that have exactly this name. Oldest first."""
         found = [claim for index in self._claims for claim in index.routes_with(hostname)]
         return sorted(found, key=route_rank) if len(found) > 1 else found
 
     def claimed_within(self, wildcard: str, but: Set[str]) -> Iterator[tuple[str, str]]:
+        """As `used_within`, of claims. The cluster's come first."""
         for index in self._claims:
             yield from index.route_names.used_within(wildcard, but)
-
-    def labels(self, namespace: str) -> Mapping[str, str]:
-        return self._labels(namespace)
 
     def size(self, namespace: str) -> int:
         """What counts toward the namespace's limit of hostnames."""
@@ -79,34 +81,3 @@ class IndexedHoldings:
         if (key := (namespace, hostname)) not in self._oldest:
             self._oldest[key] = min(self.routes(namespace, hostname), key=route_rank)
         return self._oldest[key]
-
-
-def conflict_of(known: Ownership, route: RouteFact, hostname: str) -> Verdict | None:
-    """Why a stored route should not have this name.
-
-    That is the verdict on adding the name, with only those of other namespaces' routes that are
-    older than its namespace's first. So where a verdict has a `rival`, age alone has decided.
-    """
-    found = stored_verdict(known, route, hostname)
-    if found.rival:
-        first = known.holdings.oldest(route.namespace, hostname)
-        found = stored_verdict(known, route, hostname, older_than=route_rank(first))
-    return None if found.admitted else found
-
-
-def conflicts_on(known: Ownership, hostname: str) -> dict[str, Verdict]:
-    """By namespace, the conflict of one of its routes. `conflict_of` says if another shares it."""
-    found = {}
-    for namespace in dict.fromkeys(known.holdings.users(hostname)):
-        # Only borrowers and solvers can be in the right where their namespace is not.
-        for route in known.holdings.routes(namespace, hostname):
-            if conflict := conflict_of(known, route, hostname):
-                found[namespace] = conflict
-            if conflict or not (route.details.solver or _may_borrow(known, route, hostname)):
-                break
-    return found
-
-
-def _may_borrow(known: Ownership, route: RouteFact, hostname: str) -> bool:
-    link = known.last_link(hostname) if hostname in route.details.confined else None
-    return link is not None and not link.has_member(route.namespace, known.holdings.labels)

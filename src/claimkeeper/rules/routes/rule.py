@@ -24,12 +24,11 @@ DEFAULT_EXEMPT = ("kube-system",)
 ROUTE_SCOPE = "Route"
 
 _HOSTNAME = re.compile(rf"(\*\.)?{NAME_PATTERN.strip('^$')}")
-_NAMESPACE = re.compile(NAMESPACE_PATTERN)
 
 
 @dataclass(frozen=True)
 class RouteRule:
-    # Namespaces that are neither judged nor counted as holders.
+    # Namespaces whose routes are never refused, and hold only the exact names that they serve.
     exempt: frozenset[str] = frozenset(DEFAULT_EXEMPT)
     # From a hostname to the only namespaces that may use it.
     reserved: Mapping[str, frozenset[str]] = field(default_factory=dict)
@@ -70,7 +69,7 @@ class RouteRule:
             owners[hostname] = _namespaces(names.split(",") if names else ())
         extra = tuple(map(ExtraKind.parse, extra_kinds))
         catalogue(extra=extra)  # Raises for a kind that is there twice.
-        classes = _classes(exempt_classes)
+        classes = _names(exempt_classes, 253, NAME_PATTERN, "an IngressClass", "tailscale")
         return cls(_namespaces(exempt), owners, allow_catch_all, extra, max_hostnames, classes)
 
     @cached_property
@@ -95,17 +94,12 @@ class RouteRule:
         return hashlib.sha256("\n".join(sorted(lines)).encode()).hexdigest()[:12]
 
 
-def _classes(names: Collection[str]) -> frozenset[str]:
-    for name in names:
-        if len(name) > 253 or not re.fullmatch(NAME_PATTERN, name):
-            raise ValueError(
-                f"{quoted(name)} is not an IngressClass's name; write one such as tailscale"
-            )
-    return frozenset(names)
-
-
 def _namespaces(names: Collection[str]) -> frozenset[str]:
+    return _names(names, 63, NAMESPACE_PATTERN, "a namespace", "shop")
+
+
+def _names(names: Collection[str], most: int, pattern: str, of: str, like: str) -> frozenset[str]:
     for name in names:
-        if len(name) > 63 or not _NAMESPACE.fullmatch(name):
-            raise ValueError(f"{quoted(name)} is not a namespace's name; write one such as shop")
+        if len(name) > most or not re.fullmatch(pattern, name):
+            raise ValueError(f"{quoted(name)} is not {of}'s name; write one such as {like}")
     return frozenset(names)

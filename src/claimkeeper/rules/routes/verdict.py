@@ -11,7 +11,7 @@ from typing import NamedTuple
 from publicsuffixlist import PublicSuffixList
 
 from claimkeeper.rules.facts import RouteFact
-from claimkeeper.rules.precedence import RouteRank
+from claimkeeper.rules.precedence import RouteRank, route_rank
 from claimkeeper.rules.routes.chains import Link, Ownership
 from claimkeeper.rules.routes.claims import RESERVATION, ClaimFact
 from claimkeeper.rules.routes.names import CATCH_ALL, is_wildcard
@@ -116,13 +116,44 @@ def verdict(known: Ownership, writer: RouteFact, hostname: str) -> Verdict:
     return verdicts(known, writer, [hostname])[0]
 
 
+def conflict_of(known: Ownership, route: RouteFact, hostname: str) -> Verdict | None:
+    """Why a stored route should not have this name.
+
+    That is the verdict on adding the name, with only those of other namespaces' routes that are
+    older than its namespace's first. So where a verdict has a `rival`, age alone has decided.
+    """
+    found = stored_verdict(known, route, hostname)
+    if found.rival:
+        first = known.holdings.oldest(route.namespace, hostname)
+        found = stored_verdict(known, route, hostname, older_than=route_rank(first))
+    return None if found.admitted else found
+
+
+def conflicts_on(known: Ownership, hostname: str) -> dict[str, Verdict]:
+    """By namespace, the conflict of one of its routes. `conflict_of` says if another shares it."""
+    found = {}
+    for namespace in dict.fromkeys(known.holdings.users(hostname)):
+        # Only borrowers and solvers can be in the right where their namespace is not.
+        for route in known.holdings.routes(namespace, hostname):
+            if conflict := conflict_of(known, route, hostname):
+                found[namespace] = conflict
+            if conflict or not (route.details.solver or _may_borrow(known, route, hostname)):
+                break
+    return found
+
+
+def _may_borrow(known: Ownership, route: RouteFact, hostname: str) -> bool:
+    link = known.last_link(hostname) if hostname in route.details.confined else None
+    return link is not None and not link.has_member(route.namespace, known.holdings.labels)
+
+
 def stored_verdict(
     known: Ownership, route: RouteFact, hostname: str, older_than: RouteRank | None = None
 ) -> Verdict:
     """On a name that a route has. It needs no consent, and does not hold the name for itself."""
-    rivals = Rivals(known, route, older_than=older_than)
     if route.namespace in known.rule.exempt:
         return Verdict(hostname, Cause.EXEMPT)
+    rivals = Rivals(known, route, older_than=older_than)
     sponsor = rivals.sponsor(route.namespace, hostname) if route.details.solver else None
     return _Judge(known, route, rivals).by_right(hostname)._replace(holder=sponsor)
 
