@@ -58,3 +58,14 @@ async def test_other_tasks_run_between_events_that_have_already_arrived(api, ns,
             assert len(turns) == seen
             asyncio.get_running_loop().call_soon(turns.append, None)
             time.sleep(0.002)  # The work of taking the event in.
+
+
+async def test_a_watch_that_is_given_up_keeps_no_socket_on_a_silent_link(client):
+    params = {"watch": "true", "resourceVersion": "0"}
+    async with client.open("GET", "/api/v1/namespaces", params=params) as watch:
+        socket = watch.connection.transport.get_extra_info("socket")
+        assert socket.fileno() >= 0
+        # From now on nothing arrives, not even the server's side of TLS's goodbye.
+        asyncio.get_running_loop()._transports[socket.fileno()].pause_reading()
+    await asyncio.sleep(0.1)
+    assert socket.fileno() == -1

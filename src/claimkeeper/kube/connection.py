@@ -1,11 +1,12 @@
 """Requests to the API server: credentials, TLS, errors, and whether the server still answers."""
 
+import asyncio
 import logging
 import ssl
 import time
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -85,6 +86,24 @@ class Credentials:
         return [Path(file).read_bytes() for file in files if file]
 
 
+class _Connector(aiohttp.TCPConnector):
+    """Ends a connection that is given up, such as a cancelled watch's, without TLS's goodbye.
+
+    Nothing waits for that goodbye, so the socket would outlast its client, by 30 s on a dead link.
+    """
+
+    async def connect(self, *arguments: Any, **options: Any) -> aiohttp.connector.Connection:
+        connection = await super().connect(*arguments, **options)
+        transport, loop = connection.transport, asyncio.get_running_loop()
+
+        def end_if_given_up() -> None:
+            if transport and transport.is_closing():
+                transport.abort()
+
+        connection.add_callback(partial(loop.call_soon, end_if_given_up))
+        return connection
+
+
 class Connection:
     """An async context manager. `configuration` is the official client's."""
 
@@ -144,9 +163,7 @@ class Connection:
     def _new_session(self, *middlewares: aiohttp.ClientMiddlewareType) -> aiohttp.ClientSession:
         return aiohttp.ClientSession(
             # No limit: a backlog of one kind of call must not queue another kind behind it.
-            connector=aiohttp.TCPConnector(
-                ssl=self._credentials.tls, limit=0, keepalive_timeout=60
-            ),
+            connector=_Connector(ssl=self._credentials.tls, limit=0, keepalive_timeout=60),
             headers=[
                 ("User-Agent", f"claimkeeper/{__version__}"),
                 ("Accept-Encoding", "identity"),
