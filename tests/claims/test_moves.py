@@ -184,3 +184,39 @@ async def test_a_domain_in_a_namespace_that_does_not_exist_makes_no_ledger(singl
     with pytest.raises(Refused, match="does not exist"):
         await Replica(cluster).decide(domain(cluster, "nowhere", "www"))
     assert not cluster.ledgers
+
+
+@pytest.mark.parametrize("rival_is_pending", [False, True])
+@in_virtual_time
+async def test_a_domain_is_judged_in_its_new_tenant_while_the_view_shows_the_old(rival_is_pending):
+    cluster = two_tenants()
+    stalled, other = await stalled_after_a_write(cluster), Replica(cluster)
+    await other.write(cluster.move("blog", "blue"))
+    await other.write(domain(cluster, "wiki", "www"))
+    if rival_is_pending:
+        await stalled.decide(domain(cluster, "shop", "www"))
+    with pytest.raises(Refused, match="wiki/www"):
+        await stalled.decide(domain(cluster, "blog", "www"))
+    await settle()
+    assert all(entry.namespace != "blog" for entry in cluster.pending())
+
+
+class SlowToSwap(MemoryStore):
+    async def swap_ledger(self, ledger):
+        await asyncio.sleep(1)
+        return await super().swap_ledger(ledger)
+
+    async def read_namespace(self, name):
+        await asyncio.sleep(0.9)
+        return await super().read_namespace(name)
+
+
+@in_virtual_time
+async def test_a_lone_domains_tenant_is_read_while_the_ledger_is_written():
+    cluster, clock = two_tenants(), asyncio.get_running_loop().time
+    replica = Replica(cluster, store=SlowToSwap)
+    await replica.write(domain(cluster, "shop", "first"))
+    await settle()
+    began = clock()
+    await replica.decide(domain(cluster, "shop", "second"))
+    assert 1 <= clock() - began < 1.5

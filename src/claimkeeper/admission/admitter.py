@@ -48,9 +48,12 @@ class Admitter:
         ask = TakoformAsk(entry._replace(subject=new.subject, dead_letter=new.dead_letter), adds)
 
         async def attempt() -> None:
-            scope = await self._scope(kind, write.namespace, live=False)
-            while isinstance(await request.obtain(self.batchers.of(scope), ask), WrongScope):
-                scope = await self._scope(kind, write.namespace, live=True)
+            batcher = self.batchers.of(await self._scope(kind, write.namespace, live=False))
+            # The writes that queue at a busy ledger share one read of their tenant instead.
+            ruling = await request.obtain(batcher, ask._replace(presumes_tenant=not batcher.task))
+            while isinstance(ruling, WrongScope):
+                batcher = self.batchers.of(await self._scope(kind, write.namespace, live=True))
+                ruling = await request.obtain(batcher, ask)
 
         await request.run(attempt)
 

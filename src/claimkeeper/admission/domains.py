@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence, Set
 
 from claimkeeper.admission.takoform import TakoformAsk, TakoformPolicy
-from claimkeeper.ledger.entries import Entry, Role
+from claimkeeper.ledger.entries import Entry, Ledger, Role
 from claimkeeper.ledger.policy import (
     Blocked,
     Broken,
@@ -38,7 +38,7 @@ class DomainPolicy(TakoformPolicy):
         self._tenant, self._live = tenant, live
 
     async def judge(
-        self, asks: Sequence[TakoformAsk], snapshot: Snapshot[Fact]
+        self, asks: Sequence[TakoformAsk], snapshot: Snapshot[Fact], ledger: Ledger
     ) -> Callable[[TakoformAsk, Sequence[Entry]], Ruling[Fact]]:
         """Tenants are read after step 3, and so cannot miss a move that has just lost its entry."""
         tenant = self._tenant
@@ -51,16 +51,28 @@ class DomainPolicy(TakoformPolicy):
         }
         members = {ask.entry.namespace for ask in asks if ask.entry.role is Role.ASK}
         members.update(fact.namespace for facts in stored.values() for fact in facts)
-        if tenant != WHOLE_CLUSTER:
+        members.update(other.namespace for other in ledger.pending if other.subject in stored)
+        # Only an admission can follow, so a wrong tenant would tell the writer nothing.
+        unopposed = len(asks) == 1 and not ledger.pending and not any(stored.values())
+        if tenant != WHOLE_CLUSTER and not (unopposed and asks[0].presumes_tenant):
             members = await self._live.members(tenant, members)
         return lambda ask, pending: _judge(ask, stored, pending, members)
 
     def lacks_room(self, entry: Entry, pending: Sequence[Entry]) -> NoRoom | None:
         return DOMAIN_ROOM.lacking(entry, pending)
 
+    def needs_reads(self, ask: TakoformAsk) -> bool:
+        return ask.presumes_tenant and self._tenant != WHOLE_CLUSTER
+
+    async def unconfirmed(self, ask: TakoformAsk) -> Sequence[Fact] | None:
+        """This read begins after step 3 too. A later move, out or in, waits for the entry."""
+        if not self.needs_reads(ask):
+            return None
+        return None if await self._live.members(self._tenant, {ask.entry.namespace}) else ()
+
     async def renewed(self, ask: TakoformAsk) -> TakoformAsk:
         if ask.entry.role is not Role.ARRIVAL:
-            return ask
+            return ask._replace(presumes_tenant=False)
         return ask._replace(domains=await self._live.listing(Kind.DOMAIN, ask.entry.namespace))
 
 
@@ -72,12 +84,13 @@ def _judge(
     here = [other for other in pending if other.namespace == entry.namespace]
     if entry.role is Role.FENCE:
         unsettled = [other for other in here if other.role is Role.ASK]
-        return _blocked(entry, unsettled) if unsettled and ask.added != HOLD_ONLY else Granted()
+        waits = unsettled and ask.added != HOLD_ONLY
+        return _blocked(entry, unsettled, members) if waits else Granted()
     if entry.role is Role.ASK:
         if entry.namespace not in members:
             return WrongScope()
         if fences := [other for other in here if other.role is Role.FENCE]:
-            return _blocked(entry, fences)
+            return _blocked(entry, fences, members)
         if holders := [
             fact for fact in rivals(entry, stored[entry.subject]) if fact.namespace in members
         ]:
@@ -97,7 +110,7 @@ def _judge(
         other for other in pending if other.role is Role.ARRIVAL and other.namespace in elsewhere
     ]
     unknown = rivals(entry, racing) + arriving
-    return _blocked(entry, unknown) if unknown else Granted()
+    return _blocked(entry, unknown, members) if unknown else Granted()
 
 
 def _collision(
@@ -114,7 +127,7 @@ def _collision(
     return None
 
 
-def _blocked(own: Entry, by: Sequence[Entry]) -> Blocked:
+def _blocked(own: Entry, by: Sequence[Entry], members: Set[str]) -> Blocked:
     last, namespace, hostname = by[-1], quoted(own.namespace), quoted(own.subject)
     theirs = f"WorkerCustomDomain {last.namespace}/{last.name}"
     if own.role is Role.FENCE:
@@ -128,6 +141,8 @@ def _blocked(own: Entry, by: Sequence[Entry]) -> Blocked:
     elif last.role is not Role.ASK:
         message = f"hostname {hostname} depends on a namespace that is moving between tenants"
     else:
-        message = f"hostname {hostname} is claimed by a competing write of {theirs}"
+        # An entry that presumed its tenant may be from a namespace that has left it.
+        whose = f" of {theirs}" if last.namespace in members else ""
+        message = f"hostname {hostname} is claimed by a competing write{whose}"
         return Blocked("hostname", f"{message}, which {PENDING}", by)
     return Blocked("move", message, by)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 
 from claimkeeper.admission.takoform import TakoformAsk, TakoformPolicy
-from claimkeeper.ledger.entries import Entry
+from claimkeeper.ledger.entries import Entry, Ledger
 from claimkeeper.ledger.policy import Blocked, Broken, Granted, NoRoom, Ruling, Snapshot
 from claimkeeper.rules import wording
 from claimkeeper.rules.facts import Fact
@@ -23,7 +23,7 @@ class QueuePolicy(TakoformPolicy):
         self._namespace = namespace
 
     async def judge(
-        self, asks: Sequence[TakoformAsk], snapshot: Snapshot[Fact]
+        self, asks: Sequence[TakoformAsk], snapshot: Snapshot[Fact], ledger: Ledger
     ) -> Callable[[TakoformAsk, Sequence[Entry]], Ruling[Fact]]:
         stored = snapshot[Kind.CONSUMER].holders(self._namespace)
         return lambda ask, pending: _judge(ask, stored, pending)

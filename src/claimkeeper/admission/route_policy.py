@@ -62,7 +62,7 @@ class RoutePolicy(Policy[RouteCase, RouteFact]):
         self._store, self._labels = store, views.labels
 
     async def judge(
-        self, asks: Sequence[RouteCase], snapshot: Snapshot[RouteFact]
+        self, asks: Sequence[RouteCase], snapshot: Snapshot[RouteFact], ledger: Ledger
     ) -> Callable[[RouteCase, Sequence[Entry]], Ruling[RouteFact]]:
         return lambda case, pending: self._ruling(case, snapshot).given(pending)
 

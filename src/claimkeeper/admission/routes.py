@@ -34,7 +34,7 @@ class RouteChange(NamedTuple):
         cls,
         old: RouteFact | None,
         new: RouteFact,
-        remedies: Mapping[str, str] | None = None,
+        remedies: Mapping[str, str] = {},
         *,
         edited: bool = False,
     ) -> Self:
@@ -42,8 +42,9 @@ class RouteChange(NamedTuple):
         if len(names) > MAX_ADDED:
             raise _over(messages.too_many_hostnames(len(names), MAX_ADDED))
         if len(new.hostnames) > MAX_ADDED:
+            # Two more stay, since consent depends on whether a route has several.
             new = _only(new, {*names, *new.hostnames[:2]})
-        return cls(new, names, growth, remedies or {})
+        return cls(new, names, growth, {name: remedies[name] for name in remedies.keys() & names})
 
 
 class RouteWrites:

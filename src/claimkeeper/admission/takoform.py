@@ -19,6 +19,8 @@ class TakoformAsk(NamedTuple):
     added: Added = Added(subject=True, edge=False)
     # For an arrival: everything stored in the arriving namespace.
     domains: Sequence[Fact] = ()
+    # For a domain: its tenant may be taken from the view, and read live beside the ledger's write.
+    presumes_tenant: bool = False
 
     @property
     def brings(self) -> Mapping[str, int]:

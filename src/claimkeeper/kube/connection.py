@@ -6,7 +6,7 @@ import ssl
 import time
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
-from functools import lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -100,7 +100,10 @@ class _Connector(aiohttp.TCPConnector):
             if transport and transport.is_closing():
                 transport.abort()
 
-        connection.add_callback(partial(loop.call_soon, end_if_given_up))
+        def released() -> None:
+            loop.call_soon(end_if_given_up)
+
+        connection.add_callback(released)
         return connection
 
 

@@ -121,7 +121,7 @@ class Policy(ABC, Generic[A, F]):
 
     @abstractmethod
     async def judge(
-        self, asks: Sequence[A], snapshot: Snapshot[F]
+        self, asks: Sequence[A], snapshot: Snapshot[F], ledger: Ledger
     ) -> Callable[[A, Sequence[Entry]], Ruling[F]]:
         """Makes the live reads that these writes need, and returns the rule to run on each."""
 
@@ -144,7 +144,7 @@ class Policy(ABC, Generic[A, F]):
         return None
 
     async def renewed(self, ask: A) -> A:
-        """The same write, with whatever it brings from the store read again."""
+        """The same write after a ruling that did not stand, with nothing taken on trust."""
         return ask
 
 

@@ -124,7 +124,7 @@ class Request:
                 case Granted():
                     if (doubted := await _unconfirmed(batcher, ask, ruling)) is None:
                         return ruling
-                    outdated = doubted
+                    outdated, ask = doubted, await policy.renewed(ask)
                 case NameInUse() if name_taken:
                     raise AlreadyExists(ask.entry.name)
                 case NameInUse():

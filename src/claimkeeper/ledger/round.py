@@ -282,7 +282,7 @@ class Rounds(Generic[A, F]):
         watermarks, pending = dict(on.ledger.watermarks), list(on.ledger.pending)
         rulings: dict[Waiter[A, F], Ruling[F] | None] = {}
         entered, spent = {}, 0.0
-        rule = await self._policy.judge([waiter.ask for waiter in batch], on.snapshot)
+        rule = await self._policy.judge([one.ask for one in batch], on.snapshot, on.ledger)
         for waiter in batch:
             if waiter.ruling.done() or (guessing and not self._may_enter_early(waiter, on.ledger)):
                 continue

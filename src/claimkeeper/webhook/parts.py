@@ -84,10 +84,7 @@ class Parts:
         identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
         self.election = Election(client, namespace, identity, fit=lambda: not self.stalled)
 
-        route_writes = self.admitter.routes if settings.routes else None
-        self.route_webhooks = RouteHandlers(
-            route_writes, rule, self.admitter.require_namespace
-        ).webhooks()
+        self.route_webhooks = RouteHandlers(self.admitter, rule).webhooks()
         own = TakoformHandlers(self.admitter, store, views, settings).webhooks()
         self.webhooks = (own if settings.takoform else []) + self.route_webhooks
         # The API server calls these while a rollout turns their rule on.

@@ -1,5 +1,6 @@
 """An AdmissionReview as a value, and the answer to it. This module knows nothing of HTTP."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Annotated, Any, Literal, Self
@@ -15,8 +16,6 @@ from claimkeeper.rules.takoform.tenancy import NAME_PATTERN, NAMESPACE_PATTERN
 from claimkeeper.rules.wording import REFUSAL_PREFIX, quoted
 
 _RETRY_AFTER_SECONDS = 1
-# Ten of client-go's retries then outlast a usual rollout.
-ROLLOUT_RETRY_SECONDS = 5
 
 
 class MalformedReview(Exception):
@@ -120,9 +119,12 @@ async def parse(body: bytes) -> Review:
         raise MalformedReview(first_fault(error)) from None
 
 
-def first_fault(error: ValidationError) -> str:
-    fault = error.errors(include_url=False, include_input=False)[0]
-    return f"{quoted('.'.join(map(str, fault['loc'])))}: {fault['msg']}"
+def first_fault(error: ValidationError, remedies: Mapping[str, str] = {}) -> str:
+    """`remedies` take the place of pydantic's words, by its type of error."""
+    fault = error.errors(include_url=False, include_input=False, include_context=False)[0]
+    return (
+        f"{quoted('.'.join(map(str, fault['loc'])))}: {remedies.get(fault['type'], fault['msg'])}"
+    )
 
 
 class Outcome(StrEnum):

@@ -1,21 +1,19 @@
 """The handlers of routes and HostnameClaims."""
 
-from collections.abc import Awaitable, Callable
-
 from pydantic import ValidationError
 
-from claimkeeper.admission.routes import RouteChange, RouteWrites
+from claimkeeper.admission.admitter import Admitter
+from claimkeeper.admission.routes import RouteChange
 from claimkeeper.kube.client import Json
-from claimkeeper.ledger.request import Refused, Undecided
+from claimkeeper.ledger.request import Refused
 from claimkeeper.rules.routes.asking import read_route, to_route
 from claimkeeper.rules.routes.claims import CLAIM_GROUP, CLUSTER_CLAIMS, to_claim
 from claimkeeper.rules.routes.kinds.catalogue import GATEWAY_GROUP, INGRESSES
 from claimkeeper.rules.routes.kinds.reading import RouteSource
 from claimkeeper.rules.routes.rule import RouteRule
 from claimkeeper.rules.specs import CLAIM_SPECS
-from claimkeeper.rules.wording import quoted
 from claimkeeper.webhook.handlers import ANY, Call, Patch, Webhook
-from claimkeeper.webhook.review import ROLLOUT_RETRY_SECONDS, MalformedReview, Review
+from claimkeeper.webhook.review import MalformedReview, Review, first_fault
 
 _REMEDIES = {
     "extra_forbidden": "there is no such key; correct its spelling, or remove it",
@@ -25,15 +23,8 @@ _REMEDIES = {
 
 
 class RouteHandlers:
-    """Without `writes`, the route rule was off when this replica started."""
-
-    def __init__(
-        self,
-        writes: RouteWrites | None,
-        rule: RouteRule,
-        require_namespace: Callable[[str], Awaitable[None]],
-    ) -> None:
-        self._writes, self._require_namespace = writes, require_namespace
+    def __init__(self, admitter: Admitter, rule: RouteRule) -> None:
+        self._admitter = admitter
         self._sources = {(source.group, source.plural): source for source in rule.sources.values()}
 
     def webhooks(self) -> list[Webhook]:
@@ -50,14 +41,11 @@ class RouteHandlers:
             raise MalformedReview("this replica does not judge that kind of route")
         if (source is CLUSTER_CLAIMS) == bool(review.namespace):
             raise MalformedReview("namespace does not suit the kind")
-        if self._writes is None:
-            message = "the route rule is being turned on, and this replica does not have it yet"
-            raise Undecided(message, rule="route", retry_after=ROLLOUT_RETRY_SECONDS)
         write, request = review.write(), call.request()
         change = (_claim_change if source.group == CLAIM_GROUP else _route_change)(source, review)
         review.release()
-        await self._require_namespace(review.namespace)
-        await self._writes.decide(request, write, change)
+        await self._admitter.require_namespace(review.namespace)
+        await self._admitter.routes.decide(request, write, change)
 
 
 def _route_change(source: RouteSource, review: Review) -> RouteChange:
@@ -84,15 +72,9 @@ def _claim_change(source: RouteSource, review: Review) -> RouteChange:
             CLAIM_SPECS[source.kind].model_validate(new["spec"])
         return RouteChange.of(to_claim(source, old) if old else None, to_claim(source, new))
     except ValidationError as error:
-        raise Refused("schema", _schema_fault(error)) from None
+        raise Refused("schema", f"spec is not valid at {first_fault(error, _REMEDIES)}") from None
     except (AttributeError, KeyError, TypeError) as error:
         raise MalformedReview("the claim's spec has not passed its schema") from error
-
-
-def _schema_fault(error: ValidationError) -> str:
-    fault = error.errors(include_url=False, include_input=False, include_context=False)[0]
-    remedy = _REMEDIES.get(fault["type"], fault["msg"])
-    return f"spec is not valid at {quoted('.'.join(map(str, fault['loc'])))}: {remedy}"
 
 
 def _bodies(review: Review) -> tuple[Json, Json]:

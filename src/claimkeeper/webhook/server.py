@@ -19,14 +19,7 @@ from claimkeeper.webhook.callers import Callers
 from claimkeeper.webhook.engine import Engine
 from claimkeeper.webhook.handlers import NAMESPACE_WEBHOOK
 from claimkeeper.webhook.metrics import Metrics
-from claimkeeper.webhook.review import (
-    HELD_BACK,
-    ROLLOUT_RETRY_SECONDS,
-    Answer,
-    MalformedReview,
-    Outcome,
-    Review,
-)
+from claimkeeper.webhook.review import HELD_BACK, Answer, MalformedReview, Outcome, Review
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +31,7 @@ _MAX_TIMEOUT = 30
 _NO_ADDRESS = "the connection was closed before its address was known"
 _OTHER_SETTINGS = Answer.retry(
     "claimkeeper's settings are being changed, and this replica has other ones",
-    after=ROLLOUT_RETRY_SECONDS,
+    after=5,  # Ten of client-go's retries then outlast a usual rollout.
 )
 
 
@@ -100,10 +93,8 @@ class ReviewServer:
     ) -> web.Response:
         deadline = began + _budget(request.query.get("timeout", ""))
         warn, is_route = "mode" in request.match_info, id_ in self._fingerprints
-        asked_for = request.match_info.get("fingerprint")
-        outdated = id_ in (*self.superseded, *self._unable) or asked_for != self._fingerprints.get(
-            id_
-        )
+        other_rules = request.match_info.get("fingerprint") != self._fingerprints.get(id_)
+        outdated = other_rules or id_ in (*self.superseded, *self._unable)
         try:
             review = await body.read(deadline)
             if outdated and review.uid:
