@@ -2,10 +2,12 @@
 
 import csv
 import json
+import subprocess
+import sys
 
 import pytest
 
-from tests.manifests.checking import dump, judged, run
+from tests.manifests.checking import dump, judged, labelled, run
 from tests.manifests.test_lending import on_path
 from tests.support.hostname_claims import claim, naming
 from tests.support.objects import domain
@@ -61,6 +63,29 @@ def test_a_name_has_its_holder_claim_contact_borrowers_and_routes():
         "CONTACT",
     ]
     assert first.split()[:5] == [API, "shop", "shop/api", "pay", "(/pay)"]
+
+
+def test_a_namespace_s_names_include_those_that_are_shared_with_it_and_not_yet_routed():
+    team = {"namespaceSelector": {"matchLabels": {"team": "a"}}}
+    files = (
+        labelled("blog", team="a"),
+        claim("shop", "www", WWW, sharedWith=["blog"]),
+        claim("shop", "api", API, paths=[{"prefix": "/blog", "sharedWith": team}]),
+        claim(None, "blog", ZONE, sharedWith=team),
+        claim("shop", "idle", IDLE),
+    )
+    rows = names("-n", "blog", files=files)
+    assert list(rows) == [API, ZONE, WWW]
+    assert rows[WWW]["borrowers"] == [{"prefix": "/", "namespaces": ["blog"], "selector": None}]
+    table = csv.DictReader(listed("-o", "csv", files=files).stdout.splitlines())
+    assert [one["holders"] for one in table] == ["shop", "labels team=a", "shop", "shop"]
+
+
+def test_a_reader_that_stops_early_gets_no_traceback():
+    files = dump(*(ingress("a", f"r{n}", f"h{n}.example.com") for n in range(1000)))
+    command = f"{sys.executable} -m claimkeeper list -o json - | head -1"
+    done = subprocess.run(command, shell=True, input=files, capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("{\n", "")
 
 
 def test_the_conflicts_are_those_of_check():

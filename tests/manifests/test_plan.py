@@ -136,6 +136,22 @@ def test_a_route_that_rests_on_another_s_claim_is_annotated_for_its_next_creatio
     assert plan_of(lender, ingress("blog", "two", WWW, "blog.example.org")).annotations == {}
 
 
+@pytest.mark.parametrize("hijacked", [API, "*.example.com"])
+def test_accepting_one_marked_use_accepts_no_other(hijacked):
+    bodies = [use("edge", API), use("docs", API), ingress("evil", "evil", hijacked)]
+    plan = plan_of(*bodies)
+    (meant,) = (one for one in plan.decisions if "docs" in {r.name for r in one.routes})
+    assert audit([*applied(bodies, plan), *meant.claims])[0] == {("evil", hijacked)}
+
+
+def test_each_namespace_s_catch_alls_are_a_decision_of_their_own():
+    plan = plan_of(ingress("platform", "default"), ingress("evil", "any"))
+    assert [[route.name for route in one.routes] for one in plan.decisions] == [
+        ["default"],
+        ["any"],
+    ]
+
+
 def test_a_host_with_more_borrowers_than_one_claim_holds_gets_several():
     bodies = [use(f"n{number}", API, f"/p{number:03}") for number in range(70)]
     plan = plan_of(*bodies)

@@ -89,9 +89,9 @@ def _choices(decision: Decision, rule: RouteRule) -> Iterator[str]:
         yield "If it is meant, uncomment and apply this, and plan again for its annotations:"
         yield from _yaml(decision.claims)
     else:
-        owners = some_of(record.namespace for record in decision.routes)
+        owner = next(iter(decision.routes)).namespace
         yield "If it is the platform's, move it to an exempt namespace. Or, if only administrators"
-        yield f"write there, add {owners} to the chart's routes.exemptNamespaces."
+        yield f"write there, add {owner} to the chart's routes.exemptNamespaces."
 
 
 def _target(route: Record, rule: RouteRule) -> str:

@@ -189,8 +189,8 @@ def _chain(answer: WhoAnswer) -> Iterator[Json]:
             "kind": claim.kind.partition(".")[0] if is_object else RESERVATION,
             "namespace": claim.namespace or None,
             "name": claim.name if is_object else None,
-            "members": _audience(terms.shared_with._replace(namespaces=members)),
-            "openTo": _audience(terms.open_to if is_zone else Audience()),
+            "members": shown(terms.shared_with._replace(namespaces=members)),
+            "openTo": shown(terms.open_to if is_zone else Audience()),
             "ownNameOnly": terms.own_name_only and is_zone,
             "paths": loans_of(claim),
             "decides": link is answer.chain[-1],
@@ -199,10 +199,10 @@ def _chain(answer: WhoAnswer) -> Iterator[Json]:
 
 
 def loans_of(claim: ClaimFact) -> list[Json]:
-    return [{"prefix": prefix, **_audience(to)} for prefix, to in claim.terms.loans]
+    return [{"prefix": prefix, **shown(to)} for prefix, to in claim.terms.loans]
 
 
-def _audience(of: Audience) -> Json:
+def shown(of: Audience) -> Json:
     """The selector is as `kubectl get namespaces -l` takes it."""
     selector = None if of.selector is None else ",".join(map(_term, of.selector))
     return {"namespaces": sorted(of.namespaces), "selector": selector}
@@ -217,10 +217,10 @@ def _term(term: Requirement) -> str:
     return f"{term.key} {'in' if term.wanted else 'notin'} ({values})"
 
 
-def audience(shown: Json, empty: str = "nobody") -> str:
-    if (selector := shown["selector"]) == "":
+def audience(to: Json, empty: str = "nobody") -> str:
+    if (selector := to["selector"]) == "":
         return "every namespace"
-    return ", ".join([*shown["namespaces"], *([f"labels {selector}"] if selector else [])]) or empty
+    return ", ".join([*to["namespaces"], *([f"labels {selector}"] if selector else [])]) or empty
 
 
 def table(header: tuple[str, ...], rows: Sequence[Sequence[str | None]]) -> list[str]:
@@ -248,5 +248,5 @@ def _claim_row(one: Json) -> tuple[str | None, ...]:
     return one["hostname"], one["kind"], _object(one), members, open_to, contact, decides
 
 
-def _object(shown: Json) -> str:
-    return "/".join(filter(None, (shown["namespace"], shown["name"])))
+def _object(one: Json) -> str:
+    return "/".join(filter(None, (one["namespace"], one["name"])))

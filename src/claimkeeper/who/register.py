@@ -5,7 +5,7 @@ import io
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -16,12 +16,12 @@ from claimkeeper.manifests.judge.routes import route_findings
 from claimkeeper.manifests.judge.takoform import domain_findings
 from claimkeeper.manifests.read.records import NAMESPACE, Record
 from claimkeeper.manifests.text.findings import Finding, ObjectKey, Severity, printable, some_of
-from claimkeeper.rules.routes.chains import Link, Ownership
-from claimkeeper.rules.routes.claims import RESERVATION
+from claimkeeper.rules.routes.chains import Ownership
+from claimkeeper.rules.routes.claims import RESERVATION, Audience, ClaimFact, LabelsOf
 from claimkeeper.rules.routes.names import is_wildcard, within
 from claimkeeper.rules.routes.rule import RouteRule
 from claimkeeper.rules.takoform.kinds import Kind
-from claimkeeper.who.answer import Relation, audience, loans_of, table
+from claimkeeper.who.answer import Relation, audience, loans_of, shown, table
 from claimkeeper.who.routes import standing_of
 
 _COLUMNS = "hostname", "environment", "holders", "claims", "borrowers", "routes", "conflicts"
@@ -40,13 +40,19 @@ class User(NamedTuple):
 class NameRow:
     hostname: str
     environment: str
+    # Those that decide on the name.
+    claims: Sequence[ClaimFact]
+    labels: LabelsOf
     users: list[User] = field(default_factory=list)
     conflicts: list[Finding] = field(default_factory=list)
     # The namespaces of the HostnameClaims that list the name, in force or not.
     claimants: set[str] = field(default_factory=set)
-    link: Link | None = None
     # Whether a claim lists the name, and no route rests on it.
     is_unused: bool = False
+
+    @property
+    def listing(self) -> list[ClaimFact]:
+        return [one for one in self.claims if self.hostname in one.hostnames]
 
     @property
     def holders(self) -> list[str]:
@@ -54,30 +60,32 @@ class NameRow:
         # An exempt namespace's wildcard keeps nothing from anyone.
         ways = [Relation.HOLDS] if is_wildcard(self.hostname) else [Relation.HOLDS, Relation.EXEMPT]
         holding = {one.about.namespace for one in self.users if one.standing in ways}
-        if not holding and self.link and self.link.hostname == self.hostname:
-            for claim in self.link.claims:
-                holding |= (
-                    {claim.namespace} if claim.namespace else claim.terms.shared_with.namespaces
-                )
+        for claim in () if holding else self.listing:
+            holding |= {claim.namespace} if claim.namespace else claim.terms.shared_with.namespaces
         return sorted(holding)
 
     @property
-    def claims(self) -> list[str]:
-        claims = self.link.claims if self.link else ()
-        return [RESERVATION if one.kind == RESERVATION else one.reference for one in claims]
+    def references(self) -> list[str]:
+        return [RESERVATION if one.kind == RESERVATION else one.reference for one in self.claims]
 
     @property
-    def loans(self) -> list[Json]:
-        return [loan for one in (self.link.claims if self.link else ()) for loan in loans_of(one)]
+    def borrowers(self) -> list[Json]:
+        """Those with whom a HostnameClaim shares the whole host have the prefix `/`."""
+        shares = (one.terms.shared_with for one in self.claims if one.namespace)
+        whole = [{"prefix": "/", **shown(one)} for one in shares if one != Audience()]
+        return whole + [loan for one in self.claims for loan in loans_of(one)]
 
     @property
     def contact(self) -> str:
-        return self.link.contact if self.link else ""
+        return next((one.terms.contact for one in self.claims if one.terms.contact), "")
 
     def concerns(self, namespace: str) -> bool:
-        borrowers = (one for loan in self.loans for one in loan["namespaces"])
-        using = (one.about.namespace for one in self.users)
-        return namespace in {*using, *self.claimants, *self.holders, *borrowers}
+        if namespace in {*self.claimants, *(one.about.namespace for one in self.users)}:
+            return True
+        return any(
+            one.has_member(namespace, self.labels) or one.lent_to(namespace, self.labels)
+            for one in self.listing
+        )
 
     def is_in(self, zone: str) -> bool:
         return self.hostname == zone or within(self.hostname, f"*.{zone}")
@@ -96,32 +104,30 @@ def _rows(inventory: Inventory, rule: RouteRule, environment: str) -> list[NameR
     faults: dict[tuple[ObjectKey | None, str], list[Finding]] = defaultdict(list)
     for finding in (*inventory.findings, *found):
         faults[finding.about, finding.hostname].append(finding)
-    known, rows = held.known(), dict[str, NameRow]()
-    used: set[str] = set()
+    known, rows, used = held.known(), dict[str, NameRow](), set[str]()
+
+    def row_of(name: str) -> NameRow:
+        if name not in rows:
+            claims = link.claims if (link := known.last_link(name)) else ()
+            rows[name] = NameRow(name, environment, claims, known.holdings.labels)
+        return rows[name]
 
     for record in inventory.records.values():
         is_domain = record.kind == Kind.DOMAIN and record.subject
         for name in [record.subject] if is_domain else record.hostnames:
-            if name not in rows:
-                rows[name] = NameRow(name, environment, link=known.last_link(name))
-            row, own = rows[name], faults.get((record.identity, name), [])
+            row, own = row_of(name), faults.get((record.identity, name), [])
             row.conflicts += (one for one in own if one.severity is not Severity.UNCHECKED)
             if record.terms:
-                row.is_unused = True
                 row.claimants.add(record.namespace)
                 continue
             standing = _standing(held, known, record, name, own)
             if standing is Relation.HOLDS and inventory.unlisted:
                 standing = Relation.UNKNOWN  # A hidden object may have the name before it.
             row.users.append(User(record.identity, standing))
-            if row.link and not is_domain and standing is not Relation.LOSES:
-                used.update(link.hostname for link in row.link.back())
-    for name in rule.reserved:
-        rows.setdefault(
-            name, NameRow(name, environment, link=known.last_link(name))
-        ).is_unused = True
-    for name in used:
-        rows[name].is_unused = False
+            if not is_domain and standing is not Relation.LOSES:
+                used.update(link.hostname for link in known.chain(name))
+    for name in (*rule.reserved, *(name for name, row in rows.items() if row.claimants)):
+        row_of(name).is_unused = name not in used
     return list(rows.values())
 
 
@@ -142,9 +148,11 @@ def _cells(row: NameRow) -> Iterator[list[str]]:
     yield [row.hostname]
     yield [row.environment]
     unsure = {one.about.namespace for one in row.users if one.standing is Relation.UNKNOWN}
-    yield row.holders or [f"{one} (unconfirmed)" for one in sorted(unsure)]
-    yield row.claims
-    yield [f"{audience(one)} ({one['prefix']})" for one in row.loans]
+    members = (one.terms.shared_with for one in row.listing)
+    selected = [audience(shown(one)) for one in members if one.selector is not None]
+    yield row.holders or [f"{one} (unconfirmed)" for one in sorted(unsure)] or selected
+    yield row.references
+    yield [f"{audience(one)} ({one['prefix']})" for one in row.borrowers]
     yield [str(one.about) for one in row.users]
     yield [f"{one.about} ({one.rule})" for one in row.conflicts]
     yield [row.contact]
@@ -170,9 +178,9 @@ def as_json(rows: list[NameRow], unseen: list[str]) -> str:
             "hostname": row.hostname,
             "environment": row.environment or None,
             "holders": row.holders,
-            "claims": row.claims,
+            "claims": row.references,
             "contact": row.contact or None,
-            "borrowers": row.loans,
+            "borrowers": row.borrowers,
             "routes": [{**about._asdict(), "standing": standing} for about, standing in row.users],
             "conflicts": [
                 {**one.about._asdict(), "rule": one.rule, "message": one.message}

@@ -44,7 +44,7 @@ Entry = tuple[Record, str]
 
 
 class Decision(NamedTuple):
-    """Routes with one cause, which someone has to remove or to accept."""
+    """One namespace's routes with one cause, which someone has to remove or to accept."""
 
     root: Root
     # With the hostnames in question.
@@ -235,38 +235,46 @@ class _Planner:
                 self._held.put(record, fact.hostnames)
 
     def _leave_to_people(self, conflicts: Mapping[Entry, Verdict]) -> None:
+        """Each namespace has decisions of its own, so that accepting one accepts no other."""
         known = self._held.known()
-        groups: dict[Root, dict[Record, list[str]]] = defaultdict(dict)
-        others: dict[Root, set[str]] = defaultdict(set)
+        groups: dict[tuple[Root, str], dict[Record, list[str]]] = defaultdict(dict)
         for (record, name), found in conflicts.items():
             root = root_of(known, found, record.namespace)
-            groups[root].setdefault(record, []).append(name)
-            others[root].update(found.rival[1:] if found.rival else known.holdings.users(name))
-        for root, routes in groups.items():
-            names = {name for own in routes.values() for name in own}
-            accused = {record.namespace for record in routes}
-            decision = Decision(root, routes, is_suspect=False)
-            if CATCH_ALL not in names:
-                claims = sharing.manifests(self._legalizing(known, names, accused))
-                decision = Decision(root, routes, True, others[root] - accused, claims)
-            self._plan.decisions.append(decision)
+            groups[root, record.namespace].setdefault(record, []).append(name)
+        wrong = {(record.namespace, name) for record, name in conflicts}
+        for (root, accused), routes in groups.items():
+            causes = [conflicts[record, name] for record in routes for name in routes[record]]
+            if CATCH_ALL in (names := {one.hostname for one in causes}):
+                self._plan.decisions.append(Decision(root, routes, is_suspect=False))
+                continue
+            others = {one.rival[1] for one in causes if one.rival}
+            others.update(one for name in names for one in known.holdings.users(name))
+            claims = sharing.manifests(self._legalizing(known, names, accused, wrong))
+            self._plan.decisions.append(Decision(root, routes, True, others - {accused}, claims))
         self._remove(conflicts)
 
-    def _legalizing(self, known: Ownership, names: set[str], accused: set[str]) -> dict[str, Grant]:
-        """Each name for all who use it or a wildcard above it, and for its present claimants."""
-        stored, names, grants = self._held.holdings(), self._with_those_beneath(names), {}
+    def _legalizing(
+        self, known: Ownership, disputed: set[str], accused: str, wrong: set[tuple[str, str]]
+    ) -> dict[str, Grant]:
+        """Each name for the accused, its claimants, and who rightly has it or a wildcard above."""
+
+        def may_stay(namespace: str, name: str) -> bool:
+            return namespace == accused or (namespace, name) not in wrong
+
+        stored, names, grants = known.holdings, self._with_those_beneath(disputed), {}
         for name in names.union(*map(known.wildcards_above, names)):
             link = known.last_link(name)
             claims = link.claims if link and link.hostname == name else ()
             members = {one.namespace for one in claims if one.namespace}
-            wildcards = known.wildcards_above(name)
-            members.update(one for wildcard in wildcards for one in stored.users(wildcard))
-            uses, settled = self._uses(known, name), set(self._exempt)
+            for wildcard in known.wildcards_above(name):
+                members.update(one for one in stored.users(wildcard) if may_stay(one, wildcard))
+            uses = [one for one in self._uses(known, name) if may_stay(one.namespace, name)]
+            settled = set(self._exempt)
             if link and claims and link.is_clusters:
-                # Claims add up, so a second one needs only the accused whom that one leaves out.
-                uses = [one for one in uses if one.namespace in accused]
+                # Claims add up, so a second one needs only those whom that one leaves out.
+                uses = [one for one in uses if one.namespace == accused]
                 settled.update(
-                    one for one in accused | members if link.has_member(one, stored.labels)
+                    one for one in {accused, *members} if link.has_member(one, stored.labels)
                 )
             uses = [one for one in uses if one.namespace not in settled]
             grant = sharing.as_used(uses, members - settled)
