@@ -127,6 +127,12 @@ def argo_value_files(host):
     by_argo(valueFiles=files, ignoreMissingValueFiles=True)
 
 
+def argo_glob(host):
+    save("envs/a.yaml", site("first.example"))
+    save("envs/b.yaml", site("second.example"), site(host))
+    by_argo(valueFiles=["/envs/*.yaml"], ignoreMissingValueFiles=True)
+
+
 def argo_second_source(host):
     save("envs/values.yaml", {"ingress": {"hosts": [host]}})
     application = argo("blog", "", "blog")
@@ -197,7 +203,7 @@ WAYS = {
     for way in (
         *(flux_values_from, flux_generated_values, flux_target_path, flux_values_files),
         *(flux_chart_reference, flux_variable, flux_post_renderer),
-        *(argo_value_files, argo_second_source, argo_chart_of_applications),
+        *(argo_value_files, argo_glob, argo_second_source, argo_chart_of_applications),
         *(kustomize_files, kustomize_merge, wrapper_of_packed_chart, wrapper_of_remote_chart),
     )
 }
@@ -243,6 +249,48 @@ def test_a_remote_dependency_that_is_off_has_no_route():
     assert check(".").code == 0
 
 
+def test_each_alias_of_a_remote_dependency_has_its_own_values():
+    needs = [{"name": "a", "version": "~4.1", "alias": alias} for alias in ("one", "two")]
+    values = {"one": {"ingress": {"host": OTHER}}, "two": {"ingress": {"host": HOST}}}
+    chart("apps/blog", values, None, dependencies=needs)
+    assert check(".").errors == [("route-conflict", "blog (two)")]
+
+
+def test_a_wrapper_s_template_that_needs_its_dependency_hides_none_of_the_values():
+    wrapper_of_remote_chart(HOST)
+    write(Path("apps/blog/templates/all.yaml"), '{{ include "site.all" . }}')
+    report = check(".")
+    assert (report.code, report.errors) == (2, [("route-conflict", "blog (web)")])
+    assert "if it needs site, run `helm dependency build`" in report.of("unchecked")[0]["message"]
+
+
+def test_a_packed_dependency_may_have_a_route_in_values_that_are_missing():
+    wrapper_of_packed_chart(OTHER)
+    local = {"spec": LOCAL["spec"] | {"chart": "apps/blog"}}
+    absent = [{"kind": "Secret", "name": "absent"}]
+    save("blog/app.yaml", release("blog", "blog", {}, chart=local, valuesFrom=absent))
+    assert reasons(check(".")) == [("helm-values", "HelmRelease")]
+
+
+def test_charts_that_nothing_deploys_do_not_share_the_namespace_default():
+    template = TEMPLATE.replace("spec:", "  namespace: {{ .Release.Namespace }}\nspec:")
+    for name in ("site", "wiki"):
+        chart(f"charts/{name}", {"site": {"on_": True, "address": OTHER}}, template)
+    assert reasons(check(".")) == [("no-namespace", "Ingress")] * 2
+    chart("charts/site", {"site": {"on_": True, "address": HOST}}, template)
+    assert (check(".").code, check(".", "-n", "shop").code) == (1, 0)
+
+
+def test_two_sources_may_release_one_chart():
+    own = argo("blog", "charts/site", "blog")
+    own["spec"]["sources"] = [
+        own["spec"]["source"] | {"helm": {"releaseName": name, "valuesObject": site(host)}}
+        for name, host in (("one", OTHER), ("two", HOST))
+    ]
+    save("blog/app.yaml", own)
+    assert check(".").errors == [("route-conflict", "two")]
+
+
 def test_a_wrapper_s_values_that_cannot_be_parsed_are_named_with_their_line():
     wrapper_of_remote_chart(HOST)
     write(Path("apps/blog/values.yaml"), "web:\n\tname: a\n")
@@ -264,6 +312,11 @@ def test_a_chart_that_nothing_deploys_is_rendered_with_its_defaults():
         (lambda: by_flux(site('{{ fail "no" }}')), "not-rendered"),
         (lambda: write(Path("charts/site/values.yaml"), "a: ["), "not-rendered"),
         (lambda: by_argo(valueFiles=["absent.yaml"]), "not-rendered"),
+        (
+            lambda: flux_values_files(OTHER) or Path("charts/site/prod.yaml").unlink(),
+            "not-rendered",
+        ),
+        (lambda: save("helmfile.yaml", {"values": [{"ingress": {"host": HOST}}]}), "unused-values"),
         (lambda: by_argo(valueFiles=["https://values.invalid/a.yaml"]), "helm-values"),
         (lambda: by_flux(valuesFrom=[{"kind": "Secret", "name": "absent"}]), "helm-values"),
         (

@@ -253,13 +253,22 @@ def test_what_is_deployed_from_outside_the_input_is_pointed_out():
     assert note.endswith("their routes may be missing: shop")
 
 
+@pytest.mark.parametrize(("tool", "left"), [(flux, []), (argo, [("unreadable", "Jsonnet")])])
+def test_jsonnet_that_argo_cd_would_run_is_not_judged(tool, left):
+    write(Path("app/main.jsonnet"), "import 'site.libsonnet'")
+    save("all.yaml", tool("shop", "app", "shop"))
+    assert reasons(check(".")) == left
+    assert check(".", "--exclude=*.jsonnet").code == 0
+
+
 def test_domains_get_their_tenant_from_the_target_namespace():
     for name in ("shop", "blog"):
         save(f"{name}/all.yaml", worker(None), domain(None, name, HOST))
-    deployers = [flux(name, name, name) for name in ("shop", "blog")]
+    save("cluster/all.yaml", *(flux(name, name, name) for name in ("shop", "blog")))
+    save("cluster/kustomization.yaml", {"resources": ["all.yaml"]})
     for tenant, errors in (("acme", [("duplicate-hostname", "shop")]), ("globex", [])):
-        save("all.yaml", namespace("shop", "acme"), namespace("blog", tenant), *deployers)
-        assert check(".").errors == errors
+        save("all.yaml", namespace("shop", "acme"), namespace("blog", tenant))
+        assert check(".").errors == check(".", "--no-routes").errors == errors
 
 
 @pytest.mark.parametrize("odd", [1, [1], {"a": [{}]}, "\0", "../..", "a" * 5000])

@@ -68,6 +68,18 @@ def test_only_what_a_generator_makes_is_judged(generator, name):
     assert report.notes[0].endswith("leave them out: apps/wiki/web.yaml")
 
 
+def test_the_values_of_an_application_that_is_switched_off_fail_nothing():
+    template = argo("{{app}}", "", "{{app}}")
+    helm = {"valueFiles": ["$own/values/{{app}}.yaml"]}
+    template["spec"]["sources"] = [{"chart": "site", "helm": helm}, {"ref": "own"}]
+    spec = {"generators": [LIST | {"selector": LIVE}], "template": template}
+    save("set.yaml", template | {"kind": "ApplicationSet", "spec": spec})
+    for name in TEAMS:
+        save(f"values/{name}.yaml", {"ingress": {"host": HOST}})
+    report = check(".")
+    assert (report.code, losers(report), report.summary["routesJudged"]) == (1, ["shop"], 2)
+
+
 def test_a_generator_s_template_and_a_template_patch_override_the_set_s():
     for name in TEAMS:
         application(f"apps/{name}")
@@ -153,6 +165,8 @@ def from_sources(*names, kind="ConfigMap", optional=False, **inline):
         ("${B:=www}.example.com", from_sources("wrong", "absent", optional=True)),
         ("${A}${UNSET}.example.com", from_sources("right")),
         ("${A:0:3}.${B//-/.}", from_sources(A="www2", B="example-com")),
+        ("${A%%-*}.${B##*-}", from_sources(A="www-a-b", B="a-b-example.com")),
+        ("${A%-*}.${B#*-}", from_sources(A="www-a", B="a-example.com")),
         ("${A,,}", from_sources(A=HOST.upper())),
     ],
 )

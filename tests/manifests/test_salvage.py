@@ -209,6 +209,21 @@ def test_a_patch_of_a_remote_chart_s_route_is_no_fault_unless_it_may_set_a_host(
         assert (report.code, report.errors, len(report.findings)) == (code, CONFLICT, 1)
 
 
+@pytest.mark.parametrize(("field", "code"), [("ingressClassName", 0), ("rules.0.host", 2)])
+def test_nor_is_a_component_s_patch_or_a_replacement(field, code):
+    chart = {"helmCharts": [{"name": "redis", "repo": "https://charts.example.com"}]}
+    patch = dump([{"op": "add", "path": f"/spec/{field.replace('.', '/')}", "value": HOST}])
+    head = {"apiVersion": "kustomize.config.k8s.io/v1alpha1", "kind": "Component"}
+    kustomization("part", **head, patches=[{"target": {"kind": "Ingress"}, "patch": patch}])
+    kustomization("blog", **chart, components=["../part"])
+    assert check(".").code == code
+    write(Path("blog/settings.yaml"), dump(SETTINGS))
+    to = {"select": {"kind": "Ingress"}, "fieldPaths": [f"spec.{field}"]}
+    copy = {"source": {"kind": "ConfigMap"}, "targets": [to]}
+    kustomization("blog", **chart, resources=["settings.yaml"], replacements=[copy])
+    assert check(".").code == code
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("root", [None, {"namePrefix": "a-"}])
 def test_a_part_that_hangs_is_reported_and_hides_no_other(root, monkeypatch, tmp_path):

@@ -130,7 +130,7 @@ def list_names(
 
 def _canonical(spelling: str) -> str:
     """The canonical form. Unlike a domain, a route may have a wildcard or a single label."""
-    from claimkeeper.manifests.read.spelling import intended
+    from claimkeeper.manifests.read.asking import intended
 
     if spelling == "*":
         return spelling

@@ -1,4 +1,4 @@
-"""A route or a claim as the fact that admission would make of it, once it is applied."""
+"""What a manifest asks for, as admission would see it once it is applied."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -10,6 +10,8 @@ from claimkeeper.manifests.text.fields import dig, value_at
 from claimkeeper.rules.routes.asking import Asking, read_route
 from claimkeeper.rules.routes.kinds.catalogue import GATEWAY_GROUP
 from claimkeeper.rules.routes.kinds.reading import Mention, RouteSource, mapping
+from claimkeeper.rules.takoform.hostnames import MAX_LENGTH, InvalidHostname, canonical
+from claimkeeper.rules.wording import quoted
 
 # What the CRDs of Gateway API fill in, and a stored route therefore has beyond its manifest.
 _DEFAULTS: Mapping[str, tuple[object, ...]] = {
@@ -20,6 +22,31 @@ _DEFAULTS: Mapping[str, tuple[object, ...]] = {
     "type": ("Exact",),
 }
 _PATH_DEFAULTS: Mapping[str, tuple[object, ...]] = {"type": ("PathPrefix",), "value": ("/",)}
+
+
+def intended(spelling: object) -> str:
+    """The canonical form. Unlike the server, this converts a U-label, by UTS 46 non-transitional.
+
+    Raises InvalidHostname.
+    """
+    if not isinstance(spelling, str) or spelling.isascii():
+        return canonical(spelling)
+
+    import idna
+
+    try:
+        # Mapping can shorten a name, though not by this much.
+        if len(spelling) > 4 * MAX_LENGTH:
+            raise idna.IDNAError("it is too long")
+        labels = idna.uts46_remap(spelling, std3_rules=False).split(".")
+        # ASCII labels answer to the grammar alone: IDNA would refuse a legal one such as r3--a.
+        converted = ".".join(one if one.isascii() else idna.alabel(one).decode() for one in labels)
+    except UnicodeError as error:
+        raise InvalidHostname(
+            f"hostname {quoted(spelling)} is not ASCII and has no A-label: {str(error)[:200]}; "
+            "correct the name, or write its xn-- form yourself"
+        ) from None
+    return canonical(converted)
 
 
 def as_applied(body: dict[str, Any], namespace: str, name: str) -> dict[str, Any]:

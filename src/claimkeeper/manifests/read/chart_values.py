@@ -17,7 +17,10 @@ from claimkeeper.rules.takoform.hostnames import MAX_LENGTH, PATTERN
 
 _ROUTE_KEY = re.compile(r"(?i)(ingress|(http|grpc|tls|ingress)?route)(e?s)?")
 _ROUTE_WORD = re.compile(r"(?i)ingress|route(?!r)|virtual|httpproxy|gateway|istio|expose")
-_HOST_WORD = re.compile(r"(?i)host|domain|fqdn|dns_?name|(external|public|base|root|site)_?url")
+_SWITCH = re.compile(r"(?i)(enable|create|use)_?(ingress|route)|(ingress|route)_?enabled?")
+_HOST_WORD = re.compile(
+    r"(?i)host|domain|fqdn|(dns|server)_?name|(external|public|base|root|site|app)_?url"
+)
 # Beneath these, a host is one that the release calls.
 _CLIENT_WORD = re.compile(
     r"(?i)db(\b|_|host)|database|sql|postgres|redis|cache|smtp|mail|ldap|s3|storage|broker|kafka|"
@@ -40,12 +43,14 @@ Found = tuple[Field, dict[str, Any] | None]
 
 def routes_in(values: Any, release: str = "") -> Iterator[Found]:
     every = list(_walk(values, ()))
-    # Beside an `ingress`, even one that is off, another key's host is a setting of the program.
-    has_route_key = any(_ROUTE_KEY.fullmatch(str(path[-1])) for path, _ in every)
+    blocks = {path: value for path, value in every if _ROUTE_KEY.fullmatch(str(path[-1]))}
+    inside = {path: list(_in_block(value, path, release)) for path, value in blocks.items()}
+    # Beside an `ingress` that is read or off, another key's host is a setting of the program.
+    is_settled = any(inside.values()) or any(map(_is_off, blocks.values()))
     for path, value in every:
         key, words = str(path[-1]), " ".join(map(str, path))
-        if _ROUTE_KEY.fullmatch(key):
-            yield from _in_block(value, path, release)
+        if path in inside:
+            yield from inside[path]
         elif _is_manifest(value):
             yield path, value
         elif key in HOSTNAMES and value:
@@ -53,11 +58,11 @@ def routes_in(values: Any, release: str = "") -> Iterator[Found]:
             is_plain = "{{" not in str(value) and "ENC[" not in str(value)
             service = {"apiVersion": "v1", "kind": SERVICES.kind, "metadata": metadata}
             yield path, service if is_plain else None
-        elif isinstance(value, str) and _EMBEDDED.search(value):
+        elif _EMBEDDED.search(text_at(value)) or (value is True and _SWITCH.fullmatch(key)):
             yield path, None
-        elif _HOST_WORD.search(key) and _is_public(value):
+        elif (_HOST_WORD.search(key) or words == "url") and _is_public(value):
             is_near_route = _ROUTE_WORD.search(" ".join(map(str, path[-3:])))
-            if is_near_route or not (has_route_key or _CLIENT_WORD.search(words)):
+            if is_near_route or not (is_settled or _CLIENT_WORD.search(words)):
                 yield path, None
 
 
@@ -94,7 +99,7 @@ def _in_block(block: Any, path: Field, release: str) -> Iterator[Found]:
             found = True
             yield at, None
     # Then the chart's defaults give the host, or make it a catch-all.
-    if not found and (block.get("enabled") or _has_host(block)):
+    if not found and (block.get("enabled") or block.get("url") or _has_host(block)):
         yield path, None
 
 
@@ -146,6 +151,11 @@ def _is_manifest(value: Any) -> bool:
 
 def _is_on(value: Any) -> bool:
     return isinstance(value, dict) and value.get("enabled") is not False
+
+
+def _is_off(block: Any) -> bool:
+    named = map_at(block).values()
+    return block is False or any(dig(one, "enabled") is False for one in (block, *named))
 
 
 def _is_public(value: Any) -> bool:

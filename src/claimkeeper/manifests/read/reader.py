@@ -1,5 +1,6 @@
 """Reads objects, from a file or the cluster, into records, and finds the faults of each."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
@@ -8,13 +9,7 @@ from unicodedata import normalize
 
 from claimkeeper.manifests.read import asking, schema
 from claimkeeper.manifests.read.records import NAMESPACE, Record
-from claimkeeper.manifests.read.spelling import (
-    KIND_NAMES,
-    claim_meant,
-    intended,
-    nearest_kind,
-    route_meant,
-)
+from claimkeeper.manifests.read.relevance import KIND_NAMES, claim_meant, nearest_kind, route_meant
 from claimkeeper.manifests.text import templates
 from claimkeeper.manifests.text.documents import Document, Map
 from claimkeeper.manifests.text.fields import dig, line_of, objects_in, value_at
@@ -105,8 +100,7 @@ class RecordReader:
         elif kind and (not group or (kind != NAMESPACE and "takoform" in group.lower())):
             about = self.add(kind, body).identity
             served = "v1" if kind == NAMESPACE else API_VERSION
-            for path, message in schema.kind_faults((version, named), (served, kind)):
-                self._fault(body, path, message, about)
+            self._faults(body, schema.kind_faults((version, named), (served, kind)), about)
         elif group == GROUP and not spelled:
             message = f"kind is required; write one of {', '.join(Kind)}"
             self._say(Rule.SCHEMA, self._place(body, ()), message)
@@ -114,16 +108,16 @@ class RecordReader:
             self.passed_over += 1
             # Both groups have other kinds too, so a near miss is only suspect.
             if (group == GROUP or version == "v1") and (near := nearest_kind(spelled)):
-                message = f"kind {quoted(str(named))} is passed over; did you mean {near}?"
-                place = self._place(body, ("kind",))
-                self._say(Rule.UNKNOWN_KIND, place, message, severity=Severity.WARNING)
+                self._suspect(body, quoted(str(named)), near)
             elif self._route_kinds and (meant := route_meant(_name_in(version), _name_in(named))):
-                written = f"kind {quoted(_name_in(named))} in {quoted(_name_in(version))}"
-                message = f"{written} is passed over; did you mean {meant.kind} in {meant.group}?"
-                place = self._place(body, ("kind",))
-                self._say(Rule.UNKNOWN_KIND, place, message, severity=Severity.WARNING)
+                written = f"{quoted(_name_in(named))} in {quoted(_name_in(version))}"
+                self._suspect(body, written, f"{meant.kind} in {meant.group}")
             elif group == GROUP and templates.remedy(named):
-                self._fault(body, ("kind",), "", None)
+                self._faults(body, [(("kind",), "")], None)
+
+    def _suspect(self, body: Map, written: str, meant: str) -> None:
+        message = f"kind {written} is passed over; did you mean {meant}?"
+        self._say(Rule.UNKNOWN_KIND, self._place(body, ("kind",)), message, None, Severity.WARNING)
 
     def _route_or_claim(self, body: Map, version: object, named: object) -> bool:
         """Whether the object is one that the route rule reads."""
@@ -134,8 +128,7 @@ class RecordReader:
             self.add_route(source, body)
         elif source := claim_meant(api_version, kind):
             about, served = self.add_claim(source, body).identity, f"{CLAIM_GROUP}/{CLAIM_VERSION}"
-            for path, message in schema.kind_faults((version, named), (served, source.kind)):
-                self._fault(body, path, message, about)
+            self._faults(body, schema.kind_faults((version, named), (served, source.kind)), about)
         else:
             return False
         return True
@@ -149,8 +142,7 @@ class RecordReader:
             faults += islice(schema.envelope_faults(kind, body), schema.MAX_FAULTS)
         if kind:
             faults += schema.spec_faults(kind, body, stored=self._file is None)
-        for path, message in faults:
-            self._fault(body, path, message, record.identity)
+        self._faults(body, faults, record.identity)
 
         optional = optional_field(named, self._tenancy)
         record.keeps = optional[-1] not in getattr(dig(body, *optional[:-1]), "places", ())
@@ -162,7 +154,10 @@ class RecordReader:
             if self._route_kinds and isinstance(every := dig(body, *optional[:-1]), dict):
                 record.labels = {key: _name_in(value) for key, value in every.items()}
         elif kind in HOLDING_KINDS:
-            self._references(record, body, Kind(kind), {path for path, _ in faults})
+            faulty = {path for path, _ in faults}
+            for key, name in references(Kind(kind), body.get("spec")).items():
+                if (path := ("spec", key, "name")) not in faulty:
+                    record.references[key], record.places[key] = name, self._place(body, path)
         if kind is Kind.DOMAIN and isinstance(dig(body, "spec", "hostname"), str):
             self._hostname(record, body)
         elif kind is Kind.CONSUMER and "queue" in record.references:
@@ -175,24 +170,16 @@ class RecordReader:
         has_label = isinstance(labels, dict) and self._tenancy.label in labels
         return not self._tenancy.single and (has_label or templates.remedy(labels) is not None)
 
-    def _references(
-        self, record: Record, body: dict[str, Any], kind: Kind, faulty: set[Field]
-    ) -> None:
-        for key, name in references(kind, body.get("spec")).items():
-            if (path := ("spec", key, "name")) not in faulty:
-                record.references[key] = name
-                record.places[key] = self._place(body, path)
-
     def _hostname(self, record: Record, body: dict[str, Any]) -> None:
         spec, path = body["spec"], ("spec", "hostname")
         spelling = spec["hostname"]
         record.places["hostname"] = self._place(body, path)
         try:
             # The server refuses a U-label. Here it asks for the A-label that --fix would write.
-            meant = spec if spelling.isascii() else {**spec, "hostname": intended(spelling)}
+            meant = spec if spelling.isascii() else {**spec, "hostname": asking.intended(spelling)}
             record.subject, _ = cast(Asked, asked_by(Kind.DOMAIN, meant))
         except InvalidHostname as error:
-            self._fault(body, path, str(error), record.identity)
+            self._faults(body, [(path, str(error))], record.identity)
             return
         if record.subject != spelling:
             message = wording.not_canonical(spelling, record.subject)
@@ -220,16 +207,13 @@ class RecordReader:
         names, (route, record.remedies) = asking.read_manifest(source, applied)
         if names and self._is_open(record, body):
             return record
+        if CATCH_ALL in names:
+            record.form = asking.form_of(source, body)
         for hostname, (where, *_) in names.items():
-            if hostname == CATCH_ALL:
-                record.form = asking.form_of(source, body)
-                is_open = bool(templates.remedy(value_at(body, where)))
-            else:  # A variable equals itself, so such a hostname is compared as it is written.
-                is_open = bool(templates.remedy(hostname)) and not templates.has_only_variables(
-                    hostname
-                )
-            if is_open:
-                self._fault(body, where, "", record.identity)
+            written = value_at(body, where) if hostname == CATCH_ALL else hostname
+            # A variable equals itself, so such a hostname is compared as it is written.
+            if templates.remedy(written) and not templates.has_only_variables(hostname):
+                self._faults(body, [(where, "")], record.identity)
             else:
                 record.hostnames[hostname] = self._place(body, where)
         if route.details.claims:
@@ -241,7 +225,7 @@ class RecordReader:
         """Whether its namespace, or the claims that it names, are yet to be filled in."""
         for path in ("metadata", "namespace"), ("metadata", "annotations", CLAIMS_ANNOTATION):
             if templates.remedy(value_at(body, path)):
-                self._fault(body, path, "", record.identity)
+                self._faults(body, [(path, "")], record.identity)
                 return True
         return False
 
@@ -257,8 +241,7 @@ class RecordReader:
             if not faults and not self._is_open(record, body):
                 record.asked = to_claim(source, applied)
             faults += islice(schema.envelope_faults(source.kind, body), schema.MAX_FAULTS)
-            for path, message in faults:
-                self._fault(body, path, message, record.identity)
+            self._faults(body, faults, record.identity)
         else:
             # Before an install, the CRD may be someone else's, with a laxer schema.
             with suppress(AttributeError, KeyError, TypeError):
@@ -282,17 +265,18 @@ class RecordReader:
     def _place(self, body: dict[str, Any], path: Field) -> Place:
         return Place(self._file, line_of(body, path))
 
-    def _fault(
-        self, body: dict[str, Any], path: Field, message: str, about: ObjectKey | None
+    def _faults(
+        self, body: dict[str, Any], faults: Iterable[tuple[Field, str]], about: ObjectKey | None
     ) -> None:
         """A placeholder is not wrong, but the value that it stands for cannot be checked."""
-        place, value = self._place(body, path), value_at(body, path)
-        if remedy := templates.remedy(value):
-            name = ".".join(map(str, path))
-            message = f"{name} is {quoted(value)}, which stands for another value; {remedy}"
-            self._say(Rule.INPUT, place, message, about, Severity.UNCHECKED)
-        else:
-            self._say(Rule.SCHEMA, place, message, about)
+        for path, message in faults:
+            place, value = self._place(body, path), value_at(body, path)
+            if remedy := templates.remedy(value):
+                name = ".".join(map(str, path))
+                said = f"{name} is {quoted(value)}, which stands for another value; {remedy}"
+                self._say(Rule.INPUT, place, said, about, Severity.UNCHECKED)
+            else:
+                self._say(Rule.SCHEMA, place, message, about)
 
     def _say(
         self,

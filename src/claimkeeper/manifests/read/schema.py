@@ -36,6 +36,20 @@ _LABEL_VALUE = (
     63,
     "letters, digits and inner hyphens, underscores and dots",
 )
+# By pydantic's name for a fault.
+_TYPES = {
+    "int_type": "a whole number",
+    "string_type": "a string",
+    "bool_type": "true or false",
+    "list_type": "a list",
+    "dict_type": "a map",
+}
+_REMEDIES = {
+    "string_too_long": "write at most {max_length} characters",
+    "greater_than_equal": "write at least {ge}",
+    "less_than_equal": "write at most {le}",
+    "string_pattern_mismatch": "write a name that matches {pattern}",
+}
 
 
 class FieldFault(NamedTuple):
@@ -85,50 +99,31 @@ def model_faults(model: type[BaseModel], spec: object, *, stored: bool = False) 
         model.model_validate(spec, extra="ignore" if stored else None)
     except ValidationError as error:
         errors = error.errors(include_url=False)[:MAX_FAULTS]
-        return [FieldFault(("spec", *one["loc"]), _reworded(model, one).message) for one in errors]
+        return [FieldFault(("spec", *one["loc"]), _reworded(model, one)) for one in errors]
     return []
 
 
-def _reworded(model: type[BaseModel], error: ErrorDetails) -> FieldFault:
+def _reworded(model: type[BaseModel], error: ErrorDetails) -> str:
     path, value = ("spec", *(str(key) for key in error["loc"] if key != "[key]")), error["input"]
-    name, context = _dotted(path), error.get("ctx", {})
-    match error["type"]:
+    name, context = ".".join(path), error.get("ctx", {})
+    match kind := error["type"]:
         case "missing":
-            return _missing(path)
+            return _missing(path).message
         case "extra_forbidden":
-            return _unknown(path, _fields(model, path[1:-1]))
-        case "int_type":
-            return _mistyped(path, value, "a whole number")
-        case "string_type":
-            return _mistyped(path, value, "a string")
-        case "bool_type":
-            return _mistyped(path, value, "true or false")
-        case "list_type":
-            return _mistyped(path, value, "a list")
-        case "dict_type":
-            return _mistyped(path, value, "a map")
-        case "too_short":
-            return FieldFault(path, f"{name} is empty; write at least one item")
-        case "too_long":
-            return FieldFault(
-                path, f"{name} has {len(value)} items; write at most {context['max_length']}"
-            )
-        case "string_too_long":
-            remedy = f"write at most {context['max_length']} characters"
+            return _unknown(path, _fields(model, path[1:-1])).message
         case "model_type":
             keys = ", ".join(_fields(model, path[1:]))
-            return _mistyped(path, value, f"a map of {keys}" if keys else "an empty map")
-        case "greater_than_equal":
-            remedy = f"write at least {context['ge']}"
-        case "less_than_equal":
-            remedy = f"write at most {context['le']}"
+            return _mistyped(path, value, f"a map of {keys}" if keys else "an empty map").message
+        case "too_short":
+            return f"{name} is empty; write at least one item"
+        case "too_long":
+            return f"{name} has {len(value)} items; write at most {context['max_length']}"
         case "literal_error":
-            remedy = "write " + context["expected"].replace("'", "")
-        case "string_pattern_mismatch":
-            remedy = f"write a name that matches {context['pattern']}"
-        case _:
-            remedy = error["msg"]
-    return FieldFault(path, f"{name} is {_shown(value)}; {remedy}")
+            return f"{name} is {_shown(value)}; write " + str(context["expected"]).replace("'", "")
+    if kind in _TYPES:
+        return _mistyped(path, value, _TYPES[kind]).message
+    remedy = _REMEDIES[kind].format(**context) if kind in _REMEDIES else error["msg"]
+    return f"{name} is {_shown(value)}; {remedy}"
 
 
 def _fields(model: type[BaseModel], path: Path) -> Path:
@@ -153,7 +148,7 @@ def _pairs(path: Path, pairs: object) -> Iterator[FieldFault]:
             remedy = (
                 "write a name of up to 63 letters, digits and inner -_. after an optional prefix/"
             )
-            yield FieldFault((*path, key), f"{_dotted(path)} has the key {quoted(key)}; {remedy}")
+            yield FieldFault((*path, key), f"{'.'.join(path)} has the key {quoted(key)}; {remedy}")
         elif is_label or not isinstance(value, str):
             yield from _text((*path, key), value, _LABEL_VALUE)
 
@@ -166,12 +161,12 @@ def _text(
         yield _mistyped(path, value, "a string")
     elif len(value) > longest or not pattern.fullmatch(value):
         yield FieldFault(
-            path, f"{_dotted(path)} is {quoted(value)}; write up to {longest} {allowed}"
+            path, f"{'.'.join(path)} is {quoted(value)}; write up to {longest} {allowed}"
         )
 
 
 def _missing(path: Path) -> FieldFault:
-    return FieldFault(path, f"{_dotted(path)} is required; add it")
+    return FieldFault(path, f"{'.'.join(path)} is required; add it")
 
 
 def _unknown(path: Path, known: Path) -> FieldFault:
@@ -186,11 +181,7 @@ def _mistyped(path: Path, value: object, expected: str) -> FieldFault:
         remedy = "put it in quotes to make it a string"
     elif expected == "a whole number" and isinstance(value, str):
         remedy += ", without quotes or a unit"
-    return FieldFault(path, f"{_dotted(path)} is read as {_shown(value)}; {remedy}")
-
-
-def _dotted(path: Path) -> str:
-    return ".".join(path)
+    return FieldFault(path, f"{'.'.join(path)} is read as {_shown(value)}; {remedy}")
 
 
 def _shown(value: object) -> str:

@@ -1,22 +1,27 @@
-"""What in the input a deployer points at. A part is a file, a kustomization, or a Chart.yaml."""
+"""The input's parts, and which of them a deployer points at."""
 
 import functools
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from fnmatch import fnmatchcase
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from claimkeeper.manifests.repository.deployers import Deployer
-from claimkeeper.manifests.repository.kustomize import Kustomization, is_remote
+from claimkeeper.manifests.repository.kustomize import Kustomization, discover, is_remote
 from claimkeeper.manifests.text.fields import dig, items_at, objects_in_text, text_at
 from claimkeeper.manifests.text.input_files import CHART, FileCache, real, repository_of
 
-_GENERATOR = "ArtifactGenerator"
+# What in a chart's folder is part of it.
+_OWN = ("templates", "charts", CHART, "values.yaml")
+_DEPENDENCY = re.compile(r"""file://([^\s"',}]+)""")
+_LIBRARY = re.compile(r"(?m)^type: *\W?library")
+_GENERATOR = re.compile("ArtifactGenerator")
 # All that a folder holds, as in `@repository/apps/**`.
 _CONTENTS = re.compile(r"@[^/]+/((?:[^*]*/)?)\*\*")
 
+# A file, a Chart.yaml or a kustomization.
 Part = Path | Kustomization
 
 
@@ -29,29 +34,37 @@ def is_chart(part: Part) -> bool:
 
 
 class Folders:
-    def __init__(
-        self, files: Iterable[Path], kustomizations: Iterable[Kustomization], cache: FileCache
-    ) -> None:
-        """Of the input alone, by real path."""
-        self._cache, self._files = cache, list(files)
+    def __init__(self, cache: FileCache) -> None:
+        self._cache, found = cache, list(cache.found)
+        kustomizations, tops = discover(found, cache)
+        listed = dict.fromkeys(file for one in kustomizations for file in one.files())
+        charts = _files_by_chart(found)
+        templated = {file for own in charts.values() for file in own}
+        # Also those that only a kustomization names. Then the same without the charts' own.
+        self.files = [one for one in dict.fromkeys([*found, *listed]) if not cache.is_excluded(one)]
+        self.untemplated = [file for file in self.files if file not in templated]
+        # Each part that stands by itself, with all that it is made of.
+        self.standing: dict[Part, list[Path]] = {
+            **{file: [file] for file in self.untemplated if file not in listed},
+            **{top: top.files() for top in tops if top.file not in templated},
+            **{file: charts[file] for file in _installable(charts, cache)},
+        }
         # By the names that other paths have shown to mean this repository. A path of `.` shows
         # nothing, since every repository has one.
         self.roots: dict[str, Path] = {}
         self._found = functools.cache(self._find)
-        self._copies: dict[Path, list[tuple[str, PurePosixPath, PurePosixPath]]] = {}
+        self._copies = functools.cache(lambda folder: list(self._copies_in(folder)))
         self._kustomizations = {one.file.parent: one for one in kustomizations}
         self._inside: dict[Path, dict[Path, None]] = defaultdict(dict)
-        for file in self._files:
+        for file in (*found, *cache.programs):
             for inner, folder in zip((file, *file.parents), file.parents, strict=False):
                 self._inside[folder][inner] = None
 
-    def root(self, deployer: Deployer) -> Path | None:
-        return self._located(deployer)[0]
-
     def target(self, deployer: Deployer) -> Path | None:
-        return self._located(deployer)[1]
+        return self.located(deployer)[1]
 
-    def _located(self, deployer: Deployer) -> tuple[Path | None, Path | None]:
+    def located(self, deployer: Deployer) -> tuple[Path | None, Path | None]:
+        """The root of its repository, and its folder."""
         if (path := self._path(deployer)) != ".":
             return self._found(deployer.origin.file.parent, path)
         is_folder = deployer.path or deployer.identity.kind == "Kustomization"
@@ -77,20 +90,27 @@ class Folders:
         if dig(deployer.spec, "sourceRef", "kind") != "ExternalArtifact":
             return path
         # A generator in the deployer's own folder says what the artifact holds. A later copy wins.
-        if (folder := deployer.origin.file.parent) not in self._copies:
-            texts = (self._cache.text(one) for one in self._inside.get(folder, ()))
-            self._copies[folder] = [one for text in texts for one in _copies_in(text)]
-        for artifact, source, target in reversed(self._copies[folder]):
-            if artifact == deployer.repository and PurePosixPath(path).is_relative_to(target):
-                return os.path.normpath(source / PurePosixPath(path).relative_to(target))
+        for artifact, source, target in reversed(self._copies(deployer.origin.file.parent)):
+            if artifact == deployer.repository and Path(path).is_relative_to(target):
+                return os.path.normpath(source / Path(path).relative_to(target))
         return ".."
+
+    def _copies_in(self, folder: Path) -> Iterator[tuple[str, Path, Path]]:
+        """For each folder that Flux copies: the artifact, the folder, and its path in there."""
+        texts = map(self._cache.text, self._inside.get(folder, ()))
+        bodies = (body for text in texts for body in objects_in_text(text, _GENERATOR))
+        for artifact in (one for body in bodies for one in items_at(body, "spec", "artifacts")):
+            for copy in items_at(artifact, "copy"):
+                if source := _CONTENTS.fullmatch(text_at(copy, "from")):
+                    target = Path(text_at(copy, "to").partition("/")[2])
+                    yield text_at(artifact, "name"), Path(source[1].lstrip("/")), target
 
     def matching(self, file: Path, pattern: str, *, are_files: bool) -> dict[str, Path]:
         """What a glob in that file means, by path from the root. In one of files, * matches a /."""
         pattern = os.path.normpath(pattern.lstrip("/"))
         for root in _roots(file.parent):
             start = os.path.join(root, "")  # noqa: PTH118
-            every = map(str, self._files if are_files else self._inside)
+            every = map(str, self._cache.found if are_files else self._inside)
             names = (one.removeprefix(start) for one in every if one.startswith(start))
             is_deep_enough = (
                 one for one in names if are_files or one.count("/") == pattern.count("/")
@@ -157,14 +177,22 @@ def _roots(folder: Path) -> list[Path]:
     return around[around.index(top) if top else -1 :: -1]
 
 
-def _copies_in(text: str) -> Iterator[tuple[str, PurePosixPath, PurePosixPath]]:
-    """For each folder that Flux copies: the artifact, the folder, and its path in the artifact."""
-    for body, _, kind in objects_in_text(text, lambda part: _GENERATOR not in part):
-        for artifact in items_at(body, "spec", "artifacts") if kind == _GENERATOR else ():
-            for copy in items_at(artifact, "copy"):
-                if source := _CONTENTS.fullmatch(text_at(copy, "from")):
-                    target = PurePosixPath(text_at(copy, "to").partition("/")[2])
-                    yield text_at(artifact, "name"), PurePosixPath(source[1].lstrip("/")), target
+def _files_by_chart(found: list[Path]) -> dict[Path, list[Path]]:
+    """By Chart.yaml. The outermost chart has its subcharts' files too."""
+    charts: dict[Path, list[Path]] = defaultdict(list)
+    folders = {file.parent for file in found if file.name == CHART}
+    for file in found if folders else ():
+        steps = reversed(list(zip((file, *file.parents), file.parents, strict=False)))
+        if at := next((at for inner, at in steps if at in folders and inner.name in _OWN), None):
+            charts[at / CHART].append(file)
+    return charts
+
+
+def _installable(charts: Collection[Path], cache: FileCache) -> list[Path]:
+    """Neither a library nor another's dependency."""
+    needs = ((file, path) for file in charts for path in _DEPENDENCY.findall(cache.text(file)))
+    inner = {real(file.parent / path / CHART) for file, path in needs}
+    return [file for file in charts if file not in inner and not _LIBRARY.search(cache.text(file))]
 
 
 def _is_chosen(directory: object, path: Path) -> bool:

@@ -3,33 +3,25 @@
 import functools
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from claimkeeper.manifests.read.records import NAMESPACE, Why
-from claimkeeper.manifests.repository import releases
-from claimkeeper.manifests.repository.deployers import (
-    ARGO,
-    DEPLOYS,
-    POINTS,
-    Deployer,
-    deployers_of,
-    point,
-)
+from claimkeeper.manifests.repository import deployers
+from claimkeeper.manifests.repository.deployers import Data, Deployer, Settings, Variables
 from claimkeeper.manifests.repository.folders import Folders, Part, file_of, is_chart
 from claimkeeper.manifests.repository.generators import MAX_FOLLOWED, ApplicationSet
-from claimkeeper.manifests.repository.helm import Helm, Release
+from claimkeeper.manifests.repository.helm import Helm, Release, of_chart, of_deployer
 from claimkeeper.manifests.repository.kustomize import Kustomization
 from claimkeeper.manifests.repository.omissions import Omissions
-from claimkeeper.manifests.repository.outputs import Output, of_file
+from claimkeeper.manifests.repository.outputs import Origin, Output, of_file
 from claimkeeper.manifests.repository.programs import as_json, side_by_side
 from claimkeeper.manifests.repository.rendering import Renderer
-from claimkeeper.manifests.repository.settings import Data, Settings, Variables
 from claimkeeper.manifests.text import templates
 from claimkeeper.manifests.text.fields import dig, items_at, objects_in_text, text_at
-from claimkeeper.manifests.text.findings import ObjectKey
+from claimkeeper.manifests.text.findings import ObjectKey, Rule
 from claimkeeper.manifests.text.input_files import FileCache
 
 
@@ -81,23 +73,22 @@ class Follower:
         self._off: set[Part] = set()
         self._done: list[Deployment] = []
 
-    def deployments(self, files: dict[Part, list[Path]]) -> list[Deployment]:
-        """`files` has each part that stands by itself, with all that it is made of."""
-        self._files = files
-        parts = [part for part in files if not is_chart(part)]
-        holders = [part for part in parts if self._mentions(part, POINTS)]
+    def deployments(self) -> list[Deployment]:
+        standing = self._folders.standing
+        parts = [part for part in standing if not is_chart(part)]
+        charts = [part for part in standing if is_chart(part)]
+        pointing = {part for part, own in standing.items() if self._mentions(own, deployers.POINTS)}
+        holders = [part for part in parts if part in pointing]
         # What these reach is known beforehand, so that it need not be rendered as it is written.
         reached = self._survey(holders)
         self._follow([part for part in holders if part not in reached])
         for part in holders:
             self._follow([part])
         self._follow([part for part in parts if isinstance(part, Kustomization) and part.is_open()])
-        charts = [part for part in files if is_chart(part)]
-        self._follow([part for part in charts if self._mentions(part, POINTS)])
+        self._follow([part for part in charts if part in pointing])
         self._drop_deployed_roots()
         # One that holds deployers itself is left out because it is applied by hand.
-        off = {one for one in self._off & files.keys() if not self._mentions(one, POINTS)}
-        off -= self._deployed.keys()
+        off = (self._off & standing.keys()) - pointing - self._deployed.keys()
         self._omissions.switched_off.update(self._cache.name(file_of(one)) for one in off)
         self._follow([part for part in parts if part not in off])
         self._follow([part for part in charts if part not in off])
@@ -134,7 +125,7 @@ class Follower:
         self._foreign = _of_other_repositories(every, self._folders)
         for one in every:
             is_ours = (one.repository, self._folders.target(one)) not in self._foreign
-            if is_ours and (root := self._folders.root(one)):
+            if is_ours and (root := self._folders.located(one)[0]):
                 self._folders.roots[one.repository] = root
         return reached
 
@@ -142,11 +133,7 @@ class Follower:
         """In waves, so that each is rendered side by side, and brings settings for the next."""
         waiting = []
         for root in roots:
-            if (
-                root not in self._deployed
-                and root not in self._helm.used
-                and root not in self._roots
-            ):
+            if not any(root in known for known in (self._roots, self._deployed, self._helm.used)):
                 self._roots.add(root)
                 file = file_of(root)
                 path = file.with_suffix("") if root in self._alone else file.parent
@@ -177,7 +164,7 @@ class Follower:
                 one.top = one.parts[0]
             tops.append((one, [one.top] if one.top else one.parts))
         every = (part for _, own in tops for part in own if isinstance(part, Kustomization))
-        self._renderer.render_all(part for part in every if self._omissions.may_matter(part))
+        self._renderer.render_all(every)
         for one, own in tops:
             one.outputs = [output for part in own for output in self._outputs(part)]
         side_by_side(lambda pair: self._render_chart(*pair), charts)
@@ -190,39 +177,32 @@ class Follower:
         if dig(reference, "kind") == "HelmChart" and (
             found := self._settings.find(one.start.path, str(home), reference)
         ):
-            point(deployer, found.body.get("spec"))
+            deployers.point(deployer, found.body.get("spec"))
         self._aim(one, deployer)
 
     def _release(self, one: Deployment) -> Release:
-        deployer, cache = one.deployer, self._cache
-        if deployer is None:
-            return releases.of_chart(file_of(one.root), cache)
-        if deployer.is_argo:
-            chart = file_of(one.parts[0]).parent if one.parts else None
-            in_repository = functools.partial(self._folders.file, deployer)
-            return releases.of_argo(deployer, chart, in_repository, cache)
-        root = self._folders.root(deployer)
-        return releases.of_flux(deployer, root, functools.partial(self._find, one), cache)
+        chart = file_of(one.parts[0]).parent if one.parts else None
+        if not (deployer := one.deployer):
+            return of_chart(file_of(one.root).parent, self._cache)
+        in_repository = functools.partial(self._folders.file, deployer)
+        return of_deployer(deployer, chart, in_repository, self._finder(one), self._cache)
 
     def _render_chart(self, one: Deployment, release: Release) -> None:
-        one.outputs = self._helm.render(
-            file_of(one.parts[0]).parent if one.parts else None, release
-        )
+        one.outputs = self._helm.render(release)
         for edits in one.deployer.edits if one.deployer else ():
             assert one.deployer
             around = self._folders.with_edits(one.deployer, edits, [])
-            if one.parts and one.outputs:
-                one.outputs = self._renderer.around(around, one.outputs)
-            elif not one.parts:
-                self._omissions.patches_of_chart(edits, release.origin)
+            if not release.chart:
+                self._renderer.doubt_patches(around, release.origin, ())
+            elif one.outputs:
+                one.outputs = self._renderer.after_chart(around, one.outputs)
 
     def _finish(self, one: Deployment) -> Iterator[Deployment]:
         """Yields what it leads to."""
         assert one.outputs is not None
         self._done.append(one)
         if above := one.deployer:
-            find = functools.partial(self._find, one)
-            above.variables = Variables.of(dig(above.spec, "postBuild"), find)
+            above.variables = Variables.of(dig(above.spec, "postBuild"), self._finder(one))
             one.hidden |= above.variables.hidden
             if above.variables.values:
                 self._add_settings(one)
@@ -238,15 +218,19 @@ class Follower:
             new = Deployment(deployer, one.root, one.start, one.cluster, hidden=one.hidden)
             if deployer.cluster or not deployer.is_release:
                 new.cluster = deployer.cluster or one.cluster or ""
-            source = (deployer.path, text_at(deployer.spec, "chart"))
+            chart = text_at(deployer.spec, "chart"), text_at(deployer.spec, "helm", "releaseName")
             target = (new.cluster or "", deployer.namespace, deployer.default_namespace)
-            if (
-                key := (one.root, deployer.origin.file, deployer.identity, source, target)
-            ) in self._seen:
+            key = (one.root, deployer.origin.file, deployer.identity, deployer.path, chart, target)
+            if key in self._seen:
                 continue
             self._seen.add(key)
             if len(self._seen) > MAX_FOLLOWED:
-                self._omissions.too_many(deployer.origin.file, MAX_FOLLOWED)
+                message = (
+                    f"more than {MAX_FOLLOWED:,} deployers lead on from one another, so the rest "
+                    "were not followed; check each cluster's folders in a run of its own"
+                )
+                origin = Origin(deployer.origin.file)
+                self._omissions.fault(Rule.INPUT, origin, message, "", is_unknown=True)
                 return
             if deployer.is_release:
                 new.top = one.top
@@ -257,7 +241,10 @@ class Follower:
 
     def _aim(self, one: Deployment, deployer: Deployer) -> None:
         if (deployer.repository, self._folders.target(deployer)) not in self._foreign:
-            one.parts = self._folders.parts(deployer)
+            parts, programs = self._folders.parts(deployer), self._cache.programs
+            one.parts = [part for part in parts if part not in programs]
+            for file in programs.intersection(parts) if deployer.is_argo else ():
+                self._omissions.route(Why.UNREADABLE, "Jsonnet", Origin(file))
             if dig(deployer.spec, "directory"):
                 self._off.update(self._folders.parts(deployer, with_switched_off=True))
         for part in one.parts:
@@ -270,30 +257,34 @@ class Follower:
     def _deployers_in(
         self, outputs: list[Output], above: Deployer | None, *, report: bool = True
     ) -> Iterator[Deployer]:
-        for output in (one for one in outputs if DEPLOYS.search(one.text)):
-            for body, version, kind in objects_in_text(
-                output.text, lambda t: not DEPLOYS.search(t)
-            ):
+        for output in outputs:
+            for body in objects_in_text(output.text, deployers.DEPLOYS):
                 if self._cache.is_excluded((origin := output.origin_of(body)).file):
                     continue
-                self._omissions.given.add(self._cache.name(origin.file))
                 if above:
                     above.change(body)
-                if kind != "ApplicationSet" or not str(version).startswith(ARGO):
-                    yield from deployers_of(body, origin)
-                    continue
-                own = ApplicationSet(body, origin.file, self._folders, self._settings, self._cache)
-                yield from (
-                    one for made in own.applications() for one in deployers_of(made, origin)
-                )
-                if report and not own.is_complete:
-                    self._omissions.route(Why.OPEN_DEPLOYER, "ApplicationSet", origin)
-                if report and re.search(
-                    "selector|exclude", as_json(dig(body, "spec", "generators"))
-                ):
-                    for made in own.applications(with_switched_off=True):
-                        for one in deployers_of(made, origin):
-                            self._off.update(self._folders.parts(one))
+                is_argo = text_at(body, "apiVersion").startswith(deployers.ARGO)
+                if is_argo and body.get("kind") == "ApplicationSet":
+                    yield from self._of_set(body, origin, report)
+                else:
+                    yield from deployers.deployers_of(body, origin)
+
+    def _of_set(self, body: dict[str, Any], origin: Origin, report: bool) -> Iterator[Deployer]:
+        own = ApplicationSet(body, origin.file, self._folders, self._settings, self._cache)
+        for made in own.applications():
+            yield from deployers.deployers_of(made, origin)
+        if report and not own.is_complete:
+            self._omissions.route(Why.OPEN_DEPLOYER, "ApplicationSet", origin)
+        if report and re.search("selector|exclude", as_json(dig(body, "spec", "generators"))):
+            for made in own.applications(with_switched_off=True):
+                for one in deployers.deployers_of(made, origin):
+                    self._switch_off(one)
+
+    def _switch_off(self, deployer: Deployer) -> None:
+        """Its parts and its values are then not judged as if nothing deployed them."""
+        self._off.update(parts := self._folders.parts(deployer))
+        one = Deployment(deployer, deployer.origin.file, Start(Path()), parts=parts)
+        self._omissions.values.update(self._release(one).origin.edits)
 
     def _has_variables(self, one: Deployment) -> bool:
         """Whether all that it takes variables from has been deployed."""
@@ -302,28 +293,27 @@ class Follower:
             for reference in items_at(one.deployer.spec, "postBuild", "substituteFrom")
         )
 
-    def _find(self, one: Deployment, reference: Any) -> Data | None:
-        assert one.deployer
-        return self._settings.find(one.start.path, one.deployer.identity.namespace, reference)
+    def _finder(self, one: Deployment) -> Callable[[Any], Data | None]:
+        namespace = one.deployer.identity.namespace if one.deployer else ""
+        return functools.partial(self._settings.find, one.start.path, namespace)
 
     def _add_settings(self, one: Deployment) -> None:
+        change = one.deployer.change if one.deployer else None
         for output in one.outputs or ():
-            self._settings.add(
-                one.start.path, output, one.deployer.change if one.deployer else None
-            )
+            self._settings.add(one.start.path, output, change)
 
     def _outputs(self, part: Part) -> list[Output]:
         if isinstance(part, Path):
             return [of_file(part, self._cache)]
-        return self._renderer.render(part) if self._omissions.may_matter(part) else []
+        return self._renderer.render(part)
 
-    def _mentions(self, part: Part, pattern: re.Pattern[str]) -> bool:
-        return any(pattern.search(self._cache.text(file)) for file in self._files[part])
+    def _mentions(self, files: list[Path], pattern: re.Pattern[str]) -> bool:
+        return any(pattern.search(self._cache.text(file)) for file in files)
 
     def _mentioning(self, word: str) -> Iterator[Output]:
-        for part, files in self._files.items():
+        for part, files in self._folders.standing.items():
             is_new = part not in self._deployed and not is_chart(part)
-            if is_new and any(word in self._cache.text(file) for file in files):
+            if is_new and self._mentions(files, re.compile(re.escape(word))):
                 yield from self._outputs(part)
 
 

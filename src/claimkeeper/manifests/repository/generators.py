@@ -9,13 +9,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
 from typing import Any
 
-from claimkeeper.manifests.repository import helm
-from claimkeeper.manifests.repository.deployers import ARGO, ITS_OWN_CLUSTER
+from claimkeeper.manifests.repository import programs
+from claimkeeper.manifests.repository.deployers import ARGO, ITS_OWN_CLUSTER, Settings
 from claimkeeper.manifests.repository.folders import Folders
-from claimkeeper.manifests.repository.programs import NotRendered
-from claimkeeper.manifests.repository.settings import Settings
 from claimkeeper.manifests.text.documents import as_key
 from claimkeeper.manifests.text.fields import dig, first_value, items_at, map_at, merged, text_at
 from claimkeeper.manifests.text.input_files import FileCache
@@ -24,6 +23,14 @@ from claimkeeper.manifests.text.input_files import FileCache
 MAX_FOLLOWED = 20_000
 # `{{path[1]}}`, and in a Go template `{{ .path.basename }}` or `{{ index .path.segments 1 }}`.
 _PARAMETER = re.compile(r"\{\{ *(?:\.?([\w./\[\]-]+?)|index +\.([\w.]+) +(\d+)) *\}\}")
+# Argo CD's templates have Helm's functions, and this one.
+_FILLER = """{{- define "normalize" }}
+{{- regexReplaceAll "[^a-z0-9.-]" (lower .) "-" | trunc 253 | trimAll "-." }}{{ end }}
+{{- $filled := list }}
+{{- range .Values.items }}{{ $filled = append $filled (tpl .text .parameters) }}{{ end }}
+filled: {{ toJson $filled }}
+"""
+_NORMALIZE = re.compile(r"(\{\{(?:[^{}]*?[ |(])?)(?:normalize|slugify)\b")
 # Marks an item that has further parameters, which are not in the input.
 _OPEN = "(open)"
 
@@ -134,11 +141,22 @@ class ApplicationSet:
             if "{{" in own[text] and _OPEN not in item
         ]
         if hard and self._spec.get("goTemplate") is True:
-            with suppress(NotRendered):
-                results = helm.filled([(text, item) for _, text, item in hard])
+            with suppress(programs.NotRendered):
+                results = _run([(text, item) for _, text, item in hard])
                 for (own, text, _), result in zip(hard, results, strict=False):
                     own[text] = result
         return [_replaced(template, own.get) for own in filled]
+
+
+def _run(items: list[tuple[str, _Item]]) -> list[str]:
+    """Go templates, each with its parameters."""
+    texts = ((_NORMALIZE.sub(r'\1include "normalize"', text), own) for text, own in items)
+    values = {"items": [{"text": text, "parameters": own} for text, own in texts]}
+    with TemporaryDirectory(prefix="claimkeeper-") as name:
+        programs.write_empty_chart(chart := Path(name, "chart"), "set")
+        programs.write(chart / "templates/all.yaml", _FILLER)
+        text = programs.helm_template(chart, "set", "default", values)
+    return items_at(first_value(text), "filled")
 
 
 def _with(flat: dict[str, str], text: str) -> str:

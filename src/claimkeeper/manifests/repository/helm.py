@@ -1,21 +1,33 @@
-"""Renders a release: a chart in the repository with Helm itself, and any other as a stand-in.
+"""The values that each tool gives a chart, in the order that it does, and what comes of them.
 
-Helm is given a copy of the chart, so it follows no link out of the repository. It fetches nothing.
-A stand-in is an object that only carries a release's values, to be searched for routes.
+A chart in the repository is rendered by Helm itself. It is given a copy, so it follows no link out
+of the repository, and it fetches nothing. Any other chart gives a stand-in.
 """
 
+import json
 import re
-import tempfile
-from collections.abc import Iterator, Sequence
+import shutil
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
-from claimkeeper.manifests.read.relevance import STAND_IN_KIND
+from claimkeeper.manifests.read.records import Why
+from claimkeeper.manifests.read.relevance import STAND_IN
+from claimkeeper.manifests.repository import programs
+from claimkeeper.manifests.repository.deployers import UNKNOWN, Data, Deployer
+from claimkeeper.manifests.repository.kustomize import Kustomization, is_remote
 from claimkeeper.manifests.repository.omissions import Omissions
 from claimkeeper.manifests.repository.outputs import Origin, Output
-from claimkeeper.manifests.repository.programs import NotRendered, as_json, first_installed, run
-from claimkeeper.manifests.text.documents import Document, parse
+from claimkeeper.manifests.repository.programs import (
+    Hopeless,
+    NotRendered,
+    TimedOut,
+    as_json,
+    write,
+)
+from claimkeeper.manifests.text.documents import Document, parse, unquoted
 from claimkeeper.manifests.text.fields import (
     dig,
     fault_in,
@@ -27,31 +39,20 @@ from claimkeeper.manifests.text.fields import (
 )
 from claimkeeper.manifests.text.findings import Finding
 from claimkeeper.manifests.text.input_files import CHART, OUTSIDE, FileCache, real
-from claimkeeper.rules.routes.kinds.catalogue import catalogue
-from claimkeeper.rules.takoform.kinds import API_VERSION
 from claimkeeper.rules.wording import quoted
 
-STAND_IN = "claimkeeper.invalid/v1"
 # Links can make a folder of any size. The largest public charts have a few thousand files.
 _MAX_FILES = 20_000
 _MAX_NESTED = 20
-_KUBERNETES = "1.34.0"
-# Many charts render a route only if the cluster serves its kind.
-_SERVED = [API_VERSION] + [
-    f"{one.group}/{version}{kind}"
-    for one in catalogue()
-    for version in ([one.version] if one.version else ["v1", "v1beta1", "v1alpha1"])
-    for kind in ("", f"/{one.kind}")
-    if one.group
-]
-# Argo CD's templates have Helm's functions, and this one.
-_FILLER = """{{- define "normalize" }}
-{{- regexReplaceAll "[^a-z0-9.-]" (lower .) "-" | trunc 253 | trimAll "-." }}{{ end }}
-{{- $filled := list }}
-{{- range .Values.items }}{{ $filled = append $filled (tpl .text .parameters) }}{{ end }}
-filled: {{ toJson $filled }}
+# The one template of a dependency that is not in the repository, after `$own` is set.
+_STUB = """{{- $name := regexReplaceAll "^[^/]*/|charts/|/templates$" .Template.BasePath "" }}
+{{- $_ := set $own.metadata "name" (printf "%s (%s)" $own.metadata.name $name) }}
+{{- $_ := set $own.spec "values" .Values }}
+{{ toYaml $own }}
 """
-_NORMALIZE = re.compile(r"(\{\{(?:[^{}]*?[ |(])?)(?:normalize|slugify)\b")
+# A step of a path as `helm --set` takes it: an index, or a key in which a dot may be escaped.
+_STEP = re.compile(r"\[(\d{1,3})\]|((?:\\.|[^.\[\\])+)")
+_ARGO_VARIABLE = re.compile(r"\$\{?ARGOCD_APP_(NAMESPACE|NAME)\b\}?")
 
 
 @dataclass
@@ -62,6 +63,8 @@ class Release:
     name: str
     namespace: str
     origin: Origin
+    # A folder, or None for a remote one.
+    chart: Path | None
     values: dict[str, Any] = field(default_factory=dict)
     # False if it has more values, which are encrypted or not in the repository.
     is_complete: bool = True
@@ -70,91 +73,205 @@ class Release:
 
     def add(self, text: str | None, *files: Path) -> None:
         """Lays YAML over its values. None for text that is not at hand."""
-        self.is_complete &= text is not None and _is_values(text)
-        self.values = merged(self.values, first_value(text or ""))
+        values = None if text is None else _values_in(text)
+        self.is_complete &= values is not None
+        self.values = merged(self.values, values)
         self.origin = self.origin._replace(edits=(*files, *self.origin.edits))
 
     def add_file(self, file: Path, cache: FileCache) -> None:
-        if cache.is_excluded(file):
-            return
-        if isinstance(failure := cache.load(file), Finding):
-            self.fault = f"its values file {cache.name(file)} {failure.message}"
-        elif not _is_values(text := cache.text(file)):
-            self.fault = f"in {cache.name(file)}, {fault_in(text)}"
-        self.add("" if self.fault else text, file)
+        if not cache.is_excluded(file):
+            self.fault = self.fault or _fault_of(file, cache)
+            self.add("" if self.fault else cache.text(file), file)
+
+    def stand_in(self) -> dict[str, Any]:
+        metadata = {"name": self.title} | ({"namespace": self.namespace} if self.namespace else {})
+        spec = {"kind": self.kind, "release": self.name, "values": self.values}
+        return STAND_IN | {"metadata": metadata, "spec": spec}
+
+
+def of_chart(chart: Path, cache: FileCache) -> Release:
+    """For one that nothing deploys."""
+    title = text_at(first_value(cache.text(chart / CHART)), "name") or chart.name
+    name = re.sub(r"[^a-z0-9]+", "-", title.lower())
+    return Release("Chart", title, name, "", Origin(chart / CHART), chart)
+
+
+def of_kustomize(entry: Any, home: object, one: Kustomization, cache: FileCache) -> Release:
+    name, version, here = text_at(entry, "name"), text_at(entry, "version"), one.file.parent
+    pulled = f"{name}-{version}" if version and dig(entry, "repo") else ""
+    folder = real(here / str(home or "charts") / pulled / name)
+    chart = folder if cache.is_file(real(folder / CHART)) else None
+    title, inline = text_at(entry, "releaseName"), map_at(entry, "valuesInline")
+    namespace = text_at(entry, "namespace") or text_at(one.fields, "namespace")
+    origin = Origin(one.file, None, [one.file])
+    release = Release("Chart", title or name, title or "release-name", namespace, origin, chart)
+    mode = dig(entry, "valuesMerge") if inline else None
+    if (file := text_at(entry, "valuesFile")) and mode != "replace":
+        release.add_file(real(here / file), cache)
+    elif chart and mode == "merge":
+        release.add(cache.text(real(chart / "values.yaml")))
+    layers = (inline, release.values) if mode == "merge" else (release.values, inline)
+    release.values = merged(*layers)
+    for file in items_at(entry, "additionalValuesFiles"):
+        release.add_file(real(here / str(file)), cache)
+    # With no `repo` the chart is meant to be here, so its own values are missing.
+    release.is_complete &= bool(chart or dig(entry, "repo"))
+    return release
+
+
+def of_deployer(
+    deployer: Deployer,
+    chart: Path | None,
+    in_repository: Callable[[str], Path],
+    find: Callable[[Any], Data | None],
+    cache: FileCache,
+) -> Release:
+    """`in_repository` gives the real path of one that starts at the repository's root."""
+    kind, _, title = deployer.identity
+    release = Release(kind, title, title, deployer.default_namespace, deployer.origin, chart)
+    if deployer.is_argo:
+        _as_argo(release, map_at(deployer.spec, "helm"), in_repository, cache)
+        return release
+    spec = dig(deployer.spec, "chart", "spec")
+    for file in map(in_repository, map(str, items_at(spec, "valuesFiles"))) if chart else ():
+        if cache.is_file(file) or not dig(spec, "ignoreMissingValuesFiles"):
+            release.add_file(file, cache)
+    _as_flux(release, deployer.spec, find)
+    return release
+
+
+def _as_flux(release: Release, spec: Any, find: Callable[[Any], Data | None]) -> None:
+    """Of a HelmRelease, or a HelmChart of k3s."""
+    if release.kind == "HelmRelease" and (target := text_at(spec, "targetNamespace")):
+        release.name = f"{target}-{release.name}"
+    release.name = text_at(spec, "releaseName") or release.name[:53].strip("-")
+    release.add(text_at(spec, "valuesContent"))
+    inline, single = map_at(spec, "values"), list(map_at(spec, "set").items())
+    for reference in items_at(spec, "valuesFrom"):
+        data = find(reference)
+        text = data.values.get(text_at(reference, "valuesKey") or "values.yaml") if data else None
+        if text is None and dig(reference, "optional") is True:
+            continue
+        if at := text_at(reference, "targetPath"):
+            single.append((at, UNKNOWN if text is None else text.strip().strip("'\"")))
+        release.add("" if at else text, *(data.files if data else ()))
+    release.values = merged(release.values, inline)
+    for at, value in single:
+        _set(release.values, at, _typed(value))
+
+
+def _as_argo(
+    release: Release, helm: dict[str, Any], in_repository: Callable[[str], Path], cache: FileCache
+) -> None:
+    names = {"NAME": release.title, "NAMESPACE": release.namespace}
+    release.name = text_at(helm, "releaseName") or release.name
+    release.namespace = text_at(helm, "namespace") or release.namespace
+
+    def filled(text: object) -> str:
+        return _ARGO_VARIABLE.sub(lambda found: names[found[1]], str(text))
+
+    def located(text: str) -> Path | None:
+        """None for a file in a remote chart, or at a URL."""
+        if text.startswith(("$", "/")):
+            return in_repository(text.partition("/")[2])
+        return real(release.chart / text) if release.chart and not is_remote(text) else None
+
+    for text in map(filled, items_at(helm, "valueFiles")):
+        if not (file := located(text)):
+            release.is_complete &= text == "values.yaml"
+            continue
+        may_lack = helm.get("ignoreMissingValueFiles") and file in cache.bounds and "{{" not in text
+        for one in cache.matching(file) or ([] if may_lack else [file]):
+            release.add_file(one, cache)
+    if "valuesObject" not in helm:
+        release.add(text_at(helm, "values"))
+    release.values = merged(release.values, helm.get("valuesObject"))
+    for one in items_at(helm, "parameters"):
+        text = filled(text_at(one, "value"))
+        _set(
+            release.values, text_at(one, "name"), text if dig(one, "forceString") else _typed(text)
+        )
+    for one in items_at(helm, "fileParameters"):
+        file = located(text_at(one, "path"))
+        _set(release.values, text_at(one, "name"), (file and cache.text(file)) or UNKNOWN)
 
 
 class Helm:
-    def __init__(self, cache: FileCache, omissions: Omissions) -> None:
-        self._cache, self._omissions = cache, omissions
+    def __init__(self, cache: FileCache, omissions: Omissions, namespace: str | None) -> None:
+        """`namespace` is for a release that has none."""
+        self._cache, self._omissions, self._namespace = cache, omissions, namespace or "default"
         # The Chart.yaml of each chart that has been rendered.
         self.used: set[Path] = set()
 
-    def render(self, chart: Path | None, release: Release) -> list[Output]:
-        """`chart` is a folder, or None for a remote one."""
+    def render(self, release: Release) -> list[Output]:
         self._omissions.values.update(release.origin.edits)
-        if chart is None and release.fault:
-            self._omissions.chart(release.origin, release.fault, (), release.values)
-        if chart is None:
-            return [_stand_in(release, release.title, release.values, release.origin)]
-        outputs: list[Output] = []
         files: list[Path] = []
-        with tempfile.TemporaryDirectory(prefix="claimkeeper-") as name:
-            copy, own = Path(name, "chart"), real(chart / "values.yaml")
-            origin = release.origin._replace(edits=(*release.origin.edits, own))
-            try:
-                missing = list(self._copy(chart, copy, release.values, files))
-                if release.fault:
-                    raise NotRendered(release.fault)
-                for title, values in missing:
-                    outputs.append(_stand_in(release, f"{release.title} ({title})", values, origin))
-                if any(copy.glob("**/templates/*")) or any(copy.glob("**/*.tgz")):
-                    text = _template(copy, release, ", ".join(title for title, _ in missing))
-                    outputs.append(Output(text, origin._replace(edits=(*origin.edits, *files))))
-            except NotRendered as error:
-                self._omissions.chart(release.origin, str(error), files, release.values)
-        if not release.is_complete and self._omissions.may_be_judged(files):
-            outputs.append(_stand_in(release, release.title, {}, origin))
+        outputs = [] if release.chart else [Output(as_json(release.stand_in()), release.origin)]
+        try:
+            if release.chart:
+                outputs += self._local(release, release.chart, files)
+            elif release.fault:
+                raise NotRendered(release.fault)
+        except NotRendered as error:
+            self._omissions.chart(release.origin, str(error), files, release.values)
+        if not release.is_complete and self._omissions.may_have_routes(files, release.values):
+            self._omissions.route(Why.HELM_VALUES, release.kind, release.origin)
         return outputs
 
-    def _copy(
-        self, chart: Path, copy: Path, given: dict[str, Any], files: list[Path]
-    ) -> Iterator[tuple[str, dict[str, Any]]]:
-        """Yields each dependency that is on and not in the repository, with its values."""
+    def _local(self, release: Release, chart: Path, files: list[Path]) -> list[Output]:
+        with TemporaryDirectory(prefix="claimkeeper-") as name:
+            missing = list(self._copy(chart, copy := Path(name, "chart"), files))
+            if release.fault:
+                raise NotRendered(release.fault)
+            # Helm then works out whether each is on, and with which values.
+            own = json.dumps(json.dumps(release.stand_in()))
+            for stub in missing:
+                write(stub / "templates/all.yaml", f"{{{{- $own := fromJson {own} }}}}{_STUB}")
+            settings = copy, release.name, release.namespace or self._namespace, release.values
+            try:
+                text = programs.helm_template(*settings)
+            except NotRendered as error:
+                if not missing or isinstance(error, Hopeless | TimedOut):
+                    raise
+                lacks = ", ".join(stub.name for stub in missing)
+                message = f"{error}; if it needs {lacks}, run `helm dependency build`"
+                self._omissions.chart(release.origin, message, files, release.values)
+                shutil.rmtree(copy / "templates", ignore_errors=True)
+                text = programs.helm_template(*settings)
+        edits = (*release.origin.edits, real(chart / "values.yaml"), *files)
+        origin = release.origin._replace(edits=edits)
+        return [Output(text, origin, is_homeless=not release.namespace)]
+
+    def _copy(self, chart: Path, copy: Path, files: list[Path]) -> Iterator[Path]:
+        """Yields the folder of an empty chart for each dependency that is not in the repository."""
         self.used.add(real(chart / CHART))
         if copy.parts.count("charts") > _MAX_NESTED:
             raise NotRendered("its dependencies lead back to itself; correct them")
         self._copy_files(chart, copy, files)
         if not (about := merged(first_value(text := self._cache.text(real(chart / CHART))))):
             raise NotRendered(f"in {self._cache.name(chart / CHART)}, {fault_in(text)}")
-        defaults = Release("", "", "", "", Origin(chart))
-        if self._cache.is_file(file := real(chart / "values.yaml")):
-            defaults.add_file(file, self._cache)
-        if defaults.fault:
-            raise NotRendered(defaults.fault)
-        values, kept = merged(defaults.values, given), []
+        if (file := real(chart / "values.yaml")) in files and (
+            fault := _fault_of(file, self._cache)
+        ):
+            raise NotRendered(fault)
         old = first_value(self._cache.text(real(chart / "requirements.yaml")))
-        for one in items_at(about, "dependencies") or items_at(old, "dependencies"):
+        needs = list(map(merged, items_at(about, "dependencies") or items_at(old, "dependencies")))
+        for one in needs:
             name, source = text_at(one, "name"), text_at(one, "repository")
-            title = text_at(one, "alias") or name
-            own = merged(values.get(title), {"global": map_at(values, "global")})
             is_local = source.startswith("file://")
             folder = real(chart / (source[7:] if is_local else f"charts/{name}"))
             inner = copy / "charts" / re.sub(r"[^\w-]", "-", name or "-")
             packed = re.compile(rf"{re.escape(name)}-v?\d.*\.tgz")
             if self._cache.is_file(real(folder / CHART)):
-                for deeper, its in self._copy(folder, inner, own, files):
-                    if _is_on(one, values):
-                        yield f"{title}/{deeper}", its
+                yield from self._copy(folder, inner, files)
             elif is_local and folder not in self._cache.bounds:
                 raise NotRendered(f"its dependency {quoted(source)} {OUTSIDE}")
             elif not any(packed.fullmatch(file.name) for file in inner.parent.glob("*.tgz")):
-                if _is_on(one, values):
-                    yield title, own
-                continue
-            kept.append(one)
+                programs.write_empty_chart(inner, name)
+                one["version"] = "*"
+                yield inner
         (copy / "requirements.yaml").unlink(missing_ok=True)
-        _write(copy / CHART, as_json(about | {"dependencies": kept, "kubeVersion": ""}))
+        write(copy / CHART, as_json(about | {"dependencies": needs, "kubeVersion": ""}))
 
     def _copy_files(self, chart: Path, copy: Path, files: list[Path]) -> None:
         waiting = [(chart, copy)]
@@ -172,64 +289,45 @@ class Helm:
                 target.mkdir(parents=True, exist_ok=True)
                 inner = (one for one in sorted(path.iterdir()) if one.name != ".git")
                 waiting += ((one, target / one.name) for one in inner)
-            elif not isinstance(file := self._cache.load(path), Finding):
+            elif not isinstance(data := self._cache.load(path), Finding):
                 files.append(path)
                 is_text = path.suffix in (".yaml", ".yml", ".tpl", ".json")
-                target.write_bytes(file.text().encode() if is_text else file.data)
+                target.write_bytes(self._cache.text(path).encode() if is_text else data)
 
 
-def filled(items: Sequence[tuple[str, dict[str, Any]]]) -> list[str]:
-    """Go templates, each with its parameters. Raises NotRendered."""
-    texts = ((_NORMALIZE.sub(r'\1include "normalize"', text), own) for text, own in items)
-    values = {"items": [{"text": text, "parameters": own} for text, own in texts]}
-    with tempfile.TemporaryDirectory(prefix="claimkeeper-") as name:
-        chart = Path(name, "chart")
-        _write(chart / CHART, as_json({"apiVersion": "v2", "name": "set", "version": "1.0.0"}))
-        _write(chart / "templates/all.yaml", _FILLER)
-        text = _template(chart, Release("", "", "set", "", Origin(chart), values), "")
-    return items_at(first_value(text), "filled")
+def _values_in(text: str) -> dict[str, Any] | None:
+    """As Helm merges a file's documents. None unless each is a map."""
+    values = [one.value if isinstance(one, Document) else one for one in parse(text)]
+    return merged(*values) if all(isinstance(one, dict | None) for one in values) else None
 
 
-def _template(chart: Path, release: Release, missing: str) -> str:
-    def cause(said: str) -> str:
-        said = said.partition("Use --debug flag")[0].replace(f"{chart.parent}/", "")
-        return f"{said} (it lacks {missing}: run `helm dependency build`)" if missing else said
-
-    _write(values := chart.with_name("values.json"), as_json(release.values))
-    command = [
-        *(first_installed("helm"), "template", f"--values={values}", "--skip-tests"),
-        # A schema can refer to any file or URL.
-        "--skip-schema-validation",
-        f"--namespace={release.namespace or 'default'}",
-        f"--kube-version={_KUBERNETES}",
-        f"--api-versions={','.join(_SERVED)}",
-        *("--", release.name, str(chart)),
-    ]
-    nothing = str(chart.with_name("none"))
-    return run(command, cause, settings={"KUBECONFIG": nothing, "HELM_PLUGINS": nothing})
+def _fault_of(file: Path, cache: FileCache) -> str:
+    """Empty for a file that can give values."""
+    if isinstance(failure := cache.load(file), Finding):
+        return f"its values file {cache.name(file)} {failure.message}"
+    is_valid = _values_in(text := cache.text(file)) is not None
+    return "" if is_valid else f"in {cache.name(file)}, {fault_in(text)}"
 
 
-def _stand_in(release: Release, title: str, values: dict[str, Any], origin: Origin) -> Output:
-    metadata = {"name": title} | ({"namespace": release.namespace} if release.namespace else {})
-    spec = {"kind": release.kind, "release": release.name, "isComplete": release.is_complete}
-    head = {"apiVersion": STAND_IN, "kind": STAND_IN_KIND, "metadata": metadata}
-    return Output(as_json(head | {"spec": spec | {"values": values}}), origin)
+def _typed(text: Any) -> Any:
+    """As `helm --set` reads it."""
+    if not isinstance(text, str):
+        return text
+    if text.startswith("{") and text.endswith("}") and "{{" not in text:
+        return [_typed(one) for one in text[1:-1].split(",")]
+    return unquoted(text) if re.fullmatch(r"true|false|null|0|-?[1-9]\d{0,17}", text) else text
 
 
-def _is_values(text: str) -> bool:
-    first = next(parse(text), Document({}, []))
-    return isinstance(first, Document) and isinstance(first.value, dict | None)
+def _set(values: dict[str, Any], path: str, value: Any) -> None:
+    def changed(old: Any, steps: list[tuple[str, str]]) -> Any:
+        if not steps:
+            return value
+        (index, key), *rest = steps
+        if not index:
+            key = key.replace("\\", "")
+            return map_at(old) | {key: changed(dig(old, key), rest)}
+        items = items_at(old) + [None] * (int(index) + 1 - len(items_at(old)))
+        items[int(index)] = changed(items[int(index)], rest)
+        return items
 
-
-def _is_on(dependency: Any, values: dict[str, Any]) -> bool:
-    """The first condition that is set decides, and otherwise any tag that is on."""
-    paths = text_at(dependency, "condition").split(",")
-    conditions = [dig(values, *path.strip().split(".")) for path in paths]
-    tags = [dig(values, "tags", str(tag)) for tag in items_at(dependency, "tags")]
-    by_tags = True in tags or False not in tags
-    return next((one for one in conditions if isinstance(one, bool)), by_tags)
-
-
-def _write(path: Path, text: str) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(text.encode(errors="replace"))
+    values |= map_at(changed(values, _STEP.findall(path)[:100]))

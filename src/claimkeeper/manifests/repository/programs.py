@@ -11,7 +11,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from claimkeeper.children import child_environment
-from claimkeeper.manifests.text.input_files import MAX_BYTES
+from claimkeeper.manifests.text.input_files import CHART, MAX_BYTES
+from claimkeeper.rules.routes.kinds.catalogue import catalogue
+from claimkeeper.rules.takoform.kinds import API_VERSION
 
 # A part takes less than a second, unless it has to clone a remote base.
 MAX_SECONDS, MAX_SECONDS_TO_FETCH = 30, 120
@@ -19,6 +21,15 @@ MAX_SECONDS, MAX_SECONDS_TO_FETCH = 30, 120
 # In one run, since the other side of a conflict may be in the rest of the input.
 PIPE_IT = "pipe its output to this command with the path `-` added, and leave it out with --exclude"
 _ELSE = "or leave it out with --exclude"
+_KUBERNETES = "1.34.0"
+# Many charts render a route only if the cluster serves its kind.
+_SERVED = [API_VERSION] + [
+    f"{one.group}/{version}{kind}"
+    for one in catalogue()
+    for version in ([one.version] if one.version else ["v1", "v1beta1", "v1alpha1"])
+    for kind in ("", f"/{one.kind}")
+    if one.group
+]
 
 _Item = TypeVar("_Item")
 
@@ -45,7 +56,7 @@ def first_installed(*programs: str) -> str:
 
 
 def run(
-    command: Sequence[str | Path],
+    command: Sequence[str],
     cause: Callable[[str], str],
     *,
     fetches: bool = False,
@@ -82,9 +93,36 @@ def run(
     return data.decode(errors="replace")
 
 
+def write_empty_chart(folder: Path, name: str) -> None:
+    write(folder / CHART, as_json({"apiVersion": "v2", "name": name, "version": "1.0.0"}))
+
+
+def helm_template(chart: Path, name: str, namespace: str, values: dict[str, Any]) -> str:
+    def cause(said: str) -> str:
+        return said.partition("Use --debug flag")[0].replace(f"{chart.parent}/", "")
+
+    write(file := chart.with_name("values.json"), as_json(values))
+    command = [
+        *(first_installed("helm"), "template", f"--values={file}", "--skip-tests"),
+        # A schema can refer to any file or URL.
+        "--skip-schema-validation",
+        f"--namespace={namespace}",
+        f"--kube-version={_KUBERNETES}",
+        f"--api-versions={','.join(_SERVED)}",
+        *("--", name, str(chart)),
+    ]
+    nothing = str(chart.with_name("none"))
+    return run(command, cause, settings={"KUBECONFIG": nothing, "HELM_PLUGINS": nothing})
+
+
 def as_json(value: Any) -> str:
     """YAML has no escapes for the halves of a character, which JSON would write by default."""
     return json.dumps(value, ensure_ascii=False)
+
+
+def write(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(text.encode(errors="replace"))
 
 
 def side_by_side(work: Callable[[_Item], object], items: Iterable[_Item]) -> None:

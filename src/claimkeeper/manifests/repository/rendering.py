@@ -4,189 +4,187 @@ kustomize gives all or nothing. Where it gives nothing, it is run again on only 
 render, so that they still get the kustomization's namespace and patches.
 """
 
+import functools
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from claimkeeper.manifests.repository import releases
-from claimkeeper.manifests.repository.helm import Helm
-from claimkeeper.manifests.repository.kustomize import (
-    HEAD,
-    LISTS,
-    PLUGINS,
-    Kustomization,
-    is_remote,
-)
+from claimkeeper.manifests.read.records import Why
+from claimkeeper.manifests.read.relevance import ROUTE_KINDS
+from claimkeeper.manifests.repository import kustomize, programs
+from claimkeeper.manifests.repository.helm import Helm, of_kustomize
+from claimkeeper.manifests.repository.kustomize import Copy, Item, Kustomization, Stage, is_remote
 from claimkeeper.manifests.repository.omissions import Omissions
-from claimkeeper.manifests.repository.outputs import Output, of_file
-from claimkeeper.manifests.repository.programs import (
-    PIPE_IT,
-    Hopeless,
-    NotRendered,
-    TimedOut,
-    side_by_side,
-)
-from claimkeeper.manifests.repository.staging import FETCH_IT, Item, Stage
-from claimkeeper.manifests.text.fields import dig, fault_in, items_at, objects_in_text
+from claimkeeper.manifests.repository.outputs import Origin, Output, of_file
+from claimkeeper.manifests.repository.programs import Hopeless, NotRendered, TimedOut
+from claimkeeper.manifests.text.fields import dig, fault_in, items_at, objects_in_text, text_at
+from claimkeeper.manifests.text.findings import Rule
 from claimkeeper.manifests.text.input_files import FileCache, real
 from claimkeeper.rules.wording import quoted
 
-_NAMING = (*HEAD, "namespace", "nameprefix", "namesuffix")
+_NAMING = (*kustomize.HEAD, "namespace", "nameprefix", "namesuffix")
+_MERGING = ("patchesstrategicmerge", "patches")
 _INFLATOR = "HelmChartInflationGenerator"
+_HOST = re.compile(r"(?i)host|spec[/.](rules|routes)\b(?![/.]\d+[/.]http)")
 
 _Listed = Kustomization | Output | str
 
 
 class Renderer:
-    """Renders each kustomization once."""
-
-    def __init__(self, stage: Stage, helm: Helm, cache: FileCache, omissions: Omissions) -> None:
-        self._stage, self._helm, self._cache, self._omissions = stage, helm, cache, omissions
-        self._rendered: dict[Kustomization, list[Output]] = {}
-        self._listed: dict[Kustomization, list[_Listed]] = {}
-        self._split: dict[Kustomization, list[Kustomization]] = {}
-        self._staged: dict[Kustomization, Path] = {}
-        # Those that lack objects: a part is left out, or a chart has only its stand-in.
+    def __init__(
+        self, helm: Helm, cache: FileCache, omissions: Omissions, *, fetches: bool
+    ) -> None:
+        self._helm, self._cache, self._omissions, self._fetches = helm, cache, omissions, fetches
+        # Each is worked out once for a kustomization.
+        self.render, self._pieces = functools.cache(self._render), functools.cache(self._split)
+        self._whole, self._listed = functools.cache(self._copy_all), functools.cache(self._list)
+        self._copies: dict[Output, Copy] = {}
+        # Those that may lack a patch's object: a piece, one with a fault, or one with a chart.
         self._partial: set[Kustomization] = set()
-
-    def forget(self) -> None:
-        """After a file has changed."""
-        self._rendered, self._listed, self._split, self._staged = {}, {}, {}, {}
-
-    def around(self, one: Kustomization, outputs: Sequence[Output]) -> list[Output]:
-        """Of a kustomization that is to have these as its resources."""
-        self._listed[one] = list(outputs)
-        self._partial.add(one)
-        return self.render(one)
+        self._with_remote_chart: set[Kustomization] = set()
 
     def render_all(self, tops: Iterable[Kustomization]) -> None:
         """Side by side, so that `render` then has them at hand."""
         every = dict.fromkeys(one for top in tops for one in self._pieces(top))
-        side_by_side(self.render, [one for one in every if one not in self._rendered])
+        programs.side_by_side(self.render, every)
 
-    def render(self, one: Kustomization) -> list[Output]:
-        if one not in self._rendered:
-            try:
-                self._rendered[one] = self._render(one)
-            except Hopeless as error:
-                self._rendered[one] = []
-                if one.is_open() or self._omissions.may_be_judged(one.files()):
-                    self._omissions.kustomization(one, str(error), one.files())
-        return self._rendered[one]
+    def after_chart(self, one: Kustomization, outputs: Sequence[Output]) -> list[Output]:
+        """Of a kustomization that is to have these as its resources."""
+        self._partial.add(one)
+        try:
+            return [self._build(self._copy(one, outputs))]
+        except NotRendered as error:
+            files = [file for output in outputs for file in output.origin.edits]
+            self._omissions.chart(outputs[0].origin, str(error), files, {})
+            return []
 
-    def _pieces(self, one: Kustomization) -> list[Kustomization]:
-        if one not in self._split:
-            self._split[one] = one.pieces()
-            # A patch's object may be in another piece.
-            self._partial.update(piece for piece in self._split[one] if piece is not one)
-        return self._split[one]
+    def doubt_patches(self, one: Kustomization, origin: Origin, beside: Iterable[Path]) -> None:
+        """They may give any host to a remote chart's route. `beside` are the other objects."""
+        bodies = [body for file in beside for body in objects_in_text(self._cache.text(file))]
+        local = {(text_at(body, "kind"), text_at(body, "metadata", "name")) for body in bodies}
+        patches = one.aimed(self._cache, *_MERGING, "patchesjson6902")
+        aims = [(dig(patch, "target"), text_at(patch, "patch")) for patch in patches]
+        for replacement in items_at(one.fields, "replacements"):
+            aims += ((dig(to, "select"), str(to)) for to in items_at(replacement, "targets"))
+        for target, text in aims:
+            kind, name = text_at(target, "kind"), text_at(target, "name").replace("\\", "")
+            if kind in ROUTE_KINDS and _HOST.search(text) and (kind, name) not in local:
+                self._omissions.route(Why.HELM_VALUES, kind, origin)
+
+    def _split(self, one: Kustomization) -> list[Kustomization]:
+        pieces = one.pieces()
+        self._partial.update(piece for piece in pieces if piece is not one)
+        return pieces
 
     def _render(self, one: Kustomization) -> list[Output]:
         if not one.fields or one.is_in_ring():
             ring = "it builds on itself; correct it"
-            message = ring if one.fields else fault_in(self._cache.text(one.file))
-            self._omissions.kustomization(one, message, one.files())
-            return []
-        if (pieces := self._pieces(one)) != [one]:
+            self._fault(one, ring if one.fields else fault_in(self._cache.text(one.file)))
+        elif (pieces := self._pieces(one)) != [one]:
             return [output for piece in pieces for output in self.render(piece)]
-        try:
-            return [self._stage.build(one, self._whole(one))]
-        except Hopeless:
-            raise
-        except NotRendered as error:
-            if isinstance(error, TimedOut) and not one.children and not one.is_open():
-                raise Hopeless(str(error)) from None
-            return self._salvage(one, error)
+        else:
+            try:
+                return [self._build(self._whole(one))]
+            except NotRendered as error:
+                is_single = not one.children and not one.is_open()
+                if isinstance(error, Hopeless) or (isinstance(error, TimedOut) and is_single):
+                    text = self._omissions.text(one.files())
+                    if one.is_open() or self._omissions.relevance.is_at_stake(text):
+                        self._fault(one, str(error))
+                else:
+                    return self._salvage(one, error)
+        self._lose(one)
+        return []
 
     def _salvage(self, one: Kustomization, error: NotRendered) -> list[Output]:
-        self._partial.add(one)
-        alone = [output for item in self._list(one) for output in self._alone(one, item)]
-        is_explained = not self._omissions.incomplete.isdisjoint(one.closure())
-        items = [output.folder for output in alone if output.folder]
-        if is_explained:
-            together = self._attempt(one, None, items) if items else []
-            if not isinstance(together, NotRendered):
-                return together
-            error = together
-        self._omissions.kustomization(one, str(error), one.files())
+        alone = [(item, own) for item in self._listed(one) for own in self._alone(one, item)]
+        if not self._partial.isdisjoint(one.closure()):
+            try:
+                return [self._build(self._copy(one, [copy for _, copy in alone]))]
+            except NotRendered as later:
+                error = later
+        self._fault(one, str(error))
         components = (other for other in one.children.values() if other.is_component)
         edits = [one.file, *one.patches, *(file for own in components for file in own.files())]
         # Without its patches, an object would be judged by values that the cluster never gets.
-        fields = {key: one.fields[key] for key in _NAMING if key in one.fields}
-        is_edited = self._omissions.names_judged_kind(edits)
-        if is_edited and isinstance(error, TimedOut):
-            return []
-        tried = (self._attempt(one, None if is_edited else fields, [item]) for item in items)
-        return [output for own in tried if isinstance(own, list) for output in own]
+        is_edited = self._omissions.relevance.may_be_judged(self._omissions.text(edits))
+        naming = {key: one.fields[key] for key in _NAMING if key in one.fields}
+        outputs = []
+        for item, own in alone:
+            try:
+                if is_edited and isinstance(error, TimedOut):
+                    raise error
+                copy = (
+                    self._copy(one, [own]) if is_edited else Copy(one, naming, {"resources": [own]})
+                )
+                outputs.append(self._build(copy))
+            except NotRendered:
+                self._lose(item)
+        return outputs
 
-    def _alone(self, one: Kustomization, item: _Listed) -> list[Output]:
+    def _alone(self, one: Kustomization, item: _Listed) -> list[Copy]:
+        """What of the item renders by itself. The rest is reported."""
         if isinstance(item, Kustomization):
-            return self.render(item)
-        if isinstance(outputs := self._attempt(one, {}, [item]), list):
-            return outputs
-        if isinstance(item, str):
-            self._omissions.remote(one, str(outputs))
-        elif self._cache.is_excluded(item.origin.file):
-            self._omissions.incomplete.add(one)
-        else:
-            self._omissions.kustomization(one, str(outputs), [item.origin.file])
-        return []
-
-    def _attempt(
-        self, one: Kustomization, fields: dict[str, Any] | None, items: Sequence[Item]
-    ) -> list[Output] | NotRendered:
-        """With these fields, or else all of its own."""
+            return [self._copies[output] for output in self.render(item)]
         try:
-            if fields is None:
-                return [self._stage.build(one, self._copy(one, items))]
-            return [self._stage.build(one, self._stage.folder(one, fields, {"resources": items}))]
-        except Hopeless:
-            raise
+            self._build(copy := Copy(one, {}, {"resources": [item]}))
         except NotRendered as error:
-            return error
+            self._partial.add(one)
+            self._lose(item)
+            if isinstance(item, str):
+                self._remote(one, str(error))
+            elif not self._cache.is_excluded(item.origin.file):
+                self._fault(one, str(error), [item.origin.file, *item.origin.edits])
+            return []
+        return [copy]
 
-    def _whole(self, one: Kustomization) -> Path:
-        if one not in self._staged:
-            if not one.fields or one.is_in_ring():
-                raise NotRendered(f"{self._cache.name(one.file)} cannot be used; correct it")
-            listed = self._list(one)
-            items = [self._whole(it) if isinstance(it, Kustomization) else it for it in listed]
-            self._staged[one] = self._copy(one, items)
-        return self._staged[one]
+    def _build(self, copy: Copy) -> Output:
+        self._copies[output := Stage(self._cache, fetches=self._fetches).build(copy)] = copy
+        return output
 
-    def _copy(self, one: Kustomization, items: Sequence[Item]) -> Path:
+    def _copy_all(self, one: Kustomization) -> Copy:
+        if not one.fields or one.is_in_ring():
+            raise NotRendered(f"{self._cache.name(one.file)} cannot be used; correct it")
+        items = (
+            self._whole(it) if isinstance(it, Kustomization) else it for it in self._listed(one)
+        )
+        return self._copy(one, list(items))
+
+    def _copy(self, one: Kustomization, items: Sequence[Item]) -> Copy:
         entries = {"resources": items, "components": list(self._components(one))}
-        for key in PLUGINS:
+        for key in kustomize.PLUGINS:
             entries[key] = [it for it in self._plugins(one, key) if it["kind"] != _INFLATOR]
-        if one.is_component or not self._partial.isdisjoint(one.closure()):
-            return self._stage.folder(one, self._stage.aimed(one), entries)
-        return self._stage.folder(one, one.fields, entries)
+        closure, fields = one.closure(), one.fields
+        if not self._with_remote_chart.isdisjoint(closure):
+            for own in (one, *(other for other in closure if other.is_component)):
+                beside = (file for other in closure for file in other.resources)
+                self.doubt_patches(own, Origin(own.file), beside)
+        if one.is_component or not self._partial.isdisjoint(closure):
+            patches = list(one.aimed(self._cache, *_MERGING))
+            fields = fields | {"patchesstrategicmerge": [], "patches": patches}
+        return Copy(one, fields, entries)
 
     def _list(self, one: Kustomization) -> list[_Listed]:
         """Its resources and charts. What cannot be had is reported, and left out."""
-        if one not in self._listed:
-            self._listed[one] = [*self._resources(one), *self._charts(one)]
-        return self._listed[one]
+        return [*self._resources(one), *self._charts(one)]
 
     def _resources(self, one: Kustomization) -> Iterator[_Listed]:
-        if not all(isinstance(one.fields.get(key, []), list) for key in LISTS):
-            self._omissions.kustomization(one, "its resources are no list; correct it", ())
+        if not all(isinstance(one.fields.get(key, []), list) for key in kustomize.LISTS):
+            self._fault(one, "its resources are no list; correct it", ())
         for text in one.listed():
             path = real(one.file.parent / text)
             if child := one.children.get(text):
                 yield child
             elif self._cache.is_file(path):
                 yield of_file(path, self._cache)
-            elif is_remote(text) and self._stage.fetches:
-                yield text
-            else:
+            elif is_remote(text):
+                yield from self._fetched(one, text)
+            elif self._cache.is_excluded(path):
                 self._partial.add(one)
-                if is_remote(text):
-                    self._omissions.remote(one, f"it lists {quoted(text)}, {FETCH_IT}")
-                elif not self._cache.is_excluded(path):
-                    message = f"it lists {quoted(text)}, which {self._cache.why_not(path)}"
-                    is_outside = path not in self._cache.bounds
-                    self._omissions.kustomization(one, message, one.files(), is_unknown=is_outside)
+            else:
+                message = f"it lists {quoted(text)}, which {self._cache.why_not(path)}"
+                self._fault(one, message, is_unknown=path not in self._cache.bounds)
 
     def _charts(self, one: Kustomization) -> Iterator[Output]:
         home = dig(one.fields, "helmglobals", "chartHome")
@@ -194,19 +192,17 @@ class Renderer:
         inflators = (it for it in self._plugins(one, "generators") if it["kind"] == _INFLATOR)
         for chart, at in (*charts, *((it, it.get("chartHome")) for it in inflators)):
             self._partial.add(one)
-            folder, release = releases.of_kustomize(chart, at, one, self._cache)
-            yield from self._helm.render(folder, release)
-            if folder is None:
-                self._omissions.with_remote_chart.add(one)
+            release = of_kustomize(chart, at, one, self._cache)
+            yield from self._helm.render(release)
+            if release.chart is None:
+                self._with_remote_chart.add(one)
 
     def _components(self, one: Kustomization) -> Iterator[Item]:
         for text in map(str, items_at(one.fields, "components")):
             if child := one.children.get(text):
                 yield self._whole(child)
-            elif is_remote(text) and self._stage.fetches:
-                yield text
             elif is_remote(text):
-                self._omissions.remote(one, f"it lists {quoted(text)}, {FETCH_IT}")
+                yield from self._fetched(one, text)
             else:
                 why = self._cache.why_not(real(one.file.parent / text))
                 raise NotRendered(f"it lists the component {quoted(text)}, which {why}")
@@ -218,11 +214,43 @@ class Renderer:
                 text = "\n---\n".join(output.text for output in self.render(child))
             elif "\n" not in text and not text.startswith("{"):
                 text = self._cache.text(real(one.file.parent / text))
-            found = list(objects_in_text(text, lambda _: False))
-            own = [body for body, version, _ in found if version == "builtin" and "kind" in body]
+            found = list(objects_in_text(text))
+            own = [body for body in found if body.get("apiVersion") == "builtin" and "kind" in body]
             yield from own
             if len(own) < len(found) or not found:
                 message = f"one of its {key} is a plugin or cannot be read, and is not run"
-                self._partial.add(one)
-                at_stake = () if key == "generators" else one.files()
-                self._omissions.kustomization(one, f"{message}; {PIPE_IT}", at_stake)
+                at_stake = () if key == "generators" else None
+                self._fault(one, f"{message}; {programs.PIPE_IT}", at_stake)
+
+    def _fetched(self, one: Kustomization, url: str) -> list[str]:
+        if not self._fetches:
+            self._remote(one, f"it lists {quoted(url)}, {kustomize.FETCH_IT}")
+        return [url] if self._fetches else []
+
+    def _remote(self, one: Kustomization, message: str) -> None:
+        self._fault(one, message, (), is_unknown=True)
+        self._omissions.route(Why.REMOTE_BASE, "Kustomization", Origin(one.file))
+
+    def _fault(
+        self,
+        one: Kustomization,
+        message: str,
+        at_stake: Iterable[Path] | None = None,
+        *,
+        is_unknown: bool = False,
+    ) -> None:
+        """By default, all of its files are at stake."""
+        self._partial.add(one)
+        text = self._omissions.text(one.files() if at_stake is None else at_stake)
+        self._omissions.fault(
+            Rule.KUSTOMIZE, Origin(one.file), message, text, is_unknown=is_unknown
+        )
+
+    def _lose(self, item: _Listed) -> None:
+        if isinstance(item, Kustomization):
+            self._partial.add(item)
+            self._omissions.not_rendered(file for one in item.closure() for file in one.resources)
+        elif isinstance(item, Output) and item.is_file:
+            self._omissions.not_rendered([item.origin.file])
+        elif isinstance(item, Output):
+            self._omissions.route(Why.NOT_RENDERED, "Chart", item.origin)

@@ -1,7 +1,6 @@
 """Text as documents that remember their lines. This module knows nothing of Kubernetes kinds.
 
-Values are built from libyaml's events, without recursion: its composer has no limit on nesting,
-and overflows the C stack.
+Values are built from libyaml's events: its composer has no limit on nesting or size.
 """
 
 import json
@@ -13,15 +12,6 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 import yaml
-from yaml.events import (
-    AliasEvent,
-    DocumentEndEvent,
-    MappingEndEvent,
-    MappingStartEvent,
-    ScalarEvent,
-    SequenceEndEvent,
-    SequenceStartEvent,
-)
 
 from claimkeeper.manifests.text import templates
 from claimkeeper.rules.wording import quoted
@@ -38,12 +28,13 @@ _JSON_START = re.compile(r"[ \t\r\n]*(?=\{)")
 # Legal in a JSON string, but refused by libyaml or taken for a line end.
 _JSON_SURROGATE = re.compile(r"\\u[dD][89a-fA-F][0-9a-fA-F]{2}")
 _JSON_CONTROL = re.compile("[\x7f-\x9f\u2028\u2029\ufffe\uffff]")
-_MERGE, _NO_KEY = object(), object()
 
 _TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep; flatten it"
 _TOO_MANY = f"one document has more than {MAX_VALUES:,} keys and values; split it into several"
 
 Scalar = str | int | float | bool | None
+# A value, and where in the file's text a scalar starts and ends.
+_Node = tuple[Any, int, int]
 
 _WORDS: dict[str, Scalar] = {
     spelling: value
@@ -64,7 +55,7 @@ _OCTAL = re.compile(r"[-+]?0[0-7]{1,22}")
 _DECIMAL = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 
 # Any other tag leaves a scalar a string.
-RESOLVING_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null")}
+_RESOLVING_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null")}
 
 
 class Map(dict[str, Any]):
@@ -166,103 +157,78 @@ class _Builder:
         self._aliased = 0
 
     def build(self, part: str, offset: int, first_line: int) -> Iterator[Document]:
-        # Each anchor's value, its span, and how many values it holds once expanded.
-        anchors: dict[str, tuple[Any, int, int, int]] = {}
-        # For each open collection: the state of its parent, its anchor, and `count` at its start.
-        stack: list[tuple[Any, Any, int, str | None, int]] = []
-        repeated: list[tuple[str, int]] = []
-        merged: dict[int, set[str]] = {}
-        parent: Any = []
-        key: Any = _NO_KEY
-        key_line, count, most = 0, 0, MAX_VALUES
-        value: Any
-        event: Any
-        for event in iter(yaml.CBaseLoader(part).get_event, None):
-            kind = type(event)
-            mark = event.start_mark
-            if count > most:
-                raise Unparsable(first_line + mark.line, _TOO_MANY)
-            if kind is ScalarEvent:
-                value, count = event.value, count + 1
-                if (not event.style and event.tag is None) or event.tag in RESOLVING_TAGS:
-                    is_merge = value == "<<" and key is _NO_KEY and type(parent) is Map
-                    value = _MERGE if is_merge else unquoted(value)
-                start, end = offset + mark.index, offset + event.end_mark.index
-                if event.anchor:
-                    anchors[event.anchor] = (value, start, end, 1)
-            elif kind is MappingStartEvent or kind is SequenceStartEvent:
-                if len(stack) >= MAX_DEPTH:
-                    raise Unparsable(first_line + mark.line, _TOO_DEEP)
-                stack.append((parent, key, key_line, event.anchor, count))
-                key, count = _NO_KEY, count + 1
-                if kind is MappingStartEvent:
-                    parent = Map()
-                    parent.line, parent.places = first_line + mark.line, {}
-                else:
-                    parent = []
-                continue
-            elif kind is MappingEndEvent or kind is SequenceEndEvent:
-                value, start, end = parent, 0, 0
-                if merged:
-                    merged.pop(id(value), None)
-                parent, key, key_line, anchor, before = stack.pop()
-                if anchor:
-                    anchors[anchor] = (value, 0, 0, count - before)
-            elif kind is AliasEvent:
-                value, start, end, size = self._follow(event, anchors, first_line + mark.line)
-                count, most = count + size, most + size - 1
-                if len(stack) + size > MAX_DEPTH and len(stack) + _levels(value) > MAX_DEPTH:
-                    raise Unparsable(first_line + mark.line, _TOO_DEEP)
-            else:
-                if kind is DocumentEndEvent:
-                    yield Document(parent.pop(), repeated)
-                    anchors, repeated, most = {}, [], count + MAX_VALUES
-                continue
+        self._offset, self._first_line = offset, first_line
+        self._next: Callable[[], Any] = yaml.CBaseLoader(part).get_event
+        for event in iter(self._next, None):
+            if type(event) is yaml.DocumentStartEvent:
+                self._anchors: dict[str, _Node] = {}
+                self._repeated: list[tuple[str, int]] = []
+                self._count = 0
+                value, _, _ = self._node(self._next(), 0)
+                self._next()  # Its end, which may turn out to be a fault.
+                yield Document(value, self._repeated)
 
-            if type(parent) is list:
-                parent.append(value)
-            elif key is _NO_KEY:
-                key, key_line = value, first_line + mark.line
-                if type(key) is not str and key is not _MERGE:
-                    if isinstance(key, Map | list):
-                        message = f"cannot parse: a key is not text; {templates.HELM}"
-                        raise Unparsable(key_line, message)
-                    key = as_key(key)
-            elif key is _MERGE:
-                merged.setdefault(id(parent), set()).update(_merge(parent, value, key_line))
-                key = _NO_KEY
-            else:
-                if key in parent.places and key not in merged.get(id(parent), ()):
-                    repeated.append((key, key_line))
-                parent.places[key] = (key_line, start, end)
-                if value is None:
-                    parent.pop(key, None)
-                else:
-                    parent[key] = value
-                key = _NO_KEY
+    def _node(self, event: Any, depth: int) -> _Node:
+        self._count += 1
+        if self._count > MAX_VALUES:
+            raise Unparsable(self._line(event), _TOO_MANY)
+        node: _Node
+        if (kind := type(event)) is yaml.ScalarEvent:
+            is_plain = (not event.style and event.tag is None) or event.tag in _RESOLVING_TAGS
+            value = unquoted(event.value) if is_plain else event.value
+            node = value, self._offset + event.start_mark.index, self._offset + event.end_mark.index
+        elif kind is yaml.AliasEvent:
+            return self._alias(event, depth)
+        elif depth >= MAX_DEPTH:
+            raise Unparsable(self._line(event), _TOO_DEEP)
+        elif kind is yaml.MappingStartEvent:
+            node = self._map(event, depth + 1), 0, 0
+        else:
+            node = [], 0, 0
+            while type(item := self._next()) is not yaml.SequenceEndEvent:
+                node[0].append(self._node(item, depth + 1)[0])
+        if event.anchor:
+            self._anchors[event.anchor] = node
+        return node
 
-    def _follow(
-        self, alias: Any, anchors: dict[str, tuple[Any, int, int, int]], line: int
-    ) -> tuple[Any, int, int, int]:
-        if (target := anchors.get(alias.anchor)) is None:
+    def _map(self, opening: Any, depth: int) -> Map:
+        result, merged = Map(), set()
+        result.line, result.places = self._line(opening), {}
+        while type(event := self._next()) is not yaml.MappingEndEvent:
+            key, line = self._node(event, depth)[0], self._line(event)
+            if isinstance(key, Map | list):
+                raise Unparsable(line, f"cannot parse: a key is not text; {templates.HELM}")
+            value, start, end = self._node(self._next(), depth)
+            if key == "<<" and type(event) is yaml.ScalarEvent and not event.style:
+                merged |= _merge(result, value, line)
+                continue
+            if (key := as_key(key)) in result.places and key not in merged:
+                self._repeated.append((key, line))
+            result[key], result.places[key] = value, (line, start, end)
+            if value is None:
+                del result[key]
+        return result
+
+    def _alias(self, event: Any, depth: int) -> _Node:
+        if (node := self._anchors.get(event.anchor)) is None:
             raise Unparsable(
-                line,
-                f"cannot parse: the alias {quoted('*' + alias.anchor)} has no complete anchor "
+                self._line(event),
+                f"cannot parse: the alias {quoted('*' + event.anchor)} has no complete anchor "
                 "before it in this document; define the anchor, or put the text in quotes",
             )
-        self._aliased += target[3]
+        level = [node[0]]
+        while nested := [one for one in level if isinstance(one, Map | list)]:
+            level = [own for one in nested for own in (one.values() if type(one) is Map else one)]
+            self._aliased, depth = self._aliased + len(level), depth + 1
         if self._aliased > MAX_ALIASED:
             message = f"aliases expand to more than {MAX_ALIASED:,} values; use fewer of them"
-            raise _TooManyAliases(line, message)
-        return target
+            raise _TooManyAliases(self._line(event), message)
+        if depth > MAX_DEPTH:
+            raise Unparsable(self._line(event), _TOO_DEEP)
+        return node
 
-
-def _levels(value: Any) -> int:
-    levels, level = 0, [value]
-    while nested := [one for one in level if isinstance(one, Map | list)]:
-        levels += 1
-        level = [inner for one in nested for inner in (one.values() if type(one) is Map else one)]
-    return levels
+    def _line(self, event: Any) -> int:
+        return self._first_line + int(event.start_mark.line)
 
 
 def _merge(into: Map, value: Any, line: int) -> set[str]:

@@ -1,6 +1,7 @@
 """Finds the objects in a document, and the values and lines in an object."""
 
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Iterator
 from typing import Any
 
 from claimkeeper.manifests.text.documents import Document, Map, Unparsable, parse
@@ -23,11 +24,12 @@ def objects_in(document: Any) -> Iterator[tuple[Map, object, object]]:
                 yield value, version, kind
 
 
-def objects_in_text(text: str, skip: Callable[[str], bool]) -> Iterator[tuple[Map, object, object]]:
-    """The same of every document that can be parsed."""
-    for document in parse(text, skip):
-        if isinstance(document, Document):
-            yield from objects_in(document.value)
+def objects_in_text(text: str, wanted: re.Pattern[str] | None = None) -> Iterator[Map]:
+    """Of each document that can be parsed, and in which `wanted` is found."""
+    if not wanted or wanted.search(text):
+        for document in parse(text, lambda part: bool(wanted and not wanted.search(part))):
+            if isinstance(document, Document):
+                yield from (body for body, _, _ in objects_in(document.value))
 
 
 def first_value(text: str) -> Any:
@@ -37,11 +39,9 @@ def first_value(text: str) -> Any:
 
 
 def fault_in(text: str) -> str:
-    """Why the first document is no map with something in it, and the remedy."""
-    first = next(parse(text), None)
-    if isinstance(first, Unparsable):
-        return f"line {first.line}: {first}"
-    return "it is empty or no map; correct it"
+    """Why it is no map with something in it, and the remedy."""
+    faults = (f"line {one.line}: {one}" for one in parse(text) if isinstance(one, Unparsable))
+    return next(faults, "it is empty or no map; correct it")
 
 
 def dig(value: Any, *path: str) -> Any:

@@ -1,12 +1,13 @@
 """From the paths on the command line to text. Nothing outside `Bounds` is ever read."""
 
+import functools
 import json
 import os
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
+from contextlib import nullcontext
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import NamedTuple
 
 from claimkeeper.manifests.text.findings import Finding, unreadable
 
@@ -20,21 +21,6 @@ OUTSIDE = (
     "leads outside the repository and the paths given, so it is not read; move it inside, or add "
     "its real path to the command"
 )
-
-
-class InputFile(NamedTuple):
-    name: str
-    # None for standard input.
-    path: Path | None
-    data: bytes
-
-    @property
-    def encoding(self) -> str:
-        return json.detect_encoding(self.data)
-
-    def text(self) -> str:
-        """As kubectl decodes it: a byte that is not valid becomes U+FFFD."""
-        return self.data.decode(self.encoding, errors="replace")
 
 
 class Bounds:
@@ -69,50 +55,6 @@ def repository_of(path: Path) -> Path | None:
     return next((one for one in (path, *path.parents) if os.path.lexists(one / ".git")), None)
 
 
-def find(
-    paths: Sequence[str], exclude: Sequence[str], bounds: Bounds
-) -> Iterator[Path | Finding | None]:
-    """Each file once, in the order given, and a folder's files by name. None is standard input."""
-    seen: set[Path] = set()
-    nothing = True
-    for given in dict.fromkeys(paths):
-        for found in [None] if given == STDIN else _files(Path(given), exclude, bounds, seen):
-            nothing = False
-            yield found
-    if paths and nothing:
-        yield unreadable(
-            paths[0],
-            "found no .yaml, .yml or .json file to check; correct the path"
-            + (" or --exclude" if exclude else ""),
-        )
-
-
-def _files(
-    top: Path, exclude: Sequence[str], bounds: Bounds, seen: set[Path]
-) -> Iterator[Path | Finding]:
-    waiting = [top]
-    while waiting:
-        path = waiting.pop()
-        if is_excluded(path, exclude):
-            continue
-        try:
-            is_folder = path.is_dir()
-            # A file that is named is read, whatever it is called. In a folder, a pipe would block.
-            wanted = path is top or is_folder or is_manifest(path)
-            if not wanted or (target := real(path)) in seen:
-                continue
-            seen.add(target)
-            if target not in bounds:
-                yield unreadable(str(path), f"this link {OUTSIDE}, or leave it out with --exclude")
-            elif is_folder:
-                visible = (one for one in path.iterdir() if not one.name.startswith("."))
-                waiting += sorted(visible, reverse=True)
-            else:
-                yield path
-        except OSError as error:
-            yield _failure(str(path), error)
-
-
 def real(path: Path) -> Path:
     """Unlike `Path.resolve`, this raises for no text, and not for links that form a loop."""
     text = str(path).replace("\0", "")
@@ -127,7 +69,7 @@ def is_manifest(path: Path) -> bool:
     return named_so and (path.is_file() or not path.exists())
 
 
-def is_excluded(path: Path, patterns: Sequence[str]) -> bool:
+def _is_excluded(path: Path, patterns: Sequence[str]) -> bool:
     """A pattern matches whole parts, anywhere in the path."""
     if not patterns:
         return False
@@ -143,77 +85,118 @@ def is_excluded(path: Path, patterns: Sequence[str]) -> bool:
     return any(fnmatchcase(f"/{path.as_posix()}/", f"*/{pattern}/*") for pattern in written)
 
 
-def load(path: Path | None) -> InputFile | Finding:
-    name = str(path) if path else STDIN_NAME
+class FileCache:
+    """Finds the input's files, and reads each file once. It is asked about real paths."""
+
+    def __init__(self, paths: Sequence[str], exclude: Sequence[str]) -> None:
+        self.bounds, self._exclude = Bounds(paths), exclude
+        self._is_absolute = all(Path(one).is_absolute() for one in paths)
+        # In the order given, and a folder's by name. Each with the path that led to it.
+        self.found: dict[Path, Path] = {}
+        # Jsonnet, which is not run, since it can import any file.
+        self.programs: set[Path] = set()
+        # What was given or found, and cannot be listed.
+        self.failures: list[Finding] = []
+        self._seen: set[Path] = set()
+        self._loaded: dict[Path, bytes | Finding] = {}
+        self._texts: dict[Path, str] = {}
+        self.name = functools.cache(self._name)
+        self.is_excluded = functools.cache(self._is_excluded)
+        for given in paths:
+            if given == STDIN:
+                self.found[real(Path(STDIN_NAME))] = Path(STDIN_NAME)
+            else:
+                self._find(Path(given))
+        if paths and not self.found and not self.failures:
+            message = "found no .yaml, .yml or .json file to check; correct the path"
+            self.failures.append(
+                unreadable(paths[0], message + (" or --exclude" if exclude else ""))
+            )
+
+    def _find(self, top: Path) -> None:
+        waiting = [top]
+        while waiting:
+            if _is_excluded(path := waiting.pop(), self._exclude):
+                continue
+            if path.suffix == ".jsonnet" and path is not top and real(path) in self.bounds:
+                self.programs.add(real(path))
+            try:
+                is_folder = path.is_dir()
+                # A file that is named is read, whatever it is. In a folder, a pipe would block.
+                wanted = path is top or is_folder or is_manifest(path)
+                if not wanted or (target := real(path)) in self._seen:
+                    continue
+                self._seen.add(target)
+                if target not in self.bounds:
+                    message = f"this link {OUTSIDE}, or leave it out with --exclude"
+                    self.failures.append(unreadable(str(path), message))
+                elif is_folder:
+                    visible = (one for one in path.iterdir() if not one.name.startswith("."))
+                    waiting += sorted(visible, reverse=True)
+                else:
+                    self.found[target] = path
+            except OSError as error:
+                self.failures.append(_failure(str(path), error))
+
+    def _name(self, file: Path) -> str:
+        return str(self.found.get(file) or (file if self._is_absolute else os.path.relpath(file)))
+
+    def _is_excluded(self, file: Path) -> bool:
+        return file not in self.found and _is_excluded(Path(self.name(file)), self._exclude)
+
+    def is_file(self, file: Path) -> bool:
+        """Whether it can be read. A pipe would block, unless the command line names it."""
+        # Unlike Path's method, this takes any text.
+        return file in self.found or (file in self.bounds and os.path.isfile(file))  # noqa: PTH113
+
+    def matching(self, pattern: Path) -> list[Path]:
+        """That file if there is one, or else those of the input that it matches as a glob."""
+        if self.is_file(pattern):
+            return [pattern]
+        from wcmatch import glob
+
+        names = glob.globfilter(list(map(str, self.found)), str(pattern), flags=glob.GLOBSTAR)
+        return sorted(map(Path, names))
+
+    def why_not(self, file: Path) -> str:
+        """Continues a sentence about a path that is no file to read."""
+        return "is no file; correct it" if file in self.bounds else OUTSIDE
+
+    def load(self, file: Path) -> bytes | Finding:
+        if file not in self._loaded:
+            if not self.is_file(file):
+                return unreadable(self.name(file), self.why_not(file))
+            self._loaded[file] = _load(self.name(file))
+        return self._loaded[file]
+
+    def text(self, file: Path) -> str:
+        """As kubectl decodes it, with U+FFFD for a stray byte. Empty if it cannot be read."""
+        if file not in self._texts:
+            data = data if isinstance(data := self.load(file), bytes) else b""
+            self._texts[file] = data.decode(json.detect_encoding(data), errors="replace")
+        return self._texts[file]
+
+    def forget(self, file: Path) -> None:
+        """After it has changed."""
+        del self._loaded[file], self._texts[file]
+
+
+def _load(name: str) -> bytes | Finding:
+    is_piped = name == STDIN_NAME
     try:
-        if path is None:
-            data = sys.stdin.buffer.read(MAX_BYTES + 1)
-        else:
-            with path.open("rb") as file:
-                data = file.read(MAX_BYTES + 1)
+        with nullcontext(sys.stdin.buffer) if is_piped else Path(name).open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
     except OSError as error:
         return _failure(name, error)
     if len(data) > MAX_BYTES:
         return unreadable(
             name, f"larger than {MAX_BYTES // 2**20} MiB; split it, or leave it out with --exclude"
         )
-    if path is None and not data.strip():
+    if is_piped and not data.strip():
         # Otherwise a failed `helm template |` would pass as clean.
         return unreadable(name, "standard input is empty; check the command that feeds it")
-    return InputFile(name, path, data)
+    return data
 
 
 def _failure(name: str, error: OSError) -> Finding:
     return unreadable(name, f"cannot read: {error.strerror}; check the path and its permissions")
-
-
-class FileCache:
-    """Reads each file once, by its real path."""
-
-    def __init__(self, found: Mapping[Path, Path], exclude: Sequence[str], bounds: Bounds) -> None:
-        """`found` gives, for a real path, the path by which the command line led to it."""
-        self._found, self._shown, self._exclude, self.bounds = found, dict(found), exclude, bounds
-        self._is_absolute = all(path.is_absolute() for path in found.values())
-        self._loaded: dict[Path, InputFile | Finding] = {}
-        self._texts: dict[Path, str] = {}
-        self._excluded: dict[Path, bool] = dict.fromkeys(found, False)
-
-    def name(self, real: Path) -> str:
-        return str(self._path(real))
-
-    def is_excluded(self, real: Path) -> bool:
-        if real not in self._excluded:
-            self._excluded[real] = is_excluded(self._path(real), self._exclude)
-        return self._excluded[real]
-
-    def is_file(self, real: Path) -> bool:
-        """Whether it can be read. A pipe would block, unless the command line names it."""
-        # Unlike Path's method, this takes any text.
-        return real in self._found or (real in self.bounds and os.path.isfile(real))  # noqa: PTH113
-
-    def load(self, real: Path) -> InputFile | Finding:
-        if real not in self._loaded:
-            if self.is_file(real):
-                self._loaded[real] = load(self._path(real))
-            else:
-                return unreadable(self.name(real), self.why_not(real))
-        return self._loaded[real]
-
-    def text(self, real: Path) -> str:
-        """Empty for a file that cannot be read."""
-        if real not in self._texts:
-            source = self.load(real)
-            self._texts[real] = "" if isinstance(source, Finding) else source.text()
-        return self._texts[real]
-
-    def why_not(self, real: Path) -> str:
-        """Continues a sentence about a path that is no file to read."""
-        return "is no file; correct it" if real in self.bounds else OUTSIDE
-
-    def rewritten(self, real: Path, source: InputFile) -> None:
-        self._loaded[real], self._texts[real] = source, source.text()
-
-    def _path(self, real: Path) -> Path:
-        if real not in self._shown:
-            self._shown[real] = real if self._is_absolute else Path(os.path.relpath(real))
-        return self._shown[real]
