@@ -11,7 +11,7 @@ def measure(bench: Bench, found: Findings) -> None:
     small, large = timed["sizes"]
     found.add("`check`: start-up", timed["startup_seconds"], "s", at_most=1)
     found.add(f"`check` of {small['objects']:,} objects", small["seconds"], "s", at_most=5)
-    what = f"`check` of {large['objects']:,} objects, over that time"
+    what = f"`check` of {large['objects']:,} objects, over the row above"
     found.add(what, large["seconds"] / small["seconds"], at_most=12)
     found.detail["check_repository"] = timed = check.measure_repository(bench.plan.quick)
     what = f"`check` of {timed['kustomizations']} kustomizations and {timed['charts']} charts"

@@ -44,7 +44,9 @@ def measure(bench: Bench, found: Findings) -> None:
     drifts.append(_compare("A domain create", cases, found))
     nothing = creates(main, crowd, DO_NOTHING, clients=plan.crowd)
     _throughput(nothing, creates(main, crowd, clients=plan.crowd), 0.6, found)
-    found.add("Drift of the p50 ratios between the run's halves", max(drifts), "%", at_most=5)
+    found.add(
+        "Those ratios' change from the run's first half to its second", max(drifts), "%", at_most=5
+    )
 
 
 def _compare(title: str, cases: dict[str, Case], found: Findings) -> float:

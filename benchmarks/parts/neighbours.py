@@ -26,9 +26,9 @@ def measure(bench: Bench, found: Findings) -> None:
     lost = sum(sum(turn["lost"].values()) for turn in turns)
     found.add(f"A bystander's writes lost beside {len(turns)} costly neighbours", lost, at_most=0)
     unready = sum(not turn["stayed_ready"] for turn in turns)
-    found.add("Scenes in which either replica stopped being Ready", unready, at_most=0)
+    found.add("Neighbours that made a replica unready", unready, at_most=0)
     peak = bystander.peak_mebibytes(stage)
-    found.add("A replica's peak memory through all scenes", peak, "MiB", at_most=MEBIBYTES)
+    found.add("A replica's peak memory", peak, "MiB", at_most=MEBIBYTES)
 
     # The target does not apply where the API server misses it without claimkeeper too.
     ours = {scene: max(seen["ratios"].values()) for scene, seen in played.items()}
@@ -41,4 +41,6 @@ def measure(bench: Bench, found: Findings) -> None:
                 del ours[scene]
     what = "The bystander's p50 over its quiet p50, beside the worst of them"
     found.add(what, max(ours.values(), default=0), at_most=SLOWDOWN)
-    found.add("Those left out, since the API server alone misses that", len(played) - len(ours))
+    found.add(
+        "Neighbours not counted there, being as costly without claimkeeper", len(played) - len(ours)
+    )

@@ -23,7 +23,7 @@ def measure(bench: Bench, found: Findings) -> None:
     pairs = [[make(one, count) for one in (small, large)] for make in (creates, _refusals, _firsts)]
     interleave(cases := [case for pair in pairs for case in pair])
     found.record(cases)
-    what = f"**{many:,} domains** over {few:,}: worst p50 of create, refusal and tenant's first"
+    what = f"**{many:,} domains** over {few:,}: the p50 that grows most"
     found.add(what, max(big.p50 / little.p50 for little, big in pairs), at_most=1.2)
 
     bench.say("Relisting in the large cluster")

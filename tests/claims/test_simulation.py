@@ -17,7 +17,7 @@ from tests.claims.harness.simulation import simulate
 @pytest.fixture(scope="module")
 def outcomes():
     # The first seeds, and those that reach the rarest answers. One storm of routes takes 9 s.
-    storms = [(0, seed) for seed in (*range(16), 21, 26, 38, 41, 45, 60, 62, 85)]
+    storms = [(0, seed) for seed in (*range(16), 26, 38, 41, 45, 46, 58, 60, 62, 85, 90)]
     storms += [(1, seed) for seed in range(14) if seed != 8]
     return {(routes, seed): simulate(seed, routes=routes) for routes, seed in storms}
 

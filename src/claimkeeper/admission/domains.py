@@ -52,11 +52,18 @@ class DomainPolicy(TakoformPolicy):
         members = {ask.entry.namespace for ask in asks if ask.entry.role is Role.ASK}
         members.update(fact.namespace for facts in stored.values() for fact in facts)
         members.update(other.namespace for other in ledger.pending if other.subject in stored)
-        # Only an admission can follow, so a wrong tenant would tell the writer nothing.
-        unopposed = len(asks) == 1 and not ledger.pending and not any(stored.values())
-        if tenant != WHOLE_CLUSTER and not (unopposed and asks[0].presumes_tenant):
+        if tenant != WHOLE_CLUSTER and not self._may_presume(asks, stored, ledger.pending):
             members = await self._live.members(tenant, members)
         return lambda ask, pending: _judge(ask, stored, pending, members)
+
+    def _may_presume(
+        self, asks: Sequence[TakoformAsk], stored: Holders, pending: Sequence[Entry]
+    ) -> bool:
+        """Only where an admission must follow, so that a wrong tenant tells the writer nothing."""
+        if len(asks) != 1 or not (ask := asks[0]).presumes_tenant or any(stored.values()):
+            return False
+        granted = isinstance(_judge(ask, stored, pending, {ask.entry.namespace}), Granted)
+        return granted and not self.lacks_room(ask.entry, pending)
 
     def lacks_room(self, entry: Entry, pending: Sequence[Entry]) -> NoRoom | None:
         return DOMAIN_ROOM.lacking(entry, pending)

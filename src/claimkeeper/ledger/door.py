@@ -46,7 +46,7 @@ _ALLOWANCE_SECONDS = 1.0
 _SLIGHT_SECONDS = 0.1
 _LONGEST_DEBT_SECONDS = 60.0
 # A namespace has the replica to itself once no other has written for this long.
-_ALONE_SECONDS = 5.0
+ALONE_SECONDS = 5.0
 # Between two reviews that are let go, so that the first has paid before the second follows.
 _GAP_SECONDS = 0.001
 
@@ -143,7 +143,7 @@ class Door:
         return _PaidTicket(self, account)
 
     def alone_at(self, namespace: str) -> float:
-        return (self._other_at if namespace == self._latest else self._latest_at) + _ALONE_SECONDS
+        return (self._other_at if namespace == self._latest else self._latest_at) + ALONE_SECONDS
 
     def charge(self, account: "_Account", ordinary: float, dear: float) -> None:
         moment = now()
