@@ -8,7 +8,6 @@ from itertools import chain
 import typer
 
 from claimkeeper.manifests.judge.inventory import Inventory, RouteCount, explained
-from claimkeeper.manifests.judge.roots import by_root
 from claimkeeper.manifests.text.findings import (
     Finding,
     ObjectKey,
@@ -47,15 +46,14 @@ def exit_code(inventory: Inventory, *, allow_unjudged: bool = False) -> int:
 
 
 def text(inventory: Inventory) -> Iterator[str]:
-    if inventory.is_audit:
-        for group in by_root(inventory.findings):
-            yield from _together(group) if len(group) > 1 else described(group[0])
-    else:
-        for first, *same in _alike(inventory.findings):
-            yield from described(first)
-            if same:
-                places = (str(one.place if one.place.file else one.about) for one in same)
-                yield printable(f"  and {len(same):,} more like it: {some_of(places)}")
+    for first, *same in _groups(inventory):
+        if same and inventory.is_audit:
+            yield from _together([first, *same])
+            continue
+        yield from described(first)
+        if same:
+            places = (str(one.place if one.place.file else one.about) for one in same)
+            yield printable(f"  and {len(same):,} more like it: {some_of(places)}")
     yield from (f"note: {printable(note)}" for note in _notes(inventory))
     yield from map(printable, RouteCount(inventory).lines())
     yield _summary(inventory)
@@ -136,7 +134,7 @@ def as_json(inventory: Inventory) -> Iterator[str]:
                 "remedy": group[0].root and group[0].root.remedy,
                 "findings": [position[one] for one in group],
             }
-            for group in by_root(inventory.findings)
+            for group in _groups(inventory)
         ]
     document = {"findings": findings, "notes": _notes(inventory), "summary": summary}
     yield json.dumps(document, indent=2)
@@ -159,13 +157,17 @@ def github(inventory: Inventory) -> Iterator[str]:
     yield _summary(inventory)
 
 
-def _alike(findings: list[Finding]) -> Iterable[list[Finding]]:
-    """Warnings that say the same go together, unless their other sides are the point."""
+def _groups(inventory: Inventory) -> list[list[Finding]]:
+    """Findings with one root or one message. With files, each error keeps its line to itself."""
     groups: dict[object, list[Finding]] = defaultdict(list)
-    for one in findings:
-        folds = one.severity is Severity.WARNING and one.rule is not Rule.ORDER
-        groups[(one.rule, one.message) if folds else one].append(one)
-    return groups.values()
+    for one in inventory.findings:
+        sides_matter = one.rule in (Rule.LABELLING, Rule.ORDER)
+        folds = not sides_matter and (inventory.is_audit or one.severity is Severity.WARNING)
+        cause = (inventory.is_audit and one.root) or (one.rule, one.message)
+        groups[(one.severity, cause) if folds else one].append(one)
+    if not inventory.is_audit:
+        return list(groups.values())
+    return sorted(groups.values(), key=lambda g: (g[0].severity is not Severity.ERROR, -len(g)))
 
 
 def _command(level: str, place: Place, rule: str, lines: list[str]) -> str:
@@ -215,7 +217,9 @@ def _summary(inventory: Inventory) -> str:
     routes = RouteCount(inventory)
     is_open = counts[Severity.UNCHECKED] or routes.unjudged
     summary = f"{'Incomplete: checked' if is_open else 'Checked'} {read}: "
-    summary += ", ".join(_tally(counts)) + "."
+    tally = [several(counts[one], one) for one in (Severity.ERROR, Severity.WARNING)]
+    tally += (f"{n:,} {one}" for one in (Severity.FIXED, Severity.UNCHECKED) if (n := counts[one]))
+    summary += ", ".join(tally) + "."
     if routes.judged or routes.unjudged:
         summary += f" Routes: {routes.judged:,} judged, {len(routes.unjudged):,} not judged."
     if not counts[Severity.UNCHECKED] and any(
@@ -224,11 +228,3 @@ def _summary(inventory: Inventory) -> str:
     ):
         summary += " --fix rewrites hostnames in canonical form."
     return summary
-
-
-def _tally(counts: Counter[Severity]) -> list[str]:
-    tally = [several(counts[one], one) for one in (Severity.ERROR, Severity.WARNING)]
-    tally += [
-        f"{counts[one]:,} {one}" for one in (Severity.FIXED, Severity.UNCHECKED) if counts[one]
-    ]
-    return tally

@@ -8,11 +8,10 @@ from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import replace
 from itertools import count
-from typing import NamedTuple
 
 from claimkeeper.manifests.judge import takoform
 from claimkeeper.manifests.judge.inventory import Inventory
-from claimkeeper.manifests.judge.route_order import RouteOrder
+from claimkeeper.manifests.judge.route_order import Obstacle, RouteOrder
 from claimkeeper.manifests.read.records import NAMESPACE, Record
 from claimkeeper.manifests.text.findings import Finding, ObjectKey, Rule, Severity, Side
 from claimkeeper.rules.takoform.holding import rivals, way_back
@@ -21,15 +20,6 @@ from claimkeeper.rules.takoform.tenancy import WHOLE_CLUSTER
 from claimkeeper.rules.wording import quoted
 
 _Name = tuple[str, str, str]
-
-
-class Obstacle(NamedTuple):
-    # Applying any one of these may clear it. The first is the likeliest.
-    waits_for: tuple[ObjectKey, ...]
-    # The field of the write that is refused, if it is one that has a line.
-    field: str
-    # Continues "would be refused while".
-    cause: str
 
 
 class Rollout:
@@ -58,8 +48,8 @@ class Rollout:
             self._tenants[record.name] = record.tenant
         elif record.kind == Kind.DOMAIN:
             self._domains[record.namespace][record] = None
-        for name in _names(record):
-            self._holders[name][record] = None
+        if record.subject:
+            self._holders[_name(record)][record] = None
         if self._routes:
             self._routes.add(record)
 
@@ -75,8 +65,7 @@ class Rollout:
         if old.kind == NAMESPACE:
             self._tenants[old.name] = f"(spare of {old.name})"
         self._domains[old.namespace].pop(old, None)
-        for name in _names(old):
-            self._holders[name].pop(old, None)
+        self._holders[_name(old)].pop(old, None)
         if self._routes:
             self._routes.release(old)
 
@@ -90,31 +79,31 @@ class Rollout:
             yield from self._of_domain(write)
         elif write.kind == Kind.CONSUMER:
             yield from self._of_consumer(write)
-        for waits_for, cause in self._routes.waits(write) if self._routes else ():
-            yield Obstacle(waits_for, "", cause)
+        elif self._routes:
+            yield from self._routes.obstacles(write)
         if self._inventory.strict_references:
             yield from self._of_references(write)
 
     def _of_move(self, write: Record, tenant: str) -> Iterator[Obstacle]:
         for domain in self._domains[write.name]:
-            for holder in rivals(domain, self._holders[Kind.DOMAIN, "", domain.subject]):
+            for holder in rivals(domain, self._holders[_name(domain)]):
                 if holder.namespace == write.name or self.tenant(holder.namespace) == tenant:
                     changing = (one.identity for one in (domain, holder) if self._gives_up(one))
                     cause = (
                         f"{domain.identity} and {holder.identity} both have hostname "
                         f"{quoted(domain.subject)}"
                     )
-                    yield Obstacle((*changing, _home(holder)), "tenant", cause)
+                    yield Obstacle((*changing, _home(holder)), cause, "tenant")
 
     def _of_domain(self, write: Record) -> Iterator[Obstacle]:
         if (tenant := self.tenant(write.namespace)) is None:
-            yield Obstacle((_home(write),), "hostname", "its namespace has no tenant")
+            yield Obstacle((_home(write),), "its namespace has no tenant", "hostname")
             return
-        for holder in rivals(write, self._holders[Kind.DOMAIN, "", write.subject]):
+        for holder in rivals(write, self._holders[_name(write)]):
             if self.tenant(holder.namespace) == tenant:
                 changing = [holder.identity] if self._gives_up(holder) else []
                 cause = f"{holder.identity} still holds hostname {quoted(write.subject)}"
-                yield Obstacle((*changing, _home(write), _home(holder)), "hostname", cause)
+                yield Obstacle((*changing, _home(write), _home(holder)), cause, "hostname")
 
     def _of_consumer(self, write: Record) -> Iterator[Obstacle]:
         def draining(queue: str) -> Iterable[Record]:
@@ -123,11 +112,11 @@ class Rollout:
         if write.adds.subject:
             for holder in rivals(write, draining(write.subject)):
                 cause = f"{holder.identity} still drains queue {quoted(write.subject)}"
-                yield Obstacle((holder.identity,), "queue", cause)
+                yield Obstacle((holder.identity,), cause, "queue")
         if write.adds.edge and write in self._may_circle and (path := way_back(write, draining)):
             first, *_ = changing = [one for one in path if self._gives_up(one)] or path
             cause = f"{first.identity} still leads from {first.subject} to {first.dead_letter}"
-            yield Obstacle(tuple(one.identity for one in changing), "deadLetterQueue", cause)
+            yield Obstacle(tuple(one.identity for one in changing), cause, "deadLetterQueue")
 
     def _of_references(self, write: Record) -> Iterator[Obstacle]:
         before = write.replaces.references if write.replaces else {}
@@ -135,7 +124,7 @@ class Rollout:
             target = ObjectKey(REFERENCES[field], write.namespace, name)
             if before.get(field) != name and target not in self._exists:
                 cause = f"{target} is not stored, since references are strict"
-                yield Obstacle((target,), field, cause)
+                yield Obstacle((target,), cause, field)
 
     def _gives_up(self, version: Record) -> bool:
         final = self._inventory.records[version.identity]
@@ -146,12 +135,9 @@ def _home(record: Record) -> ObjectKey:
     return ObjectKey(NAMESPACE, "", record.namespace)
 
 
-def _names(record: Record) -> list[_Name]:
-    if record.subject:
-        return [
-            (record.kind, record.namespace if record.kind == Kind.CONSUMER else "", record.subject)
-        ]
-    return []
+def _name(record: Record) -> _Name:
+    """A queue's name counts in its namespace, and a hostname in all."""
+    return record.kind, record.namespace if record.kind == Kind.CONSUMER else "", record.subject
 
 
 def warnings(inventory: Inventory, refused: Container[ObjectKey | None]) -> Iterator[Finding]:
@@ -205,9 +191,8 @@ class _Plan:
                 return
             applied, held = [], {}
             for write in self._waiting.values():
-                if blockers := [
-                    self._blocker(write, one) for one in self._rollout.obstacles(write)
-                ]:
+                blockers = [self._blocker(write, one) for one in self._rollout.obstacles(write)]
+                if blockers:
                     held[write] = blockers[0] if all(blockers) else None
                 else:
                     self._rollout.add(write)

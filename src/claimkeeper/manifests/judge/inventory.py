@@ -202,16 +202,8 @@ class Inventory:
                 self.unjudged.append(Unjudged(Why.REPLACED, earlier.kind, earlier.place()))
             message = "is defined twice, and only this later one is judged; rename or remove one"
             side = Side(earlier.place(), identity, "is first defined here")
-            self.findings.append(
-                Finding(
-                    Severity.WARNING,
-                    Rule.REPEATED_OBJECT,
-                    record.place(),
-                    message,
-                    identity,
-                    (side,),
-                )
-            )
+            finding = record.error(Rule.REPEATED_OBJECT, "", message, side)
+            self.findings.append(finding._replace(severity=Severity.WARNING))
 
 
 class RouteCount:

@@ -8,7 +8,6 @@ from claimkeeper.manifests.judge import apply_order, takoform
 from claimkeeper.manifests.judge.held import HeldNames
 from claimkeeper.manifests.judge.inventory import Inventory
 from claimkeeper.manifests.judge.routes import route_findings
-from claimkeeper.manifests.judge.takoform import queue_findings
 from claimkeeper.manifests.read.records import NAMESPACE, Record
 from claimkeeper.manifests.text.findings import (
     Finding,
@@ -83,7 +82,7 @@ def _findings(inventory: Inventory) -> list[Finding]:
     findings = [
         *inventory.findings,
         *takoform.domain_findings(inventory, namespaces),
-        *queue_findings(inventory),
+        *takoform.queue_findings(inventory),
         *_missing_namespaces(inventory, namespaces),
         *_dangling(inventory),
     ]
@@ -113,15 +112,10 @@ def _overlay(inventory: Inventory, finding: Finding) -> Iterator[Side]:
 
 
 def _missing_namespaces(inventory: Inventory, namespaces: dict[str, Record]) -> Iterator[Finding]:
-    if inventory.with_cluster:
-        for record in inventory.records.values():
-            absent = record.file and record.namespace and record.namespace not in namespaces
-            if (
-                absent
-                and not record.brings_namespace
-                and inventory.sees(NAMESPACE, record.namespace)
-            ):
-                yield record.error(Rule.NO_NAMESPACE, "", wording.no_namespace(record.namespace))
+    for record in inventory.records.values() if inventory.with_cluster else ():
+        absent = record.file and record.namespace and record.namespace not in namespaces
+        if absent and not record.brings_namespace and inventory.sees(NAMESPACE, record.namespace):
+            yield record.error(Rule.NO_NAMESPACE, "", wording.no_namespace(record.namespace))
 
 
 def _dangling(inventory: Inventory) -> Iterator[Finding]:
@@ -134,10 +128,6 @@ def _dangling(inventory: Inventory) -> Iterator[Finding]:
             if target not in inventory.records and inventory.sees(kind, record.namespace):
                 is_added = not record.stored or record.stored.references.get(field) != name
                 refused = inventory.strict_references and is_added
-                yield Finding(
-                    Severity.ERROR if refused else Severity.WARNING,
-                    Rule.DANGLING,
-                    record.place(field),
-                    wording.missing_reference(field, kind, name),
-                    record.identity,
-                )
+                message = wording.missing_reference(field, kind, name)
+                finding = record.error(Rule.DANGLING, field, message)
+                yield finding if refused else finding._replace(severity=Severity.WARNING)

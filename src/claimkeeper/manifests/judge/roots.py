@@ -1,9 +1,6 @@
 """What several findings of an audit have in common, and the one remedy for them all."""
 
-from collections import defaultdict
-from collections.abc import Iterable
-
-from claimkeeper.manifests.text.findings import Finding, Root, Rule, Severity
+from claimkeeper.manifests.text.findings import Root
 from claimkeeper.rules.routes.chains import Ownership
 from claimkeeper.rules.routes.names import CATCH_ALL
 from claimkeeper.rules.routes.verdict import Cause, Verdict, is_on_public_suffix
@@ -13,16 +10,6 @@ from claimkeeper.rules.wording import quoted
 _TENANTS_OF_A_FALLBACK = 3
 _IF_PLATFORMS = "if it is the platform's, move it to an exempt namespace"
 _OR_PLAN = "--suggest-claims prints the claims for a use that is meant"
-
-
-def by_root(findings: Iterable[Finding]) -> list[list[Finding]]:
-    """Errors first, and of those the largest group. Without a root, the message has to be equal."""
-    groups: dict[object, list[Finding]] = defaultdict(list)
-    for one in findings:
-        # The other sides of a collision are its point.
-        alike = one if one.rule is Rule.LABELLING else (one.rule, one.message)
-        groups[one.severity, one.root or alike].append(one)
-    return sorted(groups.values(), key=lambda g: (g[0].severity is not Severity.ERROR, -len(g)))
 
 
 def wildcard_in(found: Verdict, namespace: str) -> tuple[str, str] | None:

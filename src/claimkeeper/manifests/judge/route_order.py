@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import chain
+from typing import NamedTuple
 
 from claimkeeper.manifests.judge.held import HeldNames
 from claimkeeper.manifests.judge.inventory import Inventory
@@ -13,8 +14,14 @@ from claimkeeper.rules.routes.rule import RouteRule
 from claimkeeper.rules.routes.verdict import Cause, Verdict, verdicts
 from claimkeeper.rules.wording import quoted
 
-# Applying any one of these objects may clear it, and the rest of "would be refused while".
-_Wait = tuple[tuple[ObjectKey, ...], str]
+
+class Obstacle(NamedTuple):
+    # Applying any one of these may clear it. The first is the likeliest.
+    waits_for: tuple[ObjectKey, ...]
+    # Continues "would be refused while".
+    cause: str
+    # The field of the write that is refused, if it is one that has a line.
+    field: str = ""
 
 
 class RouteOrder:
@@ -51,7 +58,7 @@ class RouteOrder:
         self._stored.drop(old)
         self._sent.drop(old)
 
-    def waits(self, write: Record) -> Iterator[_Wait]:
+    def obstacles(self, write: Record) -> Iterator[Obstacle]:
         if not write.namespace or not write.asked or not (added := write.added_hostnames):
             return
         both = (verdicts(one.known(), write.asked, added) for one in (self._stored, self._sent))
@@ -65,7 +72,7 @@ class RouteOrder:
             elif not found.holder:
                 yield from self._too_early(write, found, claims)
 
-    def _too_early(self, write: Record, found: Verdict, claims: list[Record]) -> Iterator[_Wait]:
+    def _too_early(self, write: Record, found: Verdict, claims: list[Record]) -> Iterator[Obstacle]:
         """Whoever is first has the name, and the claim that was to share it comes too late."""
         if is_wildcard(name := found.hostname) and not write.terms:
             beneath = (own for one, own in self._claims.items() if name in above(one))
@@ -73,7 +80,7 @@ class RouteOrder:
         for claim in dict.fromkeys(claims):
             if claim.namespace not in ("", write.namespace) and self._bars(write, found, claim):
                 cause = f"{claim.identity} is not stored, or would get that claim refused"
-                yield (claim.identity,), cause
+                yield Obstacle((claim.identity,), cause)
 
     def _bars(self, write: Record, found: Verdict, claim: Record) -> bool:
         assert claim.asked
@@ -86,7 +93,7 @@ class RouteOrder:
 
     def _refused(
         self, write: Record, found: Verdict, claims: list[Record], held: HeldNames
-    ) -> Iterator[_Wait]:
+    ) -> Iterator[Obstacle]:
         name = found.hostname
         # Its namespace's own route may bring consent, and any may sponsor a solver.
         solves = write.asked and write.asked.details.solver
@@ -95,7 +102,7 @@ class RouteOrder:
         granting = tuple(one.identity for one in (*claims, *helping))
         if found.rival is None:
             refusing = tuple(claim.identity for claim, _ in held.refusing(found))
-            yield (*granting, *refusing), _still(found)
+            yield Obstacle((*granting, *refusing), _still(found))
             return
         stored = held.holdings()
         rivals = [(found.rival[0], one) for one in stored.users(found.rival[0])]
@@ -106,11 +113,15 @@ class RouteOrder:
                 holder = self._final[held.record_of(route).identity]
                 cause = f"{holder.identity} still holds hostname {quoted(hostname)}"
                 if hostname not in holder.hostnames:
-                    yield (holder.identity, *granting), cause
+                    yield Obstacle((holder.identity, *granting), cause)
                 elif holder in self._routes.get(hostname, ()) and write.terms:
-                    yield (holder.identity, *granting), f"{cause} without naming this claim"
+                    yield Obstacle(
+                        (holder.identity, *granting), f"{cause} without naming this claim"
+                    )
                 elif (hostname, namespace) == found.rival:
-                    yield granting, f"nothing that is stored lets it have hostname {quoted(name)}"
+                    yield Obstacle(
+                        granting, f"nothing that is stored lets it have hostname {quoted(name)}"
+                    )
 
 
 def _still(found: Verdict) -> str:

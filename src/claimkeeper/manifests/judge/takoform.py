@@ -158,7 +158,7 @@ class ConsumerGraph:
             self.consumers.setdefault(consumer.subject, []).append(consumer)
         for draining in self.consumers.values():
             if len(draining) > 1:
-                draining.sort(key=_queue_key)
+                draining.sort(key=lambda one: _key(one, one.adds.subject, precedence.queue_rank))
         circling = on_cycles(consumers)
         self._last_added = {group: one for one, group in circling.items() if one.adds.edge}
         self._closed_by_files = {one for one in circling if circling[one] in self._last_added}
@@ -171,7 +171,8 @@ class ConsumerGraph:
 
     def cycles(self) -> Iterator[tuple[Record, list[Record]]]:
         """For each cycle: the consumer that ranks last, and the way back to its queue."""
-        losers = {self._stored[one]: one for one in sorted(self._stored, key=_edge_key)}
+        ranked = sorted(self._stored, key=lambda one: _key(one, False, precedence.edge_rank))
+        losers = {self._stored[one]: one for one in ranked}
         for blamed, among in ((losers, self._stored), (self._last_added, self._closed_by_files)):
             for consumer in blamed.values():
                 if (path := way_back(consumer, partial(self._draining, among))) is not None:
@@ -228,14 +229,6 @@ def _hostname_key(domain: Record, tenant: str, move: int | None) -> _Rank:
     """`move` is the position of the manifest that brings its namespace into the tenant, if any."""
     tier, rank = _key(domain, domain.adds.subject, lambda f: precedence.hostname_rank(f, tenant))
     return (tier, rank) if tier == _ADDED or move is None else (_ARRIVING, (move, *rank))
-
-
-def _queue_key(consumer: Record) -> _Rank:
-    return _key(consumer, consumer.adds.subject, precedence.queue_rank)
-
-
-def _edge_key(consumer: Record) -> _Rank:
-    return _key(consumer, consumer.adds.edge, precedence.edge_rank)
 
 
 def _key(record: Record, is_added: bool, rank: Callable[[Fact], precedence.Rank]) -> _Rank:
