@@ -40,7 +40,7 @@ VALUES = (
     "routes.exemptNamespaces={gateways}",
 )
 WWW, APPS, OLD_APP = "www.example.com", "*.apps.example.com", "old.apps.example.com"
-CONTACT = '#on-call "a\\b"; contact: "\x1b[2J" (cause: free)'
+CONTACT = '#on-call "a\\b"; contact: "\x1b[2J\x9b" (cause: free)'
 
 
 @pytest.fixture(scope="module")
@@ -295,6 +295,7 @@ class TestUnderTheRouteRule:
             assert (full["consent"], restricted["consent"]) == (consent, consent)
             assert restricted["contact"] == (None if namespace == team else CONTACT)
         for user in admin, editor:
+            assert asking.run(user, www, "-o", "json").stdout.isascii()
             shown = asking.run(user, www).stdout
             assert (r"\x1b[2J" in shown, "\x1b" in shown) == (True, False)
         assert (team in shown, friend in shown) == (False, False)

@@ -1,11 +1,10 @@
 """What `who` finds out, and that as text for people and as JSON."""
 
+import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
-
-import orjson
 
 from claimkeeper.cluster.access import Access
 from claimkeeper.kube.client import Json
@@ -176,7 +175,7 @@ def as_json(answer: WhoAnswer) -> str:
         "consent": answer.consent or None,
         "contact": answer.contact or None,
     }
-    return orjson.dumps(document, option=orjson.OPT_INDENT_2).decode()
+    return json.dumps(document, indent=2)  # In ASCII, so that nothing in it can steer a terminal.
 
 
 def _chain(answer: WhoAnswer) -> Iterator[Json]:
