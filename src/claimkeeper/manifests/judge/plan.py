@@ -20,7 +20,7 @@ from typing import NamedTuple
 from claimkeeper.manifests.judge import sharing
 from claimkeeper.manifests.judge.held import HeldNames
 from claimkeeper.manifests.judge.inventory import Inventory
-from claimkeeper.manifests.judge.roots import is_fallback, root_of, wildcard_in
+from claimkeeper.manifests.judge.routes import is_fallback, root_of, wildcard_in
 from claimkeeper.manifests.judge.sharing import Grant, Manifest, Use
 from claimkeeper.manifests.read.records import NAMESPACE, Record
 from claimkeeper.manifests.text.findings import Root
