@@ -261,6 +261,16 @@ def test_jsonnet_that_argo_cd_would_run_is_not_judged(tool, left):
     assert check(".", "--exclude=*.jsonnet").code == 0
 
 
+@either_tool
+def test_a_deployer_that_cannot_be_parsed_is_not_clean(tool):
+    application("app")
+    write(Path("all.yaml"), dump(own := tool("shop", "app", "shop")).replace("  name:", "\tname:"))
+    report = check(".")
+    assert (report.code, reasons(report)) == (2, [("unreadable", own["kind"])])
+    assert "not tabs" in report.of("unchecked")[0]["message"]
+    assert check(".", "--allow-unjudged").code == check(".", "--no-routes").code == 0
+
+
 def test_domains_get_their_tenant_from_the_target_namespace():
     for name in ("shop", "blog"):
         save(f"{name}/all.yaml", worker(None), domain(None, name, HOST))

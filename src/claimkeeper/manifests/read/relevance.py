@@ -24,6 +24,7 @@ STAND_IN = {"apiVersion": "claimkeeper.invalid/v1", "kind": "ChartValues"}
 
 _ROUTE_GROUPS = {*(one.group for one in catalogue() if one.group), *OTHER_KINDS.values()}
 _BRING_CHARTS = {"HelmRelease", "HelmChart", "Application", "ApplicationSet"}
+_BRING_FOLDERS = {"Kustomization", "Application", "ApplicationSet"}
 _CLAIMS = {source.kind.lower(): source for source in CLAIM_SOURCES}
 _STANDARD = {source.kind.lower(): source for source in STANDARD_KINDS}
 # Real kinds that are as close to a route's as a slip of the finger is.
@@ -76,15 +77,16 @@ class Relevance:
         kind = next(iter(re.findall(rf"(?m)^\W?{_KIND.pattern}", document)), "")
         version = next(iter(_TOP_VERSION.findall(document)), "")
         is_route = kind in ROUTE_KINDS and any(one in version for one in ("{{", *_ROUTE_GROUPS))
-        brings_route = kind in _BRING_CHARTS and re.search(r"(?i)ingress|route|host", document)
-        return kind if self.rule and (is_route or brings_route) else None
+        has_values = kind in _BRING_CHARTS and re.search(r"(?i)ingress|route|host", document)
+        has_folder = kind in _BRING_FOLDERS and re.search(r"fluxcd|argoproj", version)
+        return kind if self.rule and (is_route or has_values or has_folder) else None
 
     def is_foreign(self, document: str) -> bool:
         """Whether it is certainly of another kind, so that it need not be parsed."""
         written = _TOP_KIND.findall("\n" + document)
         if len(written) == 1 and (plain := _PLAIN_NAME.fullmatch(written[0])):
             kind = plain[1]
-            if self._known(kind) or not isinstance(unquoted(kind), str):
+            if self._known(kind) or kind in _BRING_FOLDERS or not isinstance(unquoted(kind), str):
                 return False
             if not kind.endswith("List") and "\n---" not in document:
                 return True

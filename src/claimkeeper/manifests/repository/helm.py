@@ -8,7 +8,7 @@ import json
 import re
 import shutil
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -224,7 +224,7 @@ class Helm:
             if release.fault:
                 raise NotRendered(release.fault)
             # Helm then works out whether each is on, and with which values.
-            own = json.dumps(json.dumps(release.stand_in()))
+            own = json.dumps(json.dumps(replace(release, values={}).stand_in()))
             for stub in missing:
                 write(stub / "templates/all.yaml", f"{{{{- $own := fromJson {own} }}}}{_STUB}")
             settings = copy, release.name, release.namespace or self._namespace, release.values
@@ -236,6 +236,7 @@ class Helm:
                 lacks = ", ".join(stub.name for stub in missing)
                 message = f"{error}; if it needs {lacks}, run `helm dependency build`"
                 self._omissions.chart(release.origin, message, files, release.values)
+                # Its dependencies' values can still be judged.
                 shutil.rmtree(copy / "templates", ignore_errors=True)
                 text = programs.helm_template(*settings)
         edits = (*release.origin.edits, real(chart / "values.yaml"), *files)

@@ -133,10 +133,11 @@ class OutputReader(RecordReader):
         if kind := self._relevance.route_in(document):
             self.unjudged.append(Unjudged(Why.UNREADABLE, kind, Place(self.name, line or 1)))
         is_at_stake, has_only_routes = self._stakes
-        if is_at_stake:
+        if is_at_stake or kind:
             finding = unreadable(self.name, f"{'' if line else 'in its output: '}{fault}", line)
             self.findings.append(finding._replace(hides_only_routes=has_only_routes))
-        self.is_ignored = not is_at_stake
+        else:
+            self.is_ignored = True
 
     @cached_property
     def _stakes(self) -> tuple[bool, bool]:

@@ -109,16 +109,14 @@ class Renderer:
         edits = [one.file, *one.patches, *(file for own in components for file in own.files())]
         # Without its patches, an object would be judged by values that the cluster never gets.
         is_edited = self._omissions.relevance.may_be_judged(self._omissions.text(edits))
-        naming = {key: one.fields[key] for key in _NAMING if key in one.fields}
-        outputs = []
+        if is_edited and isinstance(error, TimedOut):
+            self._lose(one)
+            return []
+        naming, outputs = {key: one.fields[key] for key in _NAMING if key in one.fields}, []
         for item, own in alone:
             try:
-                if is_edited and isinstance(error, TimedOut):
-                    raise error
-                copy = (
-                    self._copy(one, [own]) if is_edited else Copy(one, naming, {"resources": [own]})
-                )
-                outputs.append(self._build(copy))
+                named = Copy(one, naming, {"resources": [own]})
+                outputs.append(self._build(self._copy(one, [own]) if is_edited else named))
             except NotRendered:
                 self._lose(item)
         return outputs
@@ -247,6 +245,7 @@ class Renderer:
         )
 
     def _lose(self, item: _Listed) -> None:
+        """Counts its routes as not judged."""
         if isinstance(item, Kustomization):
             self._partial.add(item)
             self._omissions.not_rendered(file for one in item.closure() for file in one.resources)

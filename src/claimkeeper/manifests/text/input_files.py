@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import re
 import sys
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -151,8 +152,8 @@ class FileCache:
 
     def matching(self, pattern: Path) -> list[Path]:
         """That file if there is one, or else those of the input that it matches as a glob."""
-        if self.is_file(pattern):
-            return [pattern]
+        if self.is_file(pattern) or not re.search(r"[*?[]", str(pattern)):
+            return [pattern] if self.is_file(pattern) else []
         from wcmatch import glob
 
         names = glob.globfilter(list(map(str, self.found)), str(pattern), flags=glob.GLOBSTAR)
