@@ -13,7 +13,7 @@ from benchmarks.shapes import CLAIM, CONSUMER, DOMAIN, SHAPES, Shape, Site
 from benchmarks.traffic import Request
 from tests.support import awkward
 from tests.support.api import path_of
-from tests.support.routes import HTTP_ROUTE, INGRESS
+from tests.support.routes import HTTP_ROUTE, INGRESS, SERVICE
 
 # Bounds on a load, beyond which a small machine measures only its API server.
 _BYTES_A_SECOND = 1_500_000
@@ -100,5 +100,7 @@ SCENES = (
     Scene("loans", shapes.borrowed_paths, INGRESS, Manner.CHURN),
     Scene("escapes", shapes.escapes, INGRESS, Manner.CHURN, clients=1),
     Scene("deep", shapes.deep_metadata, INGRESS, Manner.CHURN, clients=1),
+    Scene("watched", shapes.many_names, SERVICE, Manner.CHURN),
+    Scene("overlap", shapes.overlapping, HTTP_ROUTE, Manner.CHURN, namespaces=3),
     Scene("cycle", shapes.cycle, CONSUMER, Manner.CHURN),
 )

@@ -1,6 +1,7 @@
 """Shares of a replica, in virtual time. A costly step moves that clock and the processor's."""
 
 import asyncio
+import gc
 import itertools
 import statistics
 from collections import Counter
@@ -75,7 +76,7 @@ async def test_an_idle_replica_gives_one_namespace_all_that_it_has(work, cost):
 
 @pytest.mark.parametrize("namespaces", [1, 3, 30])
 @in_virtual_time
-async def test_costly_namespaces_share_a_quarter_alike_and_a_small_write_never_waits(
+async def test_costly_namespaces_share_an_eighth_alike_and_a_small_write_never_waits(
     work, namespaces
 ):
     entrance, names = Door(), [f"costly{n}" for n in range(namespaces)]
@@ -83,18 +84,56 @@ async def test_costly_namespaces_share_a_quarter_alike_and_a_small_write_never_w
         keep_sending(costing(entrance, work, name, 0.1), 1 + n % 3 * 8)
         for n, name in enumerate(names)
     ]
-    times = await beside(loads, 300, costing(entrance, work, "small", 0.003))
-    assert max(times) == pytest.approx(0.003)
+    times = await beside(loads, 300, costing(entrance, work, "small", 0.002))
+    assert max(times) == pytest.approx(0.002)
     shares = [work.done[name] / now() for name in names]
-    assert 0.2 < sum(shares) < 0.3
+    assert 0.1 < sum(shares) < 0.16
     assert max(shares) < 1.2 * min(shares)
 
 
 @in_virtual_time
 async def test_many_namespaces_of_small_writes_keep_nearly_the_whole_replica(work):
     entrance = Door()
-    await beside([keep_sending(costing(entrance, work, f"n{n}", 0.003), 4) for n in range(10)], 10)
+    await beside([keep_sending(costing(entrance, work, f"n{n}", 0.002), 4) for n in range(10)], 10)
     assert work.done.total() > 0.95 * now()
+
+
+@in_virtual_time
+async def test_namespaces_that_each_stay_within_an_eighth_do_not_take_more_together(work):
+    entrance = Door()
+
+    async def paced(namespace):
+        await costing(entrance, work, namespace, 0.008)()
+        await asyncio.sleep(0.1)
+
+    await beside([keep_sending(partial(paced, f"n{n}"), 1) for n in range(10)], 60)
+    assert work.done.total() < 0.16 * now()
+
+
+@pytest.mark.parametrize(("cost", "waits"), [(0.001, False), (0.02, True)])
+@in_virtual_time
+async def test_a_namespace_pays_for_costly_events_of_a_watch(work, cost, waits):
+    entrance = Door()
+    entrance.saw("other")
+    for _ in range(20):
+        entrance.take_in("stored", partial(work, "stored", cost))
+    own, other = entrance.ticket("stored"), entrance.ticket("other")
+    await asyncio.gather(own.turn(), other.turn())
+    assert (own.waited > 0, other.waited) == (waits, 0)
+
+
+@pytest.mark.parametrize(("generation", "paid"), [(1, 0.2), (2, 0)])
+@in_virtual_time
+async def test_no_step_pays_for_a_full_collection_of_garbage(work, generation, paid):
+    def slow(phase, _):
+        work("collector", 0.2 * (phase == "start"))
+
+    gc.callbacks.append(slow)
+    try:
+        _, seconds = Door().ticket("any").timed(partial(gc.collect, generation))
+    finally:
+        gc.callbacks.remove(slow)
+    assert seconds == pytest.approx(paid, abs=1e-6)
 
 
 @in_virtual_time
@@ -110,7 +149,7 @@ async def test_a_debt_is_forgiven_once_the_others_have_gone(work):
 @pytest.mark.parametrize(("clock", "paid"), [(0.004, 0.004), (30, 0.008)])
 @in_virtual_time
 async def test_a_step_pays_for_a_throttled_processor_and_not_for_a_pause(monkeypatch, clock, paid):
-    monkeypatch.setattr(door, "thread_time", iter([0, 0.001]).__next__)
+    monkeypatch.setattr(door._PROCESSOR, "used", iter([0, 0.001]).__next__)
     monkeypatch.setattr(door, "perf_counter", iter([0, clock]).__next__)
     assert Door().ticket("any").timed(list) == ([], paid)
 

@@ -56,6 +56,8 @@ class Watcher(Generic[T]):
     ) -> None:
         # Whether a list or a watch has ever failed.
         self.interrupted = False
+        # Runs the work on each event, given its namespace.
+        self.take_in: Callable[[str, Callable[[], None]], None] = lambda _, event: event()
         self._client, self._path = client, path
         self._parse: Callable[[Json], T] = parse
         self._view: View[T] = view
@@ -128,8 +130,8 @@ class Watcher(Generic[T]):
         watch = events(self._client, self._path, self._view.version, _WATCH_SECONDS)
         async with aclosing(watch):
             async for type_, body in watch:
-                self._at = _identity(body)
-                self._apply(type_, body)
+                self._at = namespace, _ = _identity(body)
+                self.take_in(str(namespace or ""), partial(self._apply, type_, body))
                 self._at = (None, None)
                 del body  # It may be large, and the next event may be long in coming.
 

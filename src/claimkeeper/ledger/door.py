@@ -4,15 +4,17 @@ A review has a ticket, and pays on it for what it costs: processor time, its par
 live reads and their bytes, and its body. A cost puts its namespace in debt for as long as its share
 takes to earn that much. Before each step that may be costly a review waits its turn, which comes at
 once unless that debt is over the allowance. Nobody has to know in advance which inputs are costly.
+A stored object costs every replica again in its watch, and that adds to the debt too.
 
 A namespace that has the replica to itself never waits. Otherwise those in debt share alike: nearly
-all of the time for ordinary reviews, and a quarter of it for dear ones. A dear step cannot be
+all of the time for ordinary reviews, and an eighth of it for dear ones. A dear step cannot be
 interrupted, so a small write is quick only if it seldom meets one.
 
 Memory is held and not spent, so a large body and a live read also need a seat while they last.
 """
 
 import asyncio
+import gc
 import heapq
 import math
 from collections.abc import AsyncIterator, Awaitable, Callable, Generator
@@ -31,9 +33,11 @@ T = TypeVar("T")
 
 # Of one review's cost. A small write takes a few ms, and costs the API server more than that.
 _ORDINARY_SECONDS = 0.01
+# Of the processor, without a break. All of such a step is dear. A small write's take under 1 ms.
+_LONG_STEP_SECONDS = 0.003
 # So ordinary reviews from more namespaces than this are limited by the API server first.
 _LEAST_ORDINARY_SHARE = 1 / 8
-_DEAR_SHARE = 1 / 4
+_DEAR_SHARE = 1 / 8
 # What a read, and a byte that is read, cost the API server and the connection.
 _READ_SECONDS = 0.001
 _BYTE_SECONDS = 1e-8
@@ -42,7 +46,7 @@ _BYTE_SECONDS = 1e-8
 _SLOWEST = 8
 
 _ALLOWANCE_SECONDS = 1.0
-# A namespace with less debt than this takes nothing from the others' shares.
+# A namespace with less debt than this, none of it dear, takes nothing from the others' shares.
 _SLIGHT_SECONDS = 0.1
 _LONGEST_DEBT_SECONDS = 60.0
 # A namespace has the replica to itself once no other has written for this long.
@@ -64,6 +68,24 @@ _BODIES_IN_LINE = 96
 
 class OverShare(Exception):
     """A review has read as much as one may, or its namespace has too many large ones in line."""
+
+
+class _Processor:
+    """Its time, less the full collections of garbage, which are no fault of the step they hit."""
+
+    def __init__(self) -> None:
+        self._collecting = 0.0
+        gc.callbacks.append(self._note)
+
+    def used(self) -> float:
+        return thread_time() - self._collecting
+
+    def _note(self, phase: str, about: dict[str, int]) -> None:
+        if about["generation"] == 2:
+            self._collecting += thread_time() if phase == "stop" else -thread_time()
+
+
+_PROCESSOR = _Processor()
 
 
 class Ticket:
@@ -138,9 +160,19 @@ class Door:
 
     def ticket(self, namespace: str) -> Ticket:
         self.saw(namespace)
+        return _PaidTicket(self, self._account(namespace))
+
+    def take_in(self, namespace: str, event: Callable[[], None]) -> None:
+        """Runs a watch's event. That cannot wait, but the namespace's next reviews can."""
+        began = _PROCESSOR.used()
+        event()
+        if (used := _PROCESSOR.used() - began) > _LONG_STEP_SECONDS:
+            self.charge(self._account(namespace), 0, used)
+
+    def _account(self, namespace: str) -> "_Account":
         if (account := self._accounts.get(namespace)) is None:
             account = self._accounts[namespace] = _Account(self, namespace)
-        return _PaidTicket(self, account)
+        return account
 
     def alone_at(self, namespace: str) -> float:
         return (self._other_at if namespace == self._latest else self._latest_at) + ALONE_SECONDS
@@ -150,7 +182,7 @@ class Door:
         if moment > self._counted_at + _SLIGHT_SECONDS:
             self._counted_at = moment
             self._in_debt = {one for one in self._in_debt if one.due > moment}
-            self._sharing = {one for one in self._sharing if one.due > moment + _SLIGHT_SECONDS}
+            self._sharing = self._sharing & self._in_debt
         sharing = len(self._sharing) + (account not in self._sharing)
         # One ordinary share is left over, for all those who are not in debt.
         ordinary_share = max(1 / (sharing + 1), _LEAST_ORDINARY_SHARE)
@@ -160,7 +192,7 @@ class Door:
         alone = moment >= self.alone_at(account.namespace)
         account.due = moment + min(debt, _ALLOWANCE_SECONDS if alone else _LONGEST_DEBT_SECONDS)
         self._in_debt.add(account)
-        if debt > _SLIGHT_SECONDS:
+        if dear or debt > _SLIGHT_SECONDS:
             self._sharing.add(account)
 
 
@@ -238,8 +270,8 @@ class _PaidTicket(Ticket):
             finally:
                 self._seated -= 1
 
-    def pay(self, seconds: float) -> None:
-        ordinary = min(seconds, max(_ORDINARY_SECONDS - self._cost, 0))
+    def pay(self, seconds: float, *, is_long: bool = False) -> None:
+        ordinary = 0 if is_long else min(seconds, max(_ORDINARY_SECONDS - self._cost, 0))
         self._cost += seconds
         self._door.charge(self._account, ordinary, seconds - ordinary)
 
@@ -282,13 +314,13 @@ class _PaidTicket(Ticket):
     def timed(self, step: Callable[[], T]) -> tuple[T, float]:
         if self._timing:
             return step(), 0.0
-        self._timing, began, used = True, perf_counter(), thread_time()
+        self._timing, began, used = True, perf_counter(), _PROCESSOR.used()
         try:
             result = step()
         finally:
-            self._timing = False
-            seconds = min(perf_counter() - began, _SLOWEST * (thread_time() - used))
-            self.pay(seconds)
+            self._timing, used = False, _PROCESSOR.used() - used
+            seconds = min(perf_counter() - began, _SLOWEST * used)
+            self.pay(seconds, is_long=used > _LONG_STEP_SECONDS)
         return result, seconds
 
     async def run(self, job: Callable[[], Awaitable[T]]) -> T:

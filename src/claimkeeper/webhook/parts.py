@@ -121,7 +121,9 @@ class Parts:
 
     def watches(self) -> list[Job]:
         others = watchers(self._client, self.views, self._settings.tenancy)
-        return [watcher.run() for watcher in (*others, *self._route_watchers.values())]
+        for watcher in (every := [*others, *self._route_watchers.values()]):
+            watcher.take_in = self.door.take_in
+        return [watcher.run() for watcher in every]
 
     def upkeep(self) -> list[Job]:
         """For when the views are loaded."""
