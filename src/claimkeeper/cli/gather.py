@@ -32,6 +32,7 @@ def for_judging(
     routes: bool = True,
     fix: bool = False,
     for_plan: bool = False,
+    notes_settings: bool = True,
 ) -> Inventory:
     """`kinds` are those to list beside Namespaces, routes and claims."""
     with _connected(inputs, namespace) as live:
@@ -52,7 +53,7 @@ def for_judging(
         home, exclude = live.home if live else namespace, inputs.exclude or ()
         inventory.read(inputs.paths or (), home, exclude, fix=fix, fetch=inputs.remote_bases)
         if live:
-            if not live.failure:
+            if notes_settings and not live.failure:
                 inventory.notes.append(f"settings: {'; '.join(said)}")
             live.lay_under(inventory, [NAMESPACE, *kinds])
     return inventory

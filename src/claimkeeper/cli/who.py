@@ -101,7 +101,7 @@ def list_names(
 
     domain = None if zone is None else _canonical(zone).removeprefix("*.")
     inputs.cluster |= not inputs.paths
-    inventory = gather.for_judging(inputs, namespace, flags, [Kind.DOMAIN])
+    inventory = gather.for_judging(inputs, namespace, flags, [Kind.DOMAIN], notes_settings=False)
     assert inventory.route_rule
     rows = [
         row
