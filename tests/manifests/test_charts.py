@@ -184,6 +184,31 @@ def wrapper_of_remote_chart(host):
     shutil.rmtree("charts")
 
 
+def overriding(host):
+    return {"helm": {"parameters": [{"name": "site.address", "value": host}]}}
+
+
+def argo_override(host):
+    by_argo(**overriding("first.example")["helm"])
+    save("charts/site/.argocd-source.yaml", overriding(host) | {"chart": "a", "path": "b"})
+    save("charts/site/.argocd-source-another.yaml", overriding("another.example"))
+
+
+def argo_own_override(host):
+    argo_override("second.example")
+    save("charts/site/.argocd-source-blog.yaml", overriding(host))
+
+
+def argo_override_by_namespace(host):
+    argo_own_override("third.example")
+    save("charts/site/.argocd-source-argocd_blog.yaml", overriding(host))
+
+
+def argo_override_that_removes(host):
+    by_argo(values=dump(site(host)), valuesObject=site("first.example"))
+    save("charts/site/.argocd-source.yaml", {"helm": {"valuesObject": None}})
+
+
 WAYS = {
     "flux values": lambda host: by_flux(site(host)),
     "flux release name": lambda host: by_flux(
@@ -204,6 +229,7 @@ WAYS = {
         *(flux_values_from, flux_generated_values, flux_target_path, flux_values_files),
         *(flux_chart_reference, flux_variable, flux_post_renderer),
         *(argo_value_files, argo_glob, argo_second_source, argo_chart_of_applications),
+        *(argo_override, argo_own_override, argo_override_by_namespace, argo_override_that_removes),
         *(kustomize_files, kustomize_merge, wrapper_of_packed_chart, wrapper_of_remote_chart),
     )
 }

@@ -72,6 +72,32 @@ def test_routes_get_the_namespace_of_what_points_at_them(tool, kustomized, where
     assert losers() == []
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_file_in_its_folder_overrides_what_an_application_says(encoding):
+    save("other.yaml", ingress("blog", "other", HOST))
+    application("apps/shop", kustomized=True)
+    save("argocd/shop.yaml", argo("shop", "apps/shop", kustomize={"namespace": "blog"}))
+    assert losers() == []
+    text = dump({"kustomize": {"namespace": "shop"}}).replace("\n", "\r\n")
+    write(Path("apps/shop/.argocd-source.yaml"), text.encode(encoding))
+    assert len(losers()) == 1
+
+
+@pytest.mark.parametrize("is_link", [False, True])
+def test_an_override_that_cannot_be_read_is_reported(is_link, tmp_path_factory):
+    application("apps/shop")
+    save("argocd/shop.yaml", argo("shop", "apps/shop", "shop"))
+    file = Path("apps/shop/.argocd-source-shop.yaml")
+    if is_link:
+        file.symlink_to(write(tmp_path_factory.mktemp("outside") / "a", "kustomize: {a: secret}"))
+    else:
+        write(file, "kustomize: [")
+    report = check(".")
+    (finding,) = report.findings
+    assert (report.code, finding["file"]) == (2, "argocd/shop.yaml")
+    assert ("leads outside" if is_link else f"in {file}, line 1") in finding["message"]
+
+
 def test_routes_that_share_a_hostname_and_get_no_namespace_are_not_judged():
     for name in ("shop", "blog"):
         save(f"{name}/web.yaml", ingress(None, name, HOST))

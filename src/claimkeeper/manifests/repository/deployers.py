@@ -214,6 +214,13 @@ class Deployer:
     def is_argo(self) -> bool:
         return self.identity.kind == "Application"
 
+    def use_source(self, source: Any) -> None:
+        """Of an Application."""
+        kustomize = dig(source, "kustomize")
+        self.spec, self.edits = source, _edits(kustomize)
+        self.namespace = _namespace(kustomize, "namespace")
+        self.metadata = {key: dig(kustomize, f"common{key.title()}") for key in _METADATA}
+
     def change(self, body: Map) -> None:
         """Makes an object what the cluster gets."""
         if not isinstance(metadata := body.get("metadata"), dict):
@@ -266,25 +273,24 @@ def _flux(origin: Origin, identity: ObjectKey, spec: Any) -> Deployer:
 
 
 def _argo(origin: Origin, identity: ObjectKey, spec: Any, source: Any) -> Deployer:
-    destination, kustomize = dig(spec, "destination"), dig(source, "kustomize")
+    destination = dig(spec, "destination")
     cluster = text_at(destination, "name") or text_at(destination, "server").rstrip("/")
     # One that a template has yet to give could be any, so it is not kept apart.
     is_own = cluster.removesuffix(":443") in ITS_OWN_CLUSTER.values() or templates.remedy(cluster)
     creates = "CreateNamespace=true" in items_at(spec, "syncPolicy", "syncOptions")
     labels = map_at(spec, "syncPolicy", "managedNamespaceMetadata", "labels")
-    return Deployer(
+    one = Deployer(
         origin,
         identity,
         source,
         text_at(source, "repoURL").rstrip("/").removesuffix(".git").rpartition("/")[2].lower(),
         "" if dig(source, "chart") else text_at(source, "path"),
         cluster="" if is_own else cluster,
-        namespace=_namespace(kustomize, "namespace"),
         default_namespace=_namespace(destination, "namespace"),
         creates=labels if creates else None,
-        edits=_edits(kustomize),
-        metadata={key: dig(kustomize, f"common{key.title()}") for key in _METADATA},
     )
+    one.use_source(source)
+    return one
 
 
 def _edits(fields: Any) -> list[dict[str, Any]]:

@@ -17,6 +17,7 @@ from claimkeeper.manifests.text.input_files import CHART, FileCache, real, repos
 _OWN = ("templates", "charts", CHART, "values.yaml")
 _DEPENDENCY = re.compile(r"""file://([^\s"',}]+)""")
 _LIBRARY = re.compile(r"(?m)^type: *\W?library")
+_ALL = ".argocd-source.yaml"
 _GENERATOR = re.compile("ArtifactGenerator")
 # All that a folder holds, as in `@repository/apps/**`.
 _CONTENTS = re.compile(r"@[^/]+/((?:[^*]*/)?)\*\*")
@@ -84,6 +85,16 @@ class Folders:
         files = [real(root / path) for root in _roots(deployer.origin.file.parent)]
         inside = [file for file in files if file in self._cache.bounds] or files
         return next(filter(self._cache.is_file, inside), inside[0])
+
+    def overrides(self, deployer: Deployer) -> list[Path]:
+        """The files in an Application's folder that Argo CD lays over its source, in order."""
+        if not deployer.is_argo or (folder := self.target(deployer)) is None:
+            return []
+        _, namespace, name = deployer.identity
+        # It is the first of these for an Application outside Argo CD's own namespace.
+        own = (f".argocd-source-{one}.yaml" for one in (f"{namespace}_{name}", name))
+        there = [[one for one in names if os.path.lexists(folder / one)] for names in ([_ALL], own)]
+        return [real(folder / names[0]) for names in there if names]
 
     def _path(self, deployer: Deployer) -> str:
         path = os.path.normpath(deployer.path.replace("\0", "").lstrip("/"))

@@ -13,14 +13,21 @@ from claimkeeper.manifests.repository import deployers
 from claimkeeper.manifests.repository.deployers import Data, Deployer, Settings, Variables
 from claimkeeper.manifests.repository.folders import Folders, Part, file_of, is_chart
 from claimkeeper.manifests.repository.generators import MAX_FOLLOWED, ApplicationSet
-from claimkeeper.manifests.repository.helm import Helm, Release, of_chart, of_deployer
+from claimkeeper.manifests.repository.helm import Helm, Release, fault_of, of_chart, of_deployer
 from claimkeeper.manifests.repository.kustomize import Kustomization
 from claimkeeper.manifests.repository.omissions import Omissions
 from claimkeeper.manifests.repository.outputs import Origin, Output, of_file
 from claimkeeper.manifests.repository.programs import as_json, side_by_side
 from claimkeeper.manifests.repository.rendering import Renderer
 from claimkeeper.manifests.text import templates
-from claimkeeper.manifests.text.fields import dig, items_at, objects_in_text, text_at
+from claimkeeper.manifests.text.fields import (
+    dig,
+    first_value,
+    items_at,
+    objects_in_text,
+    patched,
+    text_at,
+)
 from claimkeeper.manifests.text.findings import ObjectKey, Rule
 from claimkeeper.manifests.text.input_files import FileCache
 
@@ -241,6 +248,7 @@ class Follower:
 
     def _aim(self, one: Deployment, deployer: Deployer) -> None:
         if (deployer.repository, self._folders.target(deployer)) not in self._foreign:
+            self._override(deployer)
             parts, programs = self._folders.parts(deployer), self._cache.programs
             one.parts = [part for part in parts if part not in programs]
             for file in programs.intersection(parts) if deployer.is_argo else ():
@@ -253,6 +261,18 @@ class Follower:
             self._omissions.route(Why.OPEN_DEPLOYER, deployer.identity.kind, deployer.origin)
         elif not one.parts and not deployer.is_release and not dig(deployer.spec, "chart"):
             self._omissions.elsewhere.add(deployer.identity.name)
+
+    def _override(self, deployer: Deployer) -> None:
+        cache = self._cache
+        for file in (
+            one for one in self._folders.overrides(deployer) if not cache.is_excluded(one)
+        ):
+            if fault := fault_of(file, cache):
+                self._omissions.fault(Rule.INPUT, deployer.origin, fault, "", is_unknown=True)
+            elif patch := first_value(cache.text(file)):
+                fixed = {"chart": dig(deployer.spec, "chart")}
+                deployer.use_source(patched(deployer.spec, patch) | fixed)
+                deployer.origin = deployer.origin._replace(edits=(file, *deployer.origin.edits))
 
     def _deployers_in(
         self, outputs: list[Output], above: Deployer | None, *, report: bool = True

@@ -80,7 +80,7 @@ class Release:
 
     def add_file(self, file: Path, cache: FileCache) -> None:
         if not cache.is_excluded(file):
-            self.fault = self.fault or _fault_of(file, cache)
+            self.fault = self.fault or fault_of(file, cache)
             self.add("" if self.fault else cache.text(file), file)
 
     def stand_in(self) -> dict[str, Any]:
@@ -252,7 +252,7 @@ class Helm:
         if not (about := merged(first_value(text := self._cache.text(real(chart / CHART))))):
             raise NotRendered(f"in {self._cache.name(chart / CHART)}, {fault_in(text)}")
         if (file := real(chart / "values.yaml")) in files and (
-            fault := _fault_of(file, self._cache)
+            fault := fault_of(file, self._cache)
         ):
             raise NotRendered(fault)
         old = first_value(self._cache.text(real(chart / "requirements.yaml")))
@@ -302,7 +302,7 @@ def _values_in(text: str) -> dict[str, Any] | None:
     return merged(*values) if all(isinstance(one, dict | None) for one in values) else None
 
 
-def _fault_of(file: Path, cache: FileCache) -> str:
+def fault_of(file: Path, cache: FileCache) -> str:
     """Empty for a file that can give values."""
     if isinstance(failure := cache.load(file), Finding):
         return f"its values file {cache.name(file)} {failure.message}"

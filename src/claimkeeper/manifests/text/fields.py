@@ -77,6 +77,14 @@ def merged(*layers: Any) -> dict[str, Any]:
     return result
 
 
+def patched(value: Any, patch: Any) -> Any:
+    """By a JSON merge patch, in which a null removes its key."""
+    if not isinstance(patch, Map):
+        return patch
+    kept = {key: one for key, one in merged(value).items() if key not in patch.places}
+    return kept | {key: patched(dig(value, key), one) for key, one in patch.items()}
+
+
 def value_at(value: Any, path: Field) -> Any:
     """Like `dig`, through lists too."""
     for key in path:
