@@ -103,7 +103,6 @@ def test_the_settings_reach_the_server(helm):
         "--route-exempt-namespace=true",
         "--route-reserved=*.example.com=123,shop",
         "--route-reserved=nobody=",
-        "--route-strict",
         "--route-max-hostnames=250000",
     ]
     assert flags(helm, values={"routes": routes | {"mode": "disabled"}}) == []

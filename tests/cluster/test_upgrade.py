@@ -83,9 +83,16 @@ def test_enforce_without_strict_stops_and_the_steps_in_its_message_lead_on(start
 
 def test_warn_without_strict_upgrades_warns_of_more_and_rolls_back(start_sandbox, old):
     with start_sandbox() as (box, api):
-        old.install(box, QUICK, "routes.mode=warn")
+        old.install(box, QUICK, "routes.mode=warn,image.tag=mine")
         before, catch_all = store_what_only_the_old_rule_admits(api)
         assert api.create(catch_all, dry_run=True).warnings == []
+
+        with pytest.raises(SandboxError, match=r"image of 0\.3\.0, claimkeeper:mine, .*image\.tag"):
+            upgrade(box, "image.tag=mine")
+        assert ages(box) == ["old"]
+        chart, pulled = CURRENT / "charts/claimkeeper", "--set=image.pullPolicy=Always"
+        options = "-n=claimkeeper", "--reuse-values", "--dry-run=server", pulled
+        box.run("helm", "upgrade", "claimkeeper", chart, *options)
 
         upgrade(box)
         assert ages(box) == ["new"]

@@ -31,7 +31,7 @@ async def test_the_default_install_is_found(api):
         found = await installed(client)
     # The sandbox chooses the ports.
     ports = {"port": found.port, "metrics_port": found.metrics_port}
-    routes = {"routes": "warn", "route_exempt_namespace": ["kube-system"], "route_strict": True}
+    routes = {"routes": "warn", "route_exempt_namespace": ["kube-system"]}
     assert found == Settings(**routes, **ports)
     assert (found.takoform, found.routes, found.tenancy) == (True, "warn", Tenancy())
 

@@ -28,11 +28,6 @@ and `check` read it back from the Deployment, all through `Settings` in cluster/
 {{- range $routes.reserved }}
 - --route-reserved={{ .hostname }}={{ join "," .namespaces }}
 {{- end }}
-{{- /*
---reuse-values keeps a pinned image. Without this flag, 0.3.0's would become ready and then answer
-none of the route webhooks.
-*/}}
-- --route-strict
 {{- if $routes.allowCatchAll }}
 - --route-allow-catch-all
 {{- end }}

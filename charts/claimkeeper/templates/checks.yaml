@@ -10,6 +10,16 @@
 {{- end }}
 {{- end }}
 
+{{- /* Another release's image becomes ready, and then may judge no route. */}}
+{{- with lookup "apps/v1" "Deployment" .Release.Namespace (include "claimkeeper.name" .) }}
+{{- $running := dig "metadata" "labels" "app.kubernetes.io/version" $.Chart.AppVersion . }}
+{{- $image := include "claimkeeper.image" $ }}
+{{- $mayChange := and (eq $.Values.image.pullPolicy "Always") (not $.Values.image.digest) (ne (toString $.Values.image.tag) $running) }}
+{{- if and (ne $running $.Chart.AppVersion) (eq (first .spec.template.spec.containers).image $image) (not $mayChange) }}
+{{- fail (printf "the values still name the image of %s, %s, which cannot serve this chart's webhooks; set image.tag or image.digest to that of %s" $running $image $.Chart.AppVersion) }}
+{{- end }}
+{{- end }}
+
 {{- if not .Values.takoform.enabled }}
 {{- if eq $routes.mode "disabled" }}
 {{- fail "takoform.enabled=false with routes.mode=disabled leaves no rule turned on; set routes.mode to warn or enforce" }}

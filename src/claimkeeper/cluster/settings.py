@@ -78,8 +78,6 @@ class Settings:
         list[str] | None,
         Option(metavar="HOST=NS,NS", help="Only these may use the hostname. Repeatable."),
     ] = None
-    # Chooses nothing here. The chart passes it for the sake of 0.3.0's image.
-    route_strict: Annotated[bool, Option("--route-strict", hidden=True)] = False
     route_allow_catch_all: Annotated[
         bool, Option("--route-allow-catch-all", help="Admit routes that can match any host.")
     ] = False
