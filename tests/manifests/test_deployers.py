@@ -1,5 +1,6 @@
 """Folders are judged as Flux Kustomizations and Argo CD Applications deploy them."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -7,7 +8,7 @@ import pytest
 from claimkeeper.manifests.repository import following
 from tests.manifests.checking import check, dump, folder_with_kubectl, reasons, write
 from tests.support.objects import domain, namespace, worker
-from tests.support.routes import ingress
+from tests.support.routes import ingress, release
 
 HOST = "www.example.com"
 
@@ -96,6 +97,40 @@ def test_an_override_that_cannot_be_read_is_reported(is_link, tmp_path_factory):
     (finding,) = report.findings
     assert (report.code, finding["file"]) == (2, "argocd/shop.yaml")
     assert ("leads outside" if is_link else f"in {file}, line 1") in finding["message"]
+
+
+@either_tool
+@pytest.mark.parametrize(("folder", "given"), [(".deploy/blog", "."), ("apps/blog", "cluster")])
+def test_a_deployed_folder_that_the_input_lacks_is_not_judged_until_it_is_added(
+    tool, folder, given
+):
+    application("cluster/shop", at="shop")
+    application(f"{folder}/routes")
+    save("cluster/blog.yaml", tool("blog", f"{folder}/routes", "blog"))
+    report = check(given)
+    assert (report.code, [why for why, _ in reasons(report)]) == (2, ["unread-folder"])
+    assert len(losers(check(given, folder))) == 1
+    assert check(given, "--exclude", folder).code == 0
+    Path(folder, "routes/web.yaml").rename(Path(folder, "routes/.sops.yaml"))
+    assert check(given).code == 0
+
+
+@pytest.mark.parametrize(
+    ("inner", "expected"),
+    [
+        (ingress("blog", "web", HOST), [("embedded", "ResourceSet")]),
+        (release("blog", "blog", {}), [("embedded", "ResourceSet")]),
+        ({"apiVersion": "networking.k8s.io/v1", "kind": "Ingress", "name": "web"}, []),
+    ],
+)
+@pytest.mark.parametrize("name", ["set.yaml", "set.json"])
+def test_a_whole_route_inside_another_kind_is_not_judged(inner, expected, name):
+    outer = {"apiVersion": "fluxcd.controlplane.io/v1", "kind": "ResourceSet"}
+    outer |= {"metadata": {"name": "a"}, "spec": {"resources": [inner]}}
+    write(Path(name), json.dumps(outer) if name.endswith("json") else dump(outer))
+    report = check(".")
+    assert (report.code, reasons(report)) == (2 if expected else 0, expected)
+    assert check(".", "--no-routes").code == 0
 
 
 def test_routes_that_share_a_hostname_and_get_no_namespace_are_not_judged():
@@ -272,8 +307,7 @@ def test_an_application_set_s_applications_are_followed(generator, path, name):
     assert (losers(report), len(report.notes)) == (["shop"], generator is not LISTED)
 
 
-def test_what_is_deployed_from_outside_the_input_is_pointed_out():
-    application("apps/shop")
+def test_what_is_deployed_from_another_repository_is_pointed_out():
     save("cluster/all.yaml", flux("shop", "apps/shop", "shop"))
     (note,) = check("cluster").notes
     assert note.endswith("their routes may be missing: shop")

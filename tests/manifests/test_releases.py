@@ -23,8 +23,12 @@ def blog(hostname=HOST, **spec):
 def shapes(host):
     return [
         {"ingress": {"enabled": True, "hosts": [{"host": host, "paths": [{"path": "/"}]}]}},
-        {"grafana": {"ingress": {"hosts": [host], "tls": [{"hosts": [HOST]}]}}},
-        {"ingress": {"hostname": host, "tls": {"hosts": [HOST]}}},
+        {"grafana": {"ingress": {"hosts": [host], "tls": [{"hosts": ["*.example.com"]}]}}},
+        {"ingress": {"hosts": [host], "tls": [{"hosts": ["*.${DOMAIN}"]}]}},
+        {"ingress": {"hostname": host, "tls": {"enabled": False, "hosts": [HOST]}}},
+        {"ingress": {"hosts": ["a.example.com"], "tls": [{"hosts": [host]}]}},
+        {"ingress": {"hostname": "a.example.com", "tls": {"hosts": [host]}}},
+        {"ingress": {"hostname": "a.example.com", "tls": True, "extraTls": [{"hosts": [host]}]}},
         {"ingress": {"hostname": "a.example.com", "extraHosts": [{"name": host}]}},
         {"ingress": {"dashboard": {"host": {"name": host, "path": "/"}}}},
         {"ingress": {"rules": [{"host": host}]}},

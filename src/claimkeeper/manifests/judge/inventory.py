@@ -45,6 +45,14 @@ _WORDS = {
         "or more from a deployer whose path or template cannot be filled in",
         "add what gives its parameters to the input, and for Go templates put helm on PATH",
     ),
+    Why.UNREAD_FOLDER: (
+        "or more in a deployer's folder, which is hidden or outside the paths given",
+        "add that folder to the command, or --exclude it",
+    ),
+    Why.EMBEDDED: (
+        "or more that an object of another kind makes ({kinds})",
+        "pipe what it makes to this command with the path `-` added, and --exclude this file",
+    ),
     Why.NO_NAMESPACE: (
         "with a hostname in common, to which nothing gives a namespace",
         "add what deploys them to the input, or name their one namespace with -n",

@@ -34,7 +34,8 @@ _EMBEDDED = re.compile(r"(?m)^ *kind: *\W?(Ingress|\w*Route\w*|VirtualService|HT
 _ONE_HOST = ("host", "hostname", "hostName", "fqdn")
 _MANY_HOSTS = ("hosts", "hostnames", "extraHosts")
 _RULES = ("rules", "extraRules")
-_NO_ROUTES = ("tls", "annotations", "labels", *_ONE_HOST, *_MANY_HOSTS)
+_TLS = ("tls", "extraTls")
+_NO_ROUTES = (*_TLS, "annotations", "labels", *_ONE_HOST, *_MANY_HOSTS)
 _RELEASE_NAME = re.compile(r"\{\{-? *\.Release\.Name *-?\}\}")
 
 # Where a route is in the values, and its manifest. None for one that cannot be read.
@@ -89,9 +90,10 @@ def _in_block(block: Any, path: Field, release: str) -> Iterator[Found]:
             continue
         rules = [rule | {"host": _hostname(rule["host"], release)} for rule in _rules(route)]
         readable = [rule for rule in rules if rule["host"] is not None]
+        tls = [_hostname(host, release) for host in _tls_hosts(route)] if readable else []
         if readable or (route.get("parentRefs") and not rules):
-            yield at, _manifest(route, readable, str(path[-1]))
-        if len(readable) < len(rules):
+            yield at, _manifest(route, readable, list(filter(None, tls)), str(path[-1]))
+        if len(readable) < len(rules) or None in tls:
             yield at, None
         if rules or route.get("parentRefs"):
             found = True
@@ -119,7 +121,14 @@ def _rules(route: dict[str, Any]) -> Iterator[dict[str, Any]]:
                     yield {"host": host or one}
 
 
-def _manifest(route: dict[str, Any], rules: list[dict[str, Any]], key: str) -> dict[str, Any]:
+def _tls_hosts(route: dict[str, Any]) -> Iterator[object]:
+    entries = (map_at(route, "tls"), *(one for key in _TLS for one in items_at(route, key)))
+    return (rule["host"] for one in entries if _is_on(one) for rule in _rules(one))
+
+
+def _manifest(
+    route: dict[str, Any], rules: list[dict[str, Any]], tls: list[str], key: str
+) -> dict[str, Any]:
     metadata = {"annotations": map_at(route, "annotations")}
     if "route" in key.lower() and all(rule["host"] for rule in rules):
         version, kind = f"{GATEWAY_GROUP}/v1", "HTTPRoute"
@@ -127,6 +136,8 @@ def _manifest(route: dict[str, Any], rules: list[dict[str, Any]], key: str) -> d
         spec["hostnames"] = [rule["host"] for rule in rules]
     else:
         version, kind, spec = "networking.k8s.io/v1", "Ingress", {"rules": rules}
+        if tls:
+            spec["tls"] = [{"hosts": tls}]
         if named := route.get("ingressClassName") or route.get("className"):
             spec["ingressClassName"] = named
     return {"apiVersion": version, "kind": kind, "metadata": metadata, "spec": spec}

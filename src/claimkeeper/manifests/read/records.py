@@ -142,6 +142,8 @@ class Why(StrEnum):
     NOT_RENDERED = "not-rendered"
     REMOTE_BASE = "remote-base"
     OPEN_DEPLOYER = "open-deployer"
+    UNREAD_FOLDER = "unread-folder"
+    EMBEDDED = "embedded"
     NO_NAMESPACE = "no-namespace"
     VARIABLE = "variable"
     UNREADABLE = "unreadable"

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import cached_property, lru_cache
+from typing import Any
 
 from claimkeeper.manifests.read.records import NAMESPACE
 from claimkeeper.manifests.text.documents import unquoted
@@ -35,6 +36,8 @@ _KIND = re.compile(r"""kind["']?\s*:\s*["']?(\w{1,100}|\$?\{)""")
 _OUR_VERSION = re.compile(rf"""apiVersion["']?\s*:\s*["']?{re.escape(GROUP)}/""")
 _TEMPLATED_VERSION = re.compile(r"""apiVersion["']?\s*:\s*["']?\$?\{""")
 _TOP_KIND = re.compile(r"""\n["']?kind\b([^\n]*)""")
+_MAKE_ROUTES = {*ROUTE_KINDS, *_BRING_CHARTS}
+_INNER_KIND = re.compile(rf"""[ {{]kind: *["']?({"|".join(sorted(_MAKE_ROUTES))})\b""")
 _TOP_VERSION = re.compile(r"""(?m)^["']?apiVersion\b.*""")
 _PLAIN_NAME = re.compile(r"""["']?: +["']?([A-Za-z0-9]{1,100})["']?\s*(?: #.*)?""")
 _TEMPLATED_LABELS = re.compile(r"labels:(?:[^{]{0,2000}?\n)? *\{\{(?!-? *(?:if|else|end)\b)")
@@ -81,6 +84,22 @@ class Relevance:
         has_folder = kind in _BRING_FOLDERS and re.search(r"fluxcd|argoproj", version)
         return kind if self.rule and (is_route or has_values or has_folder) else None
 
+    def embeds_route(self, body: dict[str, Any]) -> bool:
+        """Whether an object that is not followed has a whole route or release within it."""
+        is_followed = str(body.get("kind")) in (*_BRING_CHARTS, *_BRING_FOLDERS, STAND_IN["kind"])
+        values = [] if is_followed or not self.rule else list(body.values())
+        for value in values:
+            if isinstance(value, dict):
+                if (
+                    str(value.get("kind")) in _MAKE_ROUTES
+                    and {"apiVersion", "spec"} <= value.keys()
+                ):
+                    return True
+                values += value.values()
+            elif isinstance(value, list):
+                values += value
+        return False
+
     def is_foreign(self, document: str) -> bool:
         """Whether it is certainly of another kind, so that it need not be parsed."""
         written = _TOP_KIND.findall("\n" + document)
@@ -89,7 +108,7 @@ class Relevance:
             if self._known(kind) or kind in _BRING_FOLDERS or not isinstance(unquoted(kind), str):
                 return False
             if not kind.endswith("List") and "\n---" not in document:
-                return True
+                return not (self.rule and _INNER_KIND.search(document))
         return len(document) > _LARGE and not (
             self._kinds(document) or _OUR_VERSION.search(document)
         )

@@ -11,7 +11,13 @@ from pathlib import Path
 from claimkeeper.manifests.repository.deployers import Deployer
 from claimkeeper.manifests.repository.kustomize import Kustomization, discover, is_remote
 from claimkeeper.manifests.text.fields import dig, items_at, objects_in_text, text_at
-from claimkeeper.manifests.text.input_files import CHART, FileCache, real, repository_of
+from claimkeeper.manifests.text.input_files import (
+    CHART,
+    FileCache,
+    is_manifest,
+    real,
+    repository_of,
+)
 
 # What in a chart's folder is part of it.
 _OWN = ("templates", "charts", CHART, "values.yaml")
@@ -79,6 +85,19 @@ class Folders:
             if folder in self._inside or self._cache.is_file(folder / CHART):
                 return root, folder
         return None, None
+
+    def is_unread(self, deployer: Deployer) -> bool:
+        """Of one with no target: whether its folder is in the repository, with files to check."""
+        cache, path = self._cache, self._path(deployer)
+        roots = () if path == "." or path.startswith("..") else _roots(deployer.origin.file.parent)
+        there = (folder for root in roots if (folder := real(root / path)) in cache.bounds)
+        return any(
+            is_manifest(file := Path(folder, name)) and not cache.is_excluded(file)
+            for top in there
+            for folder, _, names in os.walk(top)
+            for name in names
+            if "/." not in os.path.join(folder, name).removeprefix(str(top))  # noqa: PTH118
+        )
 
     def file(self, deployer: Deployer, path: str) -> Path:
         """The real path of one that starts at the root of the deployer's repository."""

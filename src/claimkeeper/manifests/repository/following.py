@@ -260,7 +260,10 @@ class Follower:
         if templates.remedy(deployer.path) and not templates.remedy(deployer.repository):
             self._omissions.route(Why.OPEN_DEPLOYER, deployer.identity.kind, deployer.origin)
         elif not one.parts and not deployer.is_release and not dig(deployer.spec, "chart"):
-            self._omissions.elsewhere.add(deployer.identity.name)
+            if not self._folders.target(deployer) and self._folders.is_unread(deployer):
+                self._omissions.route(Why.UNREAD_FOLDER, deployer.identity.kind, deployer.origin)
+            else:
+                self._omissions.elsewhere.add(deployer.identity.name)
 
     def _override(self, deployer: Deployer) -> None:
         cache = self._cache

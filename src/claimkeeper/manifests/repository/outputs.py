@@ -156,9 +156,11 @@ class OutputReader(RecordReader):
             super()._object(body, version, named)
         elif self._route_kinds:
             self._release(body)
-        group = OTHER_KINDS.get(str(named))
-        if self._route_kinds and group and group in str(version) and len(self.records) == before:
-            self.unjudged.append(Unjudged(Why.OTHER_KIND, str(named), self._place(body, ())))
+        if self._route_kinds and len(self.records) == before:
+            if (group := OTHER_KINDS.get(str(named))) and group in str(version):
+                self.unjudged.append(Unjudged(Why.OTHER_KIND, str(named), self._place(body, ())))
+            elif self._relevance.embeds_route(body):
+                self.unjudged.append(Unjudged(Why.EMBEDDED, str(named), self._place(body, ())))
 
     def _release(self, body: Map) -> None:
         """Each route in its values is judged under the release's kind and name."""
