@@ -365,3 +365,15 @@ def test_a_chart_saved_on_windows_gives_the_same_result(encoding):
     for file in Path().rglob("*.yaml"):
         write(file, file.read_text().replace("\n", "\r\n").encode(encoding))
     assert check(".") == clean
+
+
+@pytest.mark.parametrize("tool", [by_argo, by_kustomize])
+@pytest.mark.parametrize(("versions", "code"), [(["a.example/v1"], 1), ([], 0)])
+def test_a_chart_is_told_of_the_api_versions_that_its_release_lists(tool, versions, code):
+    route = dump(ingress("blog", "web", HOST))
+    chart(
+        "charts/site",
+        template=f'{{{{ if .Capabilities.APIVersions.Has "a.example/v1" }}}}\n{route}{{{{ end }}}}',
+    )
+    tool(apiVersions=versions)
+    assert check(".").code == code

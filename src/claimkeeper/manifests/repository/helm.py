@@ -66,6 +66,8 @@ class Release:
     # A folder, or None for a remote one.
     chart: Path | None
     values: dict[str, Any] = field(default_factory=dict)
+    # The API versions that its chart is told to count on.
+    apis: list[object] = field(default_factory=list)
     # False if it has more values, which are encrypted or not in the repository.
     is_complete: bool = True
     # Why a file of its values cannot be used, which would stop its tool too.
@@ -105,6 +107,7 @@ def of_kustomize(entry: Any, home: object, one: Kustomization, cache: FileCache)
     namespace = text_at(entry, "namespace") or text_at(one.fields, "namespace")
     origin = Origin(one.file, None, [one.file])
     release = Release("Chart", title or name, title or "release-name", namespace, origin, chart)
+    release.apis = items_at(entry, "apiVersions")
     mode = dig(entry, "valuesMerge") if inline else None
     if (file := text_at(entry, "valuesFile")) and mode != "replace":
         release.add_file(real(here / file), cache)
@@ -166,6 +169,7 @@ def _as_argo(
     names = {"NAME": release.title, "NAMESPACE": release.namespace}
     release.name = text_at(helm, "releaseName") or release.name
     release.namespace = text_at(helm, "namespace") or release.namespace
+    release.apis = items_at(helm, "apiVersions")
 
     def filled(text: object) -> str:
         return _ARGO_VARIABLE.sub(lambda found: names[found[1]], str(text))
@@ -229,7 +233,7 @@ class Helm:
                 write(stub / "templates/all.yaml", f"{{{{- $own := fromJson {own} }}}}{_STUB}")
             settings = copy, release.name, release.namespace or self._namespace, release.values
             try:
-                text = programs.helm_template(*settings)
+                text = programs.helm_template(*settings, apis=release.apis)
             except NotRendered as error:
                 if not missing or isinstance(error, Hopeless | TimedOut):
                     raise
@@ -238,7 +242,7 @@ class Helm:
                 self._omissions.chart(release.origin, message, files, release.values)
                 # Its dependencies' values can still be judged.
                 shutil.rmtree(copy / "templates", ignore_errors=True)
-                text = programs.helm_template(*settings)
+                text = programs.helm_template(*settings, apis=release.apis)
         edits = (*release.origin.edits, real(chart / "values.yaml"), *files)
         origin = release.origin._replace(edits=edits)
         return [Output(text, origin, is_homeless=not release.namespace)]

@@ -97,7 +97,9 @@ def write_empty_chart(folder: Path, name: str) -> None:
     write(folder / CHART, as_json({"apiVersion": "v2", "name": name, "version": "1.0.0"}))
 
 
-def helm_template(chart: Path, name: str, namespace: str, values: dict[str, Any]) -> str:
+def helm_template(
+    chart: Path, name: str, namespace: str, values: dict[str, Any], *, apis: Iterable[object] = ()
+) -> str:
     def cause(said: str) -> str:
         return said.partition("Use --debug flag")[0].replace(f"{chart.parent}/", "")
 
@@ -108,7 +110,7 @@ def helm_template(chart: Path, name: str, namespace: str, values: dict[str, Any]
         "--skip-schema-validation",
         f"--namespace={namespace}",
         f"--kube-version={_KUBERNETES}",
-        f"--api-versions={','.join(_SERVED)}",
+        f"--api-versions={','.join(map(str, (*_SERVED, *apis)))}",
         *("--", name, str(chart)),
     ]
     nothing = str(chart.with_name("none"))
