@@ -11,9 +11,11 @@ A rollout passes quickly through its mixed state. To stay there, call `start_fro
 
 import subprocess
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
+from claimkeeper.sandbox.pods import Pod
 from tests.support.api import eventually
 
 CURRENT = Path(__file__).parents[2]
@@ -80,8 +82,17 @@ def ages(box):
 
 
 def replace_one_replica(box, of_age):
-    """Its successor has the Deployment's arguments, and the code that `start_from` chose."""
+    """With one of the other release, whose code `start_from` must have chosen."""
+    start = Pod._start
+
+    def start_as_its_own_chart_would(pod, overrides):
+        arguments = [one for one in pod._container["args"] if one != "--route-strict"]
+        is_strict = of_age == "new" and "--routes=enforce" in arguments
+        pod._container["args"] = arguments + ["--route-strict"] * is_strict
+        start(pod, overrides)
+
     pod = next(pod for pod in box.node.replicas if age(pod) == of_age)
-    box.run("kubectl", "delete", "pod", pod.name, "-nclaimkeeper")
-    eventually(lambda: pod not in box.node.replicas)
-    box.wait_until_admitting()
+    with patch.object(Pod, "_start", start_as_its_own_chart_would):
+        box.run("kubectl", "delete", "pod", pod.name, "-nclaimkeeper")
+        eventually(lambda: pod not in box.node.replicas)
+        box.wait_until_admitting()
