@@ -6,7 +6,7 @@ from tests.support.objects import consumer, domain, unique, worker
 from tests.support.replicas import metric
 
 CYCLES, STEP = 34_000, 2_000
-# Until then the allocator's free space grows, to about 10 MiB, though what is in use does not.
+# Until then caches fill, and connections are still being added.
 WARM_UP = 20_000
 # Remembering even 300 bytes of each cycle after the warm-up would exceed this.
 MAX_GROWTH_MIB = 4

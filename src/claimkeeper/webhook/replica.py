@@ -1,6 +1,7 @@
 """One replica, from start to drained: when it is ready, and how its parts start and stop."""
 
 import asyncio
+import ctypes
 import gc
 import logging
 import signal
@@ -28,6 +29,7 @@ log = logging.getLogger(__name__)
 
 # No decision takes longer than a webhook's longest timeout.
 _DRAIN_SECONDS = 30.0
+_TRIM_SECONDS = 10.0
 _HEALTH_SECONDS = 0.5
 
 
@@ -80,7 +82,7 @@ class Replica:
             async with self._engine.running(client) as operator:
                 self._take_signals()  # kopf has set handlers of its own, which would not drain.
                 log.info("ready", extra={"version": __version__})
-                async with _running(*self._parts.upkeep(), self._mind_health(reviews)):
+                async with _running(*self._parts.upkeep(), self._mind_health(reviews), _trim()):
                     if await self._unless_stopped(asyncio.wait([operator])):
                         operator.result()
                         raise RuntimeError("kopf stopped by itself")
@@ -171,6 +173,14 @@ async def _running(*jobs: Coroutine[Any, Any, None]) -> AsyncIterator[None]:
         yield
         for task in tasks:
             task.cancel()
+
+
+async def _trim() -> None:
+    """glibc keeps the gaps that connections' buffers leave in its heap, and those keep growing."""
+    trim = getattr(ctypes.CDLL(None), "malloc_trim", None)
+    while trim:
+        await asyncio.sleep(_TRIM_SECONDS)
+        trim(0)
 
 
 def _report(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
